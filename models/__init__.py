@@ -1,0 +1,1 @@
+"""The numerical core: encoders, families, scorers, resampling and reports."""

@@ -1,0 +1,49 @@
+"""A model as bytes, with probe rows that show whether it still answers as it did."""
+
+import numpy as np
+from scipy import sparse
+
+import models.catalog  # noqa: F401  (defines every stored type)
+from models import stored
+from models.encoder import Encoder, Input
+from models.model import Model
+from models.table import Features
+from models.text import Words
+
+PROBE_ROWS = 4
+
+
+def dump_model(model: Model) -> bytes:
+    answers = model.scorer.predict(_probes(model.encoder))
+    return stored.dump({"model": model, "probe_answers": answers})
+
+
+def load_model(content: bytes) -> Model:
+    root = stored.load(content)
+    stored.require(isinstance(root, dict) and isinstance(root.get("model"), Model), "no model")
+    model: Model = root["model"]
+    probes = _probes(model.encoder)
+    model.scorer.check(probes, len(model.classes) or 1)
+    unchanged = np.allclose(model.scorer.predict(probes), root["probe_answers"], 1e-9, 1e-9)
+    stored.require(unchanged, "it no longer gives the answers that it was stored with")
+    return model
+
+
+def _probes(encoder: Encoder) -> Features:
+    """Synthetic rows across each column's range. Their recipe is part of the artifact format."""
+    dense = [known for known in encoder.inputs if known.kind != "text"]
+    values = np.full((PROBE_ROWS, len(dense)), np.nan)
+    for position, known in enumerate(dense):
+        for row in range(PROBE_ROWS - 1):
+            values[row, position] = _probe_cell(known, (row + position) % 3 / 2)
+    words = None
+    if encoder.texts:
+        width = sum(len(text.levels) for text in encoder.texts)
+        words = Words.from_matrix(sparse.eye_array(PROBE_ROWS, width, format="csr"))
+    return Features(encoder.columns, values, encoder.texts, words)
+
+
+def _probe_cell(known: Input, share: float) -> float:
+    if known.kind == "category":
+        return int(share * (len(known.levels) - 1)) if known.levels else np.nan
+    return known.low * (1 - share) + known.high * share if known.low <= known.high else np.nan

@@ -1,0 +1,151 @@
+"""What training learns about each column, and the step from a table to features."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from models.arrays import Floats, Integers
+from models.jit import kernel, reads
+from models.labels import label_of, loose_index, loose_key
+from models.stored import Stored
+from models.table import UNKNOWN, Column, Features, Kind, Table
+from models.text import Words
+
+#: A category keeps this many levels, so that a level fits in a tree's one-byte bin.
+MAX_LEVELS = 250
+MAX_WORDS = 100_000
+POOLED_LEVEL = "(other)"
+
+
+@dataclass(frozen=True, eq=False)
+class Input(Stored, tag="input"):
+    """One column as training saw it. The `pooled` levels share the last of `levels`."""
+
+    name: str
+    kind: Kind
+    had_missing: bool
+    levels: tuple[str, ...] = ()
+    pooled: tuple[str, ...] = ()
+    low: float = np.nan
+    high: float = np.nan
+
+    @cached_property
+    def codes(self) -> dict[str, int]:
+        """The position of each level or word, by its exact spelling."""
+        pooled = dict.fromkeys(self.pooled, len(self.levels) - 1)
+        return pooled | {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def _loose(self) -> dict[str, str]:
+        return loose_index(self.codes)
+
+    def code(self, level: str) -> float:
+        """Match exactly, then in spite of case and spaces where that is not ambiguous."""
+        for spelling in (level, label_of(level.strip())):
+            if spelling in self.codes:
+                return self.codes[spelling]
+        match = self._loose.get(loose_key(level))
+        return UNKNOWN if match is None else self.codes[match]
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder(Stored, tag="encoder"):
+    inputs: tuple[Input, ...]
+
+    @classmethod
+    def learn(cls, table: Table) -> Self:
+        lows, highs, missing = _extremes(table.values)
+        inputs = []
+        for position, column in enumerate(table.columns):
+            had_missing = bool(missing[position])
+            if column.kind == "number":
+                low, high = float(lows[position]), float(highs[position])
+                inputs.append(Input(column.name, "number", had_missing, low=low, high=high))
+            else:
+                learn = _learn_levels if column.kind == "category" else _learn_words
+                inputs.append(learn(column, _positions(table, position), had_missing))
+        return cls(tuple(inputs))
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        return tuple(Column(i.name, i.kind, i.levels) for i in self.inputs if i.kind != "text")
+
+    @cached_property
+    def texts(self) -> tuple[Column, ...]:
+        return tuple(Column(i.name, i.kind, i.levels) for i in self.inputs if i.kind == "text")
+
+    def encode(self, table: Table) -> Features:
+        """Encode a table whose columns are the inputs, in order. Values are shared if unchanged."""
+        dense = [p for p, known in enumerate(self.inputs) if known.kind != "text"]
+        values = table.select(dense).values
+        for target, position in enumerate(dense):
+            known, column = self.inputs[position], table.columns[position]
+            if known.levels != column.levels:
+                values = values.copy() if values is table.values else values
+                codes = np.array([*map(known.code, column.levels), np.nan])
+                values[:, target] = codes[_positions(table, position)]
+        return Features(self.columns, values, self.texts, self._words(table))
+
+    def _words(self, table: Table) -> Words | None:
+        blocks = [
+            _known_counts(known, table.columns[position])[_positions(table, position)]
+            for position, known in enumerate(self.inputs)
+            if known.kind == "text"
+        ]
+        return Words.from_matrix(sparse.hstack(blocks, format="csr")) if blocks else None
+
+
+def _positions(table: Table, position: int) -> Integers:
+    """Each cell's place in the column's levels; a missing cell is one past the last."""
+    cells = table.values[:, position]
+    return np.where(np.isnan(cells), len(table.columns[position].levels), cells).astype(np.int64)
+
+
+def _commonest(counts: Integers, limit: int) -> Integers:
+    seen = np.flatnonzero(counts)
+    return np.sort(seen[np.argsort(-counts[seen], kind="stable")[:limit]])
+
+
+def _learn_levels(column: Column, positions: Integers, had_missing: bool) -> Input:
+    counts = np.bincount(positions, minlength=len(column.levels) + 1)[:-1]
+    seen = np.flatnonzero(counts)
+    if len(seen) <= MAX_LEVELS:
+        return Input(column.name, "category", had_missing, tuple(column.levels[i] for i in seen))
+    kept = _commonest(counts, MAX_LEVELS - 1)
+    levels = (*(column.levels[i] for i in kept), POOLED_LEVEL)
+    pooled = tuple(column.levels[i] for i in np.setdiff1d(seen, kept))
+    return Input(column.name, "category", had_missing, levels, pooled)
+
+
+def _learn_words(column: Column, positions: Integers, had_missing: bool) -> Input:
+    tokens, counts = column.word_counts
+    documents = np.bincount(counts[positions].indices, minlength=len(tokens))
+    vocabulary = tuple(tokens[i] for i in _commonest(documents, MAX_WORDS))
+    return Input(column.name, "text", had_missing, vocabulary)
+
+
+def _known_counts(known: Input, column: Column) -> sparse.csr_array:
+    """The count of each vocabulary word in each of the column's texts."""
+    tokens, counts = column.word_counts
+    codes = np.array([known.codes.get(token, -1) for token in tokens], np.int64)
+    found = np.flatnonzero(codes >= 0)
+    shape = (len(tokens), len(known.levels))
+    return counts @ sparse.csr_array((np.ones(len(found)), (found, codes[found])), shape=shape)
+
+
+@kernel((reads(np.float64, 2),))
+def _extremes(values: Floats) -> tuple[Floats, Floats, Integers]:
+    """Each column's least value, greatest value and count of missing cells, in one pass."""
+    width = values.shape[1]
+    lows, highs = np.full(width, np.inf), np.full(width, -np.inf)
+    missing = np.zeros(width, np.int64)
+    for row in range(len(values)):
+        for column in range(width):
+            value = values[row, column]
+            lows[column] = value if value < lows[column] else lows[column]
+            highs[column] = value if value > highs[column] else highs[column]
+            missing[column] += value != value
+    return lows, highs, missing

@@ -1,0 +1,1 @@
+"""One module for each algorithm that a training request can name."""

@@ -1,0 +1,195 @@
+"""The contract between an algorithm and everything that trains it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from models.arrays import Array, Floats, Integers
+from models.errors import BadInput
+from models.labels import label_of
+from models.notice import Notice
+from models.scorer import Scorer
+from models.table import Features
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Labelled rows to learn from.
+
+    `target` holds int64 positions in `classes`, or float64 values if `classes` is empty (a
+    regression). In a fold, a class may have no rows. `positive` is set for two classes only.
+    Rows that share one of the `groups` (numbered from 0, perhaps with gaps) must stay on one
+    side of any split that a family makes, out-of-bag included.
+    """
+
+    features: Features
+    target: Array
+    classes: tuple[str, ...]
+    positive: int | None = None
+    weights: Floats | None = None
+    groups: Integers | None = None
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes) or 1
+
+    def row_weights(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def class_totals(self) -> Floats:
+        return np.bincount(self.target, self.weights, len(self.classes)).astype(np.float64)
+
+    def take(self, rows: Integers) -> Self:
+        return replace(
+            self,
+            features=self.features.take(rows),
+            target=self.target[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
+
+
+@dataclass(frozen=True)
+class Context:
+    """How to run one fit. Of these, only `seed` may change the model.
+
+    `start` is the same family fitted on similar rows, for a solver to start from. `progress`
+    takes the share of this fit that is done.
+    """
+
+    seed: int = 0
+    threads: int = 1
+    out_of_bag: bool = False
+    start: Scorer | None = None
+    progress: Callable[[float], None] = lambda share: None
+
+    def branch(self, *keys: int) -> Self:
+        """The context of one fold or member, whose seed depends on nothing but the keys."""
+        seed = int(np.random.SeedSequence([self.seed, *keys]).generate_state(1)[0])
+        return type(self)(seed=seed, threads=self.threads)
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """`summarize` gives the family's tables as JSON values, and is never called for a fold.
+
+    `out_of_bag` has the shape of `scorer.predict`, with NaN for a row that every member drew.
+    """
+
+    scorer: Scorer
+    summarize: Callable[[], dict[str, Any]]
+    notices: Sequence[Notice] = field(default_factory=list)
+    out_of_bag: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What is known of a dataset without reading it. `terms` counts each category level."""
+
+    rows: int
+    columns: int
+    terms: int
+    outputs: int
+
+
+@dataclass(frozen=True)
+class Cost:
+    """A rough estimate for one fit on one core, on top of holding the features."""
+
+    seconds: float
+    memory: float
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Family(ClassifierMixin, BaseEstimator, ABC):
+    """An algorithm. Its dataclass fields are its options, in the API and in scikit-learn alike."""
+
+    name: ClassVar[str]
+    #: Listings follow this order, and of two equally good families `auto` keeps the lower.
+    complexity: ClassVar[int]
+
+    random_state: int = 0
+
+    @abstractmethod
+    def learn(self, sample: Sample, context: Context) -> Fitted:
+        """Fit, changing neither `self` nor the sample. Unused text columns are ignored."""
+
+    @abstractmethod
+    def cost(self, shape: Shape) -> Cost: ...
+
+    def reads_text(self) -> bool:
+        return False
+
+    def regresses(self) -> bool:
+        return False
+
+    def with_defaults(self) -> Self:
+        """The same algorithm, with any option that defaults to other algorithms spelt out."""
+        return self
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit on a matrix of numbers, in which NaN is missing."""
+        values, labels = validate_data(self, X, y, dtype=np.float64, ensure_all_finite="allow-nan")
+        check_classification_targets(labels)
+        self.classes_, target = np.unique(labels, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise BadInput("one_class", "Expected at least two classes, got one class.")
+        weights = None
+        if sample_weight is not None:
+            weights = np.ascontiguousarray(
+                _check_sample_weight(sample_weight, values, np.float64, ensure_non_negative=True)
+            )
+        classes = tuple(map(label_of, self.classes_.tolist()))
+        positive = 1 if len(classes) == 2 else None
+        sample = Sample(Features.from_numbers(values), target, classes, positive, weights)
+        self.scorer_ = self.learn(sample, Context(seed=self.random_state)).scorer
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        values = validate_data(
+            self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False
+        )
+        return self.scorer_.predict(Features.from_numbers(values))
+
+    def predict(self, X: ArrayLike) -> Array:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "scorer_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class BootstrapFamily(Family):
+    """An ensemble of independent members, which gives out-of-bag predictions and can be sharded."""
+
+    @abstractmethod
+    def members(self) -> int: ...
+
+    @abstractmethod
+    def learn_shard(self, sample: Sample, context: Context, members: range) -> Any:
+        """Fit some members, and return a value that `stored.dump` takes."""
+
+    @abstractmethod
+    def merge(self, sample: Sample, context: Context, shards: Sequence[Any]) -> Fitted:
+        """Join shards, given in order. The model does not depend on where they were cut."""
+
+    def learn(self, sample: Sample, context: Context) -> Fitted:
+        shard = self.learn_shard(sample, context, range(self.members()))
+        return self.merge(sample, context, [shard])

@@ -1,0 +1,69 @@
+"""Compiled kernels: declared with their types, cached on disk, and loadable ahead of use.
+
+numba's cache notices changes only in the file that defines a kernel, so keep what a kernel
+calls in that same file. No kernel may use `parallel=True`, which hangs after a fork.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.typing import DTypeLike
+
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+
+#: For a function that only kernels call.
+subroutine = numba.njit(**_OPTIONS)
+
+
+class Kernel:
+    """A function compiled for fixed signatures, so that no later call waits for the compiler."""
+
+    def __init__(
+        self, function: Callable[..., Any], signatures: list[Any], options: dict[str, Any]
+    ) -> None:
+        self._function = function
+        self._signatures = signatures
+        self._options = options
+
+    @cached_property
+    def compiled(self) -> Callable[..., Any]:
+        return numba.njit(self._signatures, cache=True, **_OPTIONS, **self._options)(self._function)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.compiled(*arguments)
+
+
+_KERNELS: list[tuple[Kernel, bool]] = []
+
+
+def kernel(
+    *signatures: tuple[Any, ...], serving: bool = False, **options: Any
+) -> Callable[[Callable[..., Any]], Kernel]:
+    """Declare a kernel by its argument types. `serving` marks those that an API process runs."""
+
+    def declare(function: Callable[..., Any]) -> Kernel:
+        declared = Kernel(function, list(signatures), options)
+        _KERNELS.append((declared, serving))
+        return declared
+
+    return declare
+
+
+def reads(dtype: DTypeLike, dimensions: int = 1) -> Any:
+    """The type of a C-ordered array that a kernel only reads."""
+    return writes(dtype, dimensions).copy(readonly=True)
+
+
+def writes(dtype: DTypeLike, dimensions: int = 1) -> Any:
+    """The type of a C-ordered array that a kernel changes."""
+    return numba.types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C")
+
+
+def load_kernels(*, serving_only: bool = False) -> None:
+    """Compile, or read from the cache, the kernels of every module imported so far."""
+    for declared, serving in _KERNELS:
+        if serving or not serving_only:
+            _ = declared.compiled

@@ -1,0 +1,31 @@
+"""A trained model: all that serving needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from models.arrays import Floats, Integers
+from models.encoder import Encoder
+from models.scorer import Scorer
+from models.stored import Stored
+from models.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Model(Stored, tag="model"):
+    """`classes` is empty for a regression, and `positive` is set for two classes only."""
+
+    encoder: Encoder
+    scorer: Scorer
+    classes: tuple[str, ...]
+    positive: int | None
+
+    def predict(self, table: Table) -> Floats:
+        return self.scorer.predict(self.encoder.encode(table))
+
+
+def decide(probabilities: Floats, positive: int | None, threshold: float | Floats) -> Integers:
+    """Each row's class: the positive one at or above the threshold, or else the likeliest."""
+    if positive is None:
+        return probabilities.argmax(axis=1)
+    return np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)

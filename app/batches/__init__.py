@@ -1,0 +1,1 @@
+"""Scoring a stored dataset into a file."""

@@ -1,0 +1,73 @@
+"""Writes large values a chunk at a time, so that no transaction holds the database for long."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import BinaryIO
+
+from sqlalchemy import Engine, insert, select, update
+from sqlalchemy.orm import Session
+
+from app.blobs.tables import BlobRow, ChunkRow
+from app.database import new_id
+from app.errors import NotFound, ServiceError
+
+CHUNK_BYTES = 4 * 2**20
+
+
+@dataclass(frozen=True)
+class Blob:
+    id: str
+    size: int
+
+
+class BlobStore:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def stage(self, content: bytes | BinaryIO) -> Blob:
+        """Write a value that is swept away unless kept. Call this outside any write transaction."""
+        source = io.BytesIO(content) if isinstance(content, bytes) else content
+        blob_id, size = new_id(), 0
+        with self._engine.connect() as connection:
+            connection.execute(insert(BlobRow).values(id=blob_id))
+            for position, chunk in enumerate(iter(lambda: source.read(CHUNK_BYTES), b"")):
+                row = {"blob_id": blob_id, "position": position, "content": chunk}
+                connection.execute(insert(ChunkRow), row)
+                connection.commit()
+                size += len(chunk)
+            connection.commit()
+        return Blob(blob_id, size)
+
+    def keep(self, db: Session, blob: Blob) -> str:
+        """Make a staged value lasting, in the transaction that refers to it. Returns its id."""
+        staged = update(BlobRow).where(BlobRow.id == blob.id, BlobRow.state == "staged")
+        if not db.scalar(staged.values(state="kept", size=blob.size).returning(BlobRow.id)):
+            raise ServiceError("storage_expired", "The data took too long to store. Try again.")
+        return blob.id
+
+    def release(self, db: Session, *blob_ids: str) -> None:
+        """Give values up to the sweep, in the transaction that stops referring to them."""
+        db.execute(update(BlobRow).where(BlobRow.id.in_(blob_ids)).values(state="released"))
+
+    def read(self, blob_id: str) -> bytes:
+        return b"".join(self.chunks(blob_id))
+
+    def chunks(self, blob_id: str) -> Iterator[bytes]:
+        with self._engine.connect() as connection:
+            kept = select(BlobRow.size).where(BlobRow.id == blob_id, BlobRow.state == "kept")
+            remaining = connection.scalar(kept)
+        for position in count():
+            if remaining == 0:
+                return
+            chunk = self._chunk(blob_id, position)
+            if remaining is None or chunk is None:
+                raise NotFound("deleted", "The stored data has been deleted.")
+            remaining -= len(chunk)
+            yield chunk
+
+    def _chunk(self, blob_id: str, position: int) -> bytes | None:
+        with self._engine.connect() as connection:
+            query = select(ChunkRow.content).filter_by(blob_id=blob_id, position=position)
+            return connection.scalar(query)

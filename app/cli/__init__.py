@@ -1,0 +1,1 @@
+"""The `oddsmith` command."""

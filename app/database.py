@@ -1,0 +1,89 @@
+"""The connection to SQLite or PostgreSQL, and the types that all tables share.
+
+On both, a read sees what was committed before that statement. To guard a check against a
+concurrent change, first UPDATE the row that the check is about.
+"""
+
+import sqlite3
+import uuid
+from datetime import UTC, datetime
+from typing import Any, ClassVar
+
+import msgspec
+from sqlalchemy import JSON, URL, DateTime, Engine, MetaData, create_engine, event, make_url
+from sqlalchemy.orm import DeclarativeBase
+from sqlalchemy.types import TypeDecorator
+
+from app.json_values import encode_json
+from app.settings import Settings
+
+SQLITE_BUSY_SECONDS = 30
+
+
+class UtcDateTime(TypeDecorator[datetime]):
+    """SQLite forgets a time's zone, and PostgreSQL answers in the session's."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: Any) -> datetime | None:
+        if value is None:
+            return None
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+
+
+class Base(DeclarativeBase):
+    # Named constraints let a migration alter them on SQLite.
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_N_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
+        datetime: UtcDateTime,
+        dict[str, Any]: JSON(none_as_null=True),
+        list[Any]: JSON(none_as_null=True),
+    }
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def new_id() -> str:
+    """Random, but ordered by time, so that an id also serves as a page cursor."""
+    return f"{int(now().timestamp() * 1e6):014x}{uuid.uuid4().hex[-12:]}"
+
+
+def database_url(settings: Settings) -> URL:
+    if settings.database_url is None:
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return URL.create("sqlite", database=str(settings.data_dir.resolve() / "oddsmith.db"))
+    url = make_url(settings.database_url.get_secret_value())
+    is_plain_postgres = url.drivername in ("postgres", "postgresql")
+    return url.set(drivername="postgresql+psycopg") if is_plain_postgres else url
+
+
+def connect(settings: Settings) -> Engine:
+    url = database_url(settings)
+    is_sqlite = url.get_backend_name() == "sqlite"
+    engine = create_engine(
+        url,
+        connect_args={"timeout": SQLITE_BUSY_SECONDS} if is_sqlite else {"connect_timeout": 3},
+        pool_pre_ping=not is_sqlite,
+        max_overflow=15,
+        hide_parameters=True,
+        json_serializer=lambda value: encode_json(value).decode(),
+        json_deserializer=msgspec.json.decode,
+    )
+    if is_sqlite:
+        event.listen(engine, "connect", _configure_sqlite)
+    return engine
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _: Any) -> None:
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA synchronous = FULL")

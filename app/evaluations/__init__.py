@@ -1,0 +1,1 @@
+"""Comparing candidates on a labelled dataset."""

@@ -50,7 +50,9 @@ class Changes:
         try:
             with self._polling:
                 with self._engine.connect() as connection:
-                    counts = connection.execute(select(ChangeCounter)).all()
+                    counts = connection.execute(
+                        select(ChangeCounter.topic, ChangeCounter.count)
+                    ).all()
                 for topic, count in counts:
                     if self._seen.get(topic) != count:
                         for listener in self._listeners[topic]:

@@ -30,7 +30,7 @@ class Settings(BaseSettings):
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("oddsmith"))
     database_url: SecretStr | None = None
     api_key: SecretStr | None = None
-    path_prefix: str = Field("", pattern=r"^(/[\w.~-]+)*$")
+    path_prefix: str = Field(default="", pattern=r"^(/[\w.~-]+)*$")
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     max_upload_bytes: Size = ByteSize(1024 * MIB)

@@ -85,11 +85,11 @@ def _request_type(annotation: Any) -> Any:
 
 def _options_model(family: type[Family]) -> type[Options]:
     fields: dict[str, Any] = {f.name: (_request_type(f.type), f.default) for f in _of(family)}
+    fields["name"] = (Literal[family.name], ...)
     return create_model(
         f"{family.__name__}Options",
         __base__=Options,
         __doc__=inspect.getdoc(family),
-        name=(Literal[family.name], ...),
         **fields,
     )
 

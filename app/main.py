@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from importlib.metadata import version
 
 from fastapi import FastAPI
 from starlette.types import ASGIApp
@@ -11,29 +12,50 @@ from app.datasets import endpoints as datasets
 from app.evaluations import endpoints as evaluations
 from app.inference_protocol import endpoints as inference_protocol
 from app.jobs import endpoints as jobs
+from app.observe import endpoints as operations
+from app.observe.logs import configure_logging
 from app.pages import endpoints as pages
 from app.prediction import endpoints as prediction
 from app.registry import endpoints as registry
 from app.runtime import Runtime
 from app.settings import Settings
 from app.training import endpoints as training
+from app.web import openapi
+from app.web.gateway import Gateway
+from app.web.json_bodies import JsonBodies
 from app.web.problems import handle_errors
 
 
 def create_app() -> ASGIApp:
-    runtime = Runtime(Settings())
+    settings = Settings()
+    configure_logging(settings)
+    runtime = Runtime(settings)
+    return Gateway(JsonBodies(create_api(runtime)), runtime)
 
+
+def create_api(runtime: Runtime) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with runtime.changes.watching():
             yield
 
-    api = FastAPI(title="Oddsmith", lifespan=lifespan)
+    api = FastAPI(
+        title="Oddsmith",
+        version=version("oddsmith"),
+        description=openapi.DESCRIPTION,
+        servers=[{"url": runtime.settings.path_prefix or "/"}],
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        lifespan=lifespan,
+    )
     api.state.runtime = runtime
-    handle_errors(api)
+    # Swagger UI lists routes in this order, which is the order that a newcomer needs them in.
     for resource in (datasets, training, prediction, registry, jobs, evaluations, batches):
         api.include_router(resource.router, prefix="/api/v1")
-    api.include_router(inference_protocol.router)
-    api.include_router(pages.router)
-    api.get("/readyz")(lambda: {"status": "ok"})
+    for section in (inference_protocol, operations, pages, openapi):
+        api.include_router(section.router)
+    handle_errors(api)
+    openapi.document_shared_parts(api)
     return api

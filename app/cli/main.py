@@ -1,29 +1,60 @@
 """The `oddsmith` command. Each command imports what it needs, which keeps `--help` quick."""
 
+from typing import Annotated
+
 import typer
 
-cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+from app.cli import keys
+from app.cli.failures import reporting_failures
+
+cli = typer.Typer(
+    help="Turn a labelled table into a served classifier. Settings are ODDSMITH_* variables.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+cli.add_typer(keys.cli, name="keys")
+
+Migrate = Annotated[bool, typer.Option(help="Upgrade the database's schema first.")]
 
 
 @cli.command()
 def serve(
-    host: str = "127.0.0.1",
-    port: int = 8000,
-    processes: int = 1,
-    worker: bool = True,
-    migrate: bool = True,
+    host: Annotated[str, typer.Option(help="Any but loopback needs an API key.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    processes: Annotated[int, typer.Option(min=1, help="How many serve HTTP.")] = 1,
+    worker: Annotated[bool, typer.Option(help="Keep a worker running beside the API.")] = True,
+    migrate: Migrate = True,
 ) -> None:
+    """Serve the API, Swagger UI and the report pages."""
     from app.processes.serve import serve
 
     serve(host=host, port=port, processes=processes, worker=worker, migrate=migrate)
 
 
 @cli.command()
-def worker() -> None:
+def worker(
+    migrate: Migrate = True,
+    probe_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Answer /healthz on this port.")
+    ] = None,
+) -> None:
+    """Run jobs. Start any number, on any machine that reaches the database."""
     from app.processes.worker import work
 
-    work()
+    work(migrate=migrate, probe_port=probe_port)
+
+
+@cli.command()
+def migrate() -> None:
+    """Upgrade the database's schema."""
+    from app.cli.database import migrated_runtime
+
+    migrated_runtime()
+    typer.echo("The schema is up to date.")
 
 
 def run() -> None:
-    cli(prog_name="oddsmith")
+    with reporting_failures():
+        cli(prog_name="oddsmith")

@@ -1,0 +1,83 @@
+"""Decides whether a request may go on, and who is making it."""
+
+import asyncio
+import ipaddress
+import re
+from functools import lru_cache
+
+from starlette.requests import cookie_parser
+from starlette.types import Scope
+
+from app.access.keyring import Identity, KeyRing
+from app.access.roles import RANK, Role
+from app.errors import Forbidden, Unauthorized, Unavailable
+from app.runtime import Runtime
+
+SESSION_COOKIE = "oddsmith_session"
+MAKE_A_KEY = "Make one with `oddsmith keys create --role admin`, or set ODDSMITH_API_KEY."
+
+_PORT = re.compile(r":\d+$")
+
+
+class Guard:
+    def __init__(self, runtime: Runtime) -> None:
+        self._changes = runtime.changes
+        self._keys = runtime.shared(KeyRing)
+        self._catching_up: asyncio.Future[None] | None = None
+
+    async def admit(self, scope: Scope, headers: dict[bytes, bytes], role: Role | None) -> str:
+        """Return the caller's name, or raise."""
+        if self._keys.is_open:
+            _require_local(scope, headers)
+            return "local"
+        if role is None:
+            return "anonymous"
+        identity = self._identify(scope, headers) or await self._identify_afresh(scope, headers)
+        if RANK[identity.role] < RANK[role]:
+            detail = f"This needs a key with the role `{role}`; yours has `{identity.role}`."
+            raise Forbidden("forbidden", detail)
+        return identity.caller
+
+    def _identify(self, scope: Scope, headers: dict[bytes, bytes]) -> Identity | None:
+        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+        if scheme.lower() == b"bearer":
+            return self._keys.identify(key.strip())
+        # A cookie only reads, so another site cannot make a signed-in browser change anything.
+        if scope["method"] == "GET" and b"cookie" in headers:
+            cookies = cookie_parser(headers[b"cookie"].decode("latin-1"))
+            return self._keys.identify_session(cookies.get(SESSION_COOKIE, ""))
+        return None
+
+    async def _identify_afresh(self, scope: Scope, headers: dict[bytes, bytes]) -> Identity:
+        """Look again, for a key made a moment ago. Concurrent misses share one query."""
+        if b"authorization" not in headers and self._keys.is_loaded:
+            raise Unauthorized("missing_key", "Send a key as `Authorization: Bearer KEY`.")
+        if self._catching_up is None or self._catching_up.done():
+            self._catching_up = asyncio.ensure_future(asyncio.to_thread(self._changes.poll))
+        await asyncio.shield(self._catching_up)
+        if identity := self._identify(scope, headers):
+            return identity
+        if not self._keys.is_loaded:
+            raise Unavailable("database_unavailable", "The keys cannot be read. Try again soon.")
+        raise Unauthorized("invalid_key", "That key is not known, or has been revoked.")
+
+
+@lru_cache(maxsize=64)
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _require_local(scope: Scope, headers: dict[bytes, bytes]) -> None:
+    """Keep out other machines, and web pages that a browser on this one has open."""
+    host = headers.get(b"host", b"localhost").decode("latin-1")
+    client = scope["client"][0] if scope.get("client") else "localhost"
+    if not (is_loopback(_PORT.sub("", host)) and is_loopback(client)):
+        detail = f"With no key, Oddsmith answers only at localhost. {MAKE_A_KEY}"
+        raise Forbidden("foreign_host", detail)
+    origin = headers.get(b"origin")
+    if origin is not None and origin.decode("latin-1").partition("://")[2] != host:
+        detail = f"With no key, Oddsmith refuses requests from other sites. {MAKE_A_KEY}"
+        raise Forbidden("foreign_origin", detail)

@@ -1,0 +1,38 @@
+"""Which role each request needs. A route that no rule names is closed, not open."""
+
+import re
+from enum import StrEnum
+
+
+class Role(StrEnum):
+    """Each role may do all that the ones before it may."""
+
+    PREDICT = "predict"
+    READ = "read"
+    WRITE = "write"
+    ADMIN = "admin"
+
+
+RANK = {role: rank for rank, role in enumerate(Role)}
+
+#: Orchestrators probe these by address, with no key and any Host.
+PROBES = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"})
+
+_VERSION = r"[^/]+(/versions/[^/]+)?"
+SCORING = re.compile(rf"/api/v1/models/{_VERSION}/predict|/v2/models/{_VERSION}/infer")
+
+_SHOWS_NO_DATA = re.compile(r"/docs(/[^/]+)?|/openapi\.json|/ui/sign-(in|out)")
+_MODEL_METADATA = re.compile(rf"/v2(/models/{_VERSION}(/ready)?)?")
+_MODEL_OR_VERSION = re.compile(rf"/api/v1/models/{_VERSION}")
+
+
+def required_role(method: str, path: str) -> Role | None:
+    if method == "POST" and SCORING.fullmatch(path):
+        return Role.PREDICT
+    if _SHOWS_NO_DATA.fullmatch(path):
+        return None
+    if method in ("GET", "HEAD"):
+        return Role.PREDICT if _MODEL_METADATA.fullmatch(path) else Role.READ
+    if path == "/v2/repository/index":
+        return Role.READ
+    return Role.ADMIN if method == "DELETE" and _MODEL_OR_VERSION.fullmatch(path) else Role.WRITE

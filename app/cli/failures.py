@@ -1,0 +1,34 @@
+"""Ends a command with one line that names the cause, in place of a traceback."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from models.errors import OddsmithError
+
+
+@contextmanager
+def reporting_failures() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = _cause(error)
+        if cause is None:
+            raise
+        sys.exit(f"Error: {' '.join(cause.split())}")
+
+
+def _cause(error: Exception) -> str | None:
+    from pydantic import ValidationError
+    from sqlalchemy.exc import ArgumentError, OperationalError
+
+    if isinstance(error, OddsmithError | OSError):
+        return str(error)
+    if isinstance(error, ValidationError) and error.title == "Settings":
+        first = error.errors()[0]
+        return f"ODDSMITH_{str(first['loc'][0]).upper()}: {first['msg']}."
+    if isinstance(error, ArgumentError):
+        return "ODDSMITH_DATABASE_URL should look like postgresql://USER:PASSWORD@HOST/DATABASE."
+    if isinstance(error, OperationalError):
+        return f"The database is not answering: {error.orig}"
+    return None

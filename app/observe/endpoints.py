@@ -1,0 +1,30 @@
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from app.observe.metrics import counters
+from app.web.dependencies import CurrentRuntime
+from app.web.schemas import Reply
+
+router = APIRouter(tags=["Operations"])
+
+
+class Health(Reply):
+    status: str = "ok"
+
+
+@router.get("/healthz")
+async def check_alive() -> Health:
+    """Answers as long as the process is alive."""
+    return Health()
+
+
+@router.get("/readyz")
+async def check_ready() -> Health:
+    """Answers once predictions can be served. Loaded models do not need the database."""
+    return Health()
+
+
+@router.get("/metrics", response_class=Response)
+def read_metrics(runtime: CurrentRuntime) -> Response:
+    """Prometheus metrics, added up over this server's processes."""
+    return Response(generate_latest(counters()), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,78 @@
+"""Prometheus counters for requests and predictions, which add up across API processes."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+
+# prometheus_client reads this variable once, when it is imported.
+_SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+_IS_SHARED = _SHARED_FOLDER in os.environ
+
+disable_created_metrics()
+_registry = CollectorRegistry()
+_requests = Counter("oddsmith_requests", "HTTP requests.", ["route", "status"], registry=_registry)
+_latency = Histogram(
+    "oddsmith_request_seconds",
+    "Time from a request's start to its reply's end.",
+    ["route"],
+    buckets=(0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60),
+    registry=_registry,
+)
+_rows = Counter(
+    "oddsmith_predicted_rows",
+    "Rows scored on request, by predicted class.",
+    ["model", "class"],
+    registry=_registry,
+)
+_unknown = Counter(
+    "oddsmith_unknown_categories",
+    "Cells that held a category which training never saw.",
+    ["model"],
+    registry=_registry,
+)
+
+
+@contextmanager
+def share_across_processes() -> Iterator[None]:
+    """Give the processes started inside the block one folder to count in."""
+    with tempfile.TemporaryDirectory(prefix="oddsmith-metrics-") as folder:
+        os.environ[_SHARED_FOLDER] = folder
+        try:
+            yield
+        finally:
+            del os.environ[_SHARED_FOLDER]
+
+
+def counters() -> Collector:
+    return MultiProcessCollector(None) if _IS_SHARED else _registry
+
+
+def count_request(route: str, status: int, seconds: float) -> None:
+    requests, latency = _request_series(route, status)
+    requests.inc()
+    latency.observe(seconds)
+
+
+def count_predictions(model: str, rows_by_class: Iterable[tuple[str, int]], unknown: int) -> None:
+    for label, rows in rows_by_class:
+        if rows:
+            _row_series(model, label).inc(rows)
+    if unknown:
+        _unknown.labels(model).inc(unknown)
+
+
+# Looking a series up by its labels costs more than counting in it.
+@cache
+def _request_series(route: str, status: int) -> tuple[Counter, Histogram]:
+    return _requests.labels(route, status), _latency.labels(route)
+
+
+@lru_cache(maxsize=10_000)
+def _row_series(model: str, label: str) -> Counter:
+    return _rows.labels(model, label)

@@ -66,7 +66,7 @@ class Encoder(Stored, tag="encoder"):
                 inputs.append(Input(column.name, "number", had_missing, low=low, high=high))
             else:
                 learn = _learn_levels if column.kind == "category" else _learn_words
-                inputs.append(learn(column, _positions(table, position), had_missing))
+                inputs.append(learn(column, table.positions(position), had_missing))
         return cls(tuple(inputs))
 
     @cached_property
@@ -86,22 +86,16 @@ class Encoder(Stored, tag="encoder"):
             if known.levels != column.levels:
                 values = values.copy() if values is table.values else values
                 codes = np.array([*map(known.code, column.levels), np.nan])
-                values[:, target] = codes[_positions(table, position)]
+                values[:, target] = codes[table.positions(position)]
         return Features(self.columns, values, self.texts, self._words(table))
 
     def _words(self, table: Table) -> Words | None:
         blocks = [
-            _known_counts(known, table.columns[position])[_positions(table, position)]
+            _known_counts(known, table.columns[position])[table.positions(position)]
             for position, known in enumerate(self.inputs)
             if known.kind == "text"
         ]
         return Words.from_matrix(sparse.hstack(blocks, format="csr")) if blocks else None
-
-
-def _positions(table: Table, position: int) -> Integers:
-    """Each cell's place in the column's levels; a missing cell is one past the last."""
-    cells = table.values[:, position]
-    return np.where(np.isnan(cells), len(table.columns[position].levels), cells).astype(np.int64)
 
 
 def _commonest(counts: Integers, limit: int) -> Integers:

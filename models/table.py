@@ -62,6 +62,11 @@ class Table:
     def take(self, rows: Integers) -> Self:
         return replace(self, values=self.values.take(rows, axis=0))
 
+    def positions(self, column: int) -> Integers:
+        """Each cell's place in the column's levels; a missing cell is one past the last."""
+        cells = self.values[:, column]
+        return np.where(np.isnan(cells), len(self.columns[column].levels), cells).astype(np.int64)
+
     def select(self, positions: Sequence[int]) -> Self:
         if list(positions) == list(range(len(self.columns))):
             return self

@@ -1,0 +1,163 @@
+"""Settles an evaluation's defaults against the rows, and lays out its splits."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from models.arrays import Integers
+from models.errors import BadInput
+from models.family import BootstrapFamily, Context, Family
+from models.notice import Notice
+from models.training import splits
+from models.training.duplicates import Copies, find_copies, join_groups
+from models.training.evaluation import (
+    DEFAULT_FOLDS,
+    DEFAULT_FRACTION,
+    DEFAULT_RESAMPLES,
+    Evaluation,
+)
+from models.training.rows import Rows, strata
+from models.training.splits import Split
+
+#: Out-of-bag needs about this many members to have missed a row, for all but a few rows.
+_ENOUGH_MEMBERS = 10
+_FEW_ROWS = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Resampling:
+    """`evaluation` has every default filled in, and `rows.groups` includes the copies.
+
+    `parts` gives each row's fold; for a holdout, 1 if it is held out; in time order, its period.
+    """
+
+    rows: Rows
+    evaluation: Evaluation
+    seed: int
+    notices: tuple[Notice, ...] = ()
+    parts: Integers | None = None
+
+    @property
+    def refits(self) -> int:
+        """How many models are fitted only to be measured."""
+        if self.evaluation.method == "bootstrap":
+            return self.evaluation.resamples or 0
+        if self.parts is None or self.evaluation.method == "holdout":
+            return 0
+        return int(self.parts.max()) + (self.rows.times is None)
+
+    def split(self, index: int) -> Split:
+        rows = self.rows
+        if self.parts is None:
+            return splits.resample(len(rows), rows.groups, Context(self.seed).branch(index).seed)
+        if rows.times is None:
+            held = 1 if self.evaluation.method == "holdout" else index
+            return Split.holding_out(self.parts == held)
+        train, test = np.flatnonzero(self.parts <= index), np.flatnonzero(self.parts == index + 1)
+        if rows.groups is not None:
+            # A later copy cannot join its original without moving the future into the past.
+            test = test[~np.isin(rows.groups[test], rows.groups[train])]
+        return Split(train, test)
+
+
+def arrange(rows: Rows, evaluation: Evaluation, family: Family, seed: int) -> Resampling:
+    rows, duplicates, notices = _group_copies(rows, evaluation)
+    method = evaluation.method
+    if method == "auto":
+        fits_bag = evaluation.folds is None and rows.times is None and _bag_suffices(rows, family)
+        method = "out_of_bag" if fits_bag else "cross_validation"
+    settled: dict[str, Any] = {"method": method, "duplicates": duplicates}
+    parts = None
+    if method not in ("none", "dataset"):
+        _require_two_units(rows)
+    if method == "cross_validation":
+        parts = _folds(rows, evaluation.folds or DEFAULT_FOLDS, seed)
+        # Periods are cut by the number asked for, so only that number gives the same ones again.
+        folds = evaluation.folds or DEFAULT_FOLDS
+        settled["folds"] = int(parts.max()) + 1 if rows.times is None else folds
+        notices += _fewer_folds(int(parts.max()) + (rows.times is None), folds)
+    elif method == "holdout":
+        settled["fraction"] = evaluation.fraction or DEFAULT_FRACTION
+        parts = _cut(rows, [1 - settled["fraction"], settled["fraction"]], seed)
+    elif method == "leave_one_out":
+        parts = np.arange(len(rows)) if rows.groups is None else rows.groups
+    elif method == "bootstrap":
+        settled["resamples"] = evaluation.resamples or DEFAULT_RESAMPLES
+    if method not in ("none", "dataset"):
+        notices += _lone_classes(rows)
+    return Resampling(rows, evaluation.model_copy(update=settled), seed, tuple(notices), parts)
+
+
+def _group_copies(rows: Rows, evaluation: Evaluation) -> tuple[Rows, str, list[Notice]]:
+    copies = find_copies(rows.table, even_if_natural=evaluation.duplicates == "together")
+    apart = evaluation.duplicates == "apart" or copies.natural
+    notices = _copy_notices(copies, apart) if evaluation.method not in ("none", "dataset") else []
+    groups = rows.groups if apart else join_groups(rows.groups, copies.groups)
+    return replace(rows, groups=groups), "apart" if apart else "together", notices
+
+
+def _copy_notices(copies: Copies, apart: bool) -> list[Notice]:
+    if not copies.repeats:
+        return []
+    found = f"{copies.repeats:,} of the rows repeat the features or the text of another row."
+    if apart:
+        advice = "`duplicates` is `apart`, so copies meet across splits and the report may flatter."
+        return [Notice("duplicates_apart", f"{found} {advice}")]
+    return [Notice("duplicate_rows", f"{found} No row was tested on a model that saw its copy.")]
+
+
+def _bag_suffices(rows: Rows, family: Family) -> bool:
+    if not isinstance(family, BootstrapFamily):
+        return False
+    if rows.groups is None:
+        return True
+    # A member misses all of a group of s rows with a probability near exp(-s).
+    sizes = np.bincount(rows.groups)
+    starved = (sizes > 1) & (family.members() * np.exp(-sizes) < _ENOUGH_MEMBERS)
+    return bool(sizes[starved].sum() <= _FEW_ROWS * len(rows))
+
+
+def _require_two_units(rows: Rows) -> None:
+    if splits.count_units(len(rows), rows.groups) < 2:
+        raise BadInput(
+            "cannot_split",
+            "All rows are in one group, so none can be held out. Use a `group` column with more "
+            "values, set `evaluation.duplicates` to `apart`, or use the method `none`.",
+        )
+
+
+def _folds(rows: Rows, asked: int, seed: int) -> Integers:
+    if rows.times is not None:
+        return _cut(rows, [1] * (asked + 1), seed)
+    # A class of one row cannot be measured with any number of folds, so it does not lower it.
+    sizes = np.bincount(strata(rows))
+    smallest = int(sizes[sizes > 1].min(initial=asked))
+    return _cut(rows, [1] * min(smallest, splits.count_units(len(rows), rows.groups)), seed)
+
+
+def _cut(rows: Rows, shares: list[float], seed: int) -> Integers:
+    if rows.times is None:
+        parts = splits.deal(strata(rows), rows.groups, shares, seed)
+        mend = "Use more rows or groups, or the method `cross_validation`."
+    else:
+        parts = splits.periods(rows.times, shares)
+        mend = "The `time` column needs at least two different values."
+    if parts.min() == parts.max():
+        raise BadInput("cannot_split", f"The split leaves one side with no rows. {mend}")
+    return parts
+
+
+def _fewer_folds(used: int, asked: int) -> list[Notice]:
+    message = f"Used {used} folds rather than {asked}: a class, or the groups or times, ran short."
+    return [Notice("fewer_folds", message)] if used < asked else []
+
+
+def _lone_classes(rows: Rows) -> list[Notice]:
+    sizes = np.bincount(strata(rows), minlength=len(rows.classes))
+    lone = [label for label, size in zip(rows.classes, sizes, strict=False) if size == 1]
+    message = (
+        f"The classes {lone[:10]} have one row each. A model that has not seen that row does not "
+        "know its class, so the report cannot measure them."
+    )
+    return [Notice("class_too_small", message)] if lone else []

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from app.cli.terminal import printable
 from models.errors import OddsmithError
 
 
@@ -15,7 +16,7 @@ def reporting_failures() -> Iterator[None]:
         cause = _cause(error)
         if cause is None:
             raise
-        sys.exit(f"Error: {' '.join(cause.split())}")
+        sys.exit(f"Error: {printable(' '.join(cause.split()))}")
 
 
 def _cause(error: Exception) -> str | None:

@@ -16,7 +16,10 @@ To try it, go down the page and press **Execute** on each prefilled example: the
 on `example-breast-cancer`, predict with it and show its ROC report."""
 
 _SCHEMAS = "#/components/schemas/"
-_V2_ERROR = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
+_PROBLEM = {"application/problem+json": {"schema": {"$ref": f"{_SCHEMAS}Problem"}}}
+_V2_ERROR = {
+    "application/json": {"schema": {"type": "object", "properties": {"error": {"type": "string"}}}}
+}
 
 router = APIRouter(include_in_schema=False)
 
@@ -75,10 +78,6 @@ def _document_operation(method: str, path: str, operation: dict[str, Any]) -> No
         return
     operation["security"] = [{"key": []}, {}]
     operation["x-role"] = required_role(method, path)
-    content: dict[str, Any] = {
-        "application/problem+json": {"schema": {"$ref": f"{_SCHEMAS}Problem"}}
-    }
-    if path.startswith("/v2"):
-        content = {"application/json": {"schema": _V2_ERROR}}
+    content = _V2_ERROR if path.startswith("/v2") else _PROBLEM
     operation["responses"].pop("422", None)
     operation["responses"]["default"] = {"description": "What went wrong.", "content": content}

@@ -1,0 +1,55 @@
+"""Reading what a version keeps in blobs."""
+
+from typing import Any
+
+import msgspec
+
+from app.registry.tables import VersionRow
+from app.runtime import Runtime
+from models import stored
+from models.errors import BadInput
+from models.reports.drift import Baseline
+from models.reports.held_out import HeldOut
+from models.reports.report import Report, blank_report, build_report
+
+
+def load_held_out(runtime: Runtime, version: VersionRow) -> HeldOut | None:
+    if version.held_out_blob is None:
+        return None
+    return stored.load(runtime.blobs.read(version.held_out_blob))
+
+
+def load_baseline(runtime: Runtime, version: VersionRow) -> Baseline:
+    return stored.load(runtime.blobs.read(version.baseline_blob))
+
+
+def load_summary(runtime: Runtime, version: VersionRow) -> dict[str, Any]:
+    return msgspec.json.decode(runtime.blobs.read(version.summary_blob))
+
+
+def load_report(runtime: Runtime, version: VersionRow, threshold: float | None = None) -> Report:
+    """The report as published, or else built anew at another threshold."""
+    if threshold is None:
+        return msgspec.json.decode(runtime.blobs.read(version.report_blob))
+    require_two_classes(version)
+    return report_at(version, load_held_out(runtime, version), threshold)
+
+
+def report_at(version: VersionRow, held_out: HeldOut | None, threshold: float | None) -> Report:
+    """A report that starts with the warnings of training."""
+    if held_out is None:
+        classes, label = tuple(version.classes), version.positive_class
+        report = blank_report(classes, None if label is None else classes.index(label), threshold)
+    else:
+        report = build_report(held_out, threshold)
+    return report | {"warnings": [*version.notices, *report["warnings"]]}
+
+
+def require_two_classes(version: VersionRow) -> None:
+    if version.positive_class is None:
+        kind = f"has {len(version.classes)} classes" if version.classes else "is a regression"
+        raise BadInput(
+            "invalid_threshold",
+            f"A threshold needs two classes, but version {version.number} of {version.model!r} "
+            f"{kind}. Leave out `threshold`.",
+        )

@@ -1,0 +1,55 @@
+"""Deleting versions and models, and giving up their blobs."""
+
+from itertools import chain
+
+from sqlalchemy import delete, exists, func, select
+from sqlalchemy.orm import Session
+
+from app.errors import Conflict
+from app.registry import aliases, service
+from app.registry.tables import VersionRow
+from app.runtime import Runtime
+
+_SHARED_BLOBS = (
+    VersionRow.artifact_blob,
+    VersionRow.summary_blob,
+    VersionRow.baseline_blob,
+    VersionRow.held_out_blob,
+)
+_IDS_A_STATEMENT = 5000
+
+
+def delete_version(runtime: Runtime, db: Session, name: str, version: str) -> None:
+    model = service.lock_model(db, name)
+    row = service.resolve(db, name, version)
+    if pointing := service.aliases_by_version(db, name, [row.number])[row.number]:
+        raise Conflict(
+            "version_in_use",
+            f"Version {row.number} has the aliases {pointing}. Move or delete them first.",
+        )
+    db.delete(row)
+    db.flush()
+    model.version_count -= 1
+    model.latest_version = db.scalar(select(func.max(VersionRow.number)).filter_by(model=name))
+    released = [row.report_blob]
+    if not has_version_with(db, row.artifact_blob):
+        released += [getattr(row, column.key) for column in _SHARED_BLOBS]
+    runtime.blobs.release(db, *filter(None, released))
+    runtime.changes.announce(db, "registry")
+
+
+def delete_model(runtime: Runtime, db: Session, name: str, caller: str) -> None:
+    model = service.lock_model(db, name)
+    for alias in service.aliases_by_model(db, [name])[name]:
+        aliases.remove(db, name, alias, caller=caller, note="The model was deleted.")
+    removal = delete(VersionRow).filter_by(model=name)
+    rows = db.execute(removal.returning(VersionRow.report_blob, *_SHARED_BLOBS))
+    blobs = list(filter(None, set(chain.from_iterable(rows))))
+    for start in range(0, len(blobs), _IDS_A_STATEMENT):
+        runtime.blobs.release(db, *blobs[start : start + _IDS_A_STATEMENT])
+    model.deleted, model.version_count, model.latest_version = True, 0, None
+    runtime.changes.announce(db, "registry")
+
+
+def has_version_with(db: Session, artifact_blob: str) -> bool:
+    return bool(db.scalar(select(exists().where(VersionRow.artifact_blob == artifact_blob))))

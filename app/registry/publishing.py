@@ -1,0 +1,160 @@
+"""Adding a version: its blobs are staged first, and one short transaction then makes it appear."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session
+
+from app.blobs.store import Blob
+from app.database import now
+from app.errors import Conflict, NotFound
+from app.json_values import encode_json
+from app.registry import aliases, service
+from app.registry.contents import report_at
+from app.registry.deleting import has_version_with
+from app.registry.tables import ModelRow, VersionRow
+from app.runtime import Runtime
+from models import stored
+from models.artifact import dump_model
+from models.model import Model
+from models.notice import Notice
+from models.reports.drift import Baseline
+from models.reports.held_out import HeldOut
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewVersion:
+    """`warnings` are those of training; the report adds its own.
+
+    With no `alias`, a model's first version gets `production` unless `serve_if_first` is off.
+    """
+
+    name: str
+    dataset: str
+    dataset_sha256: str
+    target: str
+    algorithm: dict[str, Any]
+    request: dict[str, Any]
+    model: Model
+    threshold: float | None
+    summary: dict[str, Any]
+    held_out: HeldOut | None
+    baseline: Baseline
+    warnings: Sequence[Notice]
+    example: dict[str, Any]
+    reading: dict[str, Any]
+    alias: str | None
+    created_by: str
+    serve_if_first: bool = True
+
+
+@dataclass(frozen=True)
+class StagedVersion:
+    """A row that lacks only its number, and the blobs that it is the first to refer to."""
+
+    row: VersionRow
+    blobs: Sequence[Blob]
+    alias: str | None
+    serve_if_first: bool = False
+
+
+def stage(runtime: Runtime, new: NewVersion) -> StagedVersion:
+    """Build the report and write the blobs. Call this outside any write transaction."""
+    row = _describe(new)
+    contents = {
+        "artifact_blob": lambda: dump_model(new.model),
+        "summary_blob": lambda: encode_json(new.summary),
+        "baseline_blob": lambda: stored.dump(new.baseline),
+    }
+    if (held_out := new.held_out) is not None:
+        contents["held_out_blob"] = lambda: stored.dump(held_out.for_storage())
+    blobs = [stage_report(runtime, row, new.held_out)]
+    for column, content in contents.items():
+        blobs.append(runtime.blobs.stage(content()))
+        setattr(row, column, blobs[-1].id)
+    return StagedVersion(row, blobs, new.alias, new.serve_if_first)
+
+
+def stage_report(runtime: Runtime, row: VersionRow, held_out: HeldOut | None) -> Blob:
+    report = report_at(row, held_out, row.threshold)
+    blob = runtime.blobs.stage(encode_json(report))
+    row.report_blob, row.metrics, row.warnings = blob.id, report["metrics"], report["warnings"]
+    return blob
+
+
+def publish(runtime: Runtime, db: Session, staged: StagedVersion) -> dict[str, Any]:
+    """Number the version and move its alias. Returns the job's result."""
+    # A copy, so that a transaction that is rolled back can be tried again.
+    row = copy_of(staged.row)
+    model = _lock_or_create(db, row.model)
+    if row.from_version is not None and not has_version_with(db, row.artifact_blob):
+        raise NotFound("version_not_found", f"Version {row.from_version} has since been deleted.")
+    is_first = model.version_count == 0
+    model.last_number += 1
+    model.version_count += 1
+    row.number = model.latest_version = model.last_number
+    row.created_at = now()
+    db.add(row)
+    db.flush()
+    for blob in staged.blobs:
+        runtime.blobs.keep(db, blob)
+    alias = staged.alias or (service.PRODUCTION if is_first and staged.serve_if_first else None)
+    refusals = _move_alias(db, alias, row) if alias else []
+    runtime.changes.announce(db, "registry")
+    pointers = service.aliases_by_model(db, [row.model])[row.model]
+    return {
+        "model": row.model,
+        "version": row.number,
+        "serving_version": pointers.get(service.PRODUCTION),
+        "aliases": [name for name, number in pointers.items() if number == row.number],
+        "positive_class": row.positive_class,
+        "threshold": row.threshold,
+        "metrics": row.metrics,
+        "warnings": [*refusals, *row.warnings],
+    }
+
+
+def copy_of(row: VersionRow) -> VersionRow:
+    return VersionRow(**{column.key: getattr(row, column.key) for column in VersionRow.__table__.c})
+
+
+def _describe(new: NewVersion) -> VersionRow:
+    classes, positive = new.model.classes, new.model.positive
+    return VersionRow(
+        model=new.name,
+        dataset=new.dataset,
+        dataset_sha256=new.dataset_sha256,
+        threshold=None if positive is None else new.threshold,
+        target=new.target,
+        positive_class=None if positive is None else classes[positive],
+        classes=list(classes),
+        features=[{"name": known.name, "type": known.kind} for known in new.model.encoder.inputs],
+        algorithm=new.algorithm,
+        request=new.request,
+        reading=new.reading,
+        example=new.example,
+        notices=[notice.to_json() for notice in new.warnings],
+        created_by=new.created_by,
+    )
+
+
+def _lock_or_create(db: Session, name: str) -> ModelRow:
+    """One statement, which concurrent first versions cannot race."""
+    insert = sqlite.insert if db.get_bind().dialect.name == "sqlite" else postgresql.insert
+    upsert = insert(ModelRow).values(name=name)
+    upsert = upsert.on_conflict_do_update(index_elements=["name"], set_={"updated_at": now()})
+    model = db.scalars(upsert.returning(ModelRow).execution_options(populate_existing=True)).one()
+    if model.deleted:
+        model.deleted, model.created_at = False, now()
+    return model
+
+
+def _move_alias(db: Session, alias: str, row: VersionRow) -> list[dict[str, Any]]:
+    """A move that would break callers is not made, but that is no reason to lose the version."""
+    try:
+        aliases.move(db, alias, row, caller=row.created_by, note="Moved by the training request.")
+    except Conflict as refusal:
+        return [Notice("alias_not_moved", refusal.detail).to_json()]
+    return []

@@ -1,0 +1,1 @@
+"""How well predictions do on rows that the model was not fitted on."""

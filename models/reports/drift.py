@@ -1,0 +1,158 @@
+"""How far new rows have moved from the training rows, by the population stability index (PSI)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import chdtrc
+
+from models.arrays import Floats, Integers
+from models.encoder import Input
+from models.jit import kernel, reads
+from models.reports.fingerprints import Hashes, fingerprints
+from models.stored import Stored
+from models.table import Table
+
+EDGES = 9
+MAX_LEVELS = 30
+#: The index takes a logarithm, so an empty bin counts as this share.
+LEAST_SHARE = 1e-4
+MODERATE, LARGE = 0.1, 0.25
+SIGNIFICANCE = 0.001
+
+_ROWS_FOR_EDGES = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class NumberBins(Stored, tag="number_bins"):
+    """The deciles of some columns of a matrix, and the rows in each. The last count is missing."""
+
+    positions: Integers
+    edges: Floats
+    counts: Integers
+
+    @classmethod
+    def learn(cls, values: Floats, positions: Sequence[int]) -> Self:
+        rows = np.arange(len(values))
+        if len(rows) > _ROWS_FOR_EDGES:
+            rows = np.sort(np.random.default_rng(0).choice(len(rows), _ROWS_FOR_EDGES, False))
+        edges = np.array([_deciles(values[rows, p]) for p in positions]).reshape(-1, EDGES)
+        chosen = np.array(positions, np.int64)
+        return cls(chosen, edges, _count_bins(np.ascontiguousarray(values), chosen, edges))
+
+    def shifts(self, values: Floats) -> dict[int, dict[str, Any]]:
+        counts = _count_bins(np.ascontiguousarray(values), self.positions, self.edges)
+        return dict(zip(self.positions.tolist(), map(_shift, self.counts, counts), strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class LevelBins(Stored, tag="level_bins"):
+    """The counts of a category's commonest levels or a text's words, then the rest, and missing."""
+
+    position: int
+    levels: tuple[str, ...]
+    counts: tuple[float, ...]
+
+    @classmethod
+    def learn(cls, table: Table, position: int) -> Self:
+        levels, counts, missing = _tally(table, position)
+        commonest = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
+        kept = counts[commonest].tolist()
+        binned = (*kept, float(counts.sum() - sum(kept)), missing)
+        return cls(position, tuple(levels[i] for i in commonest), binned)
+
+    def shift(self, table: Table) -> dict[str, Any]:
+        levels, counts, missing = _tally(table, self.position)
+        known = Input("", "category", False, self.levels)
+        # An unknown level's code is -1, which wraps round to the bin for the rest.
+        bins = np.array([known.code(level) for level in levels], np.int64) % (len(self.levels) + 1)
+        binned = np.bincount(bins, counts, len(self.levels) + 1)
+        return _shift(np.array(self.counts), np.append(binned, missing))
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline(Stored, tag="baseline"):
+    """What a version remembers of its training rows, whose dataset may since have been deleted."""
+
+    numbers: NumberBins
+    levels: tuple[LevelBins, ...]
+    scores: NumberBins | None
+    fingerprints: Hashes
+
+    @classmethod
+    def learn(cls, table: Table, predictions: Floats | None) -> Self:
+        """`table` holds the model's inputs, in order. Give held-out `predictions` if any exist.
+
+        A model is surer of its own training rows, so against those, all new scores would drift.
+        """
+        numeric = [p for p, column in enumerate(table.columns) if column.kind == "number"]
+        others = [p for p, column in enumerate(table.columns) if column.kind != "number"]
+        scores = None
+        if predictions is not None and len(predictions):
+            outputs = predictions.shape[1]
+            scores = NumberBins.learn(predictions, [1] if outputs == 2 else range(outputs))
+        return cls(
+            NumberBins.learn(table.values, numeric),
+            tuple(LevelBins.learn(table, position) for position in others),
+            scores,
+            np.sort(fingerprints(table)),
+        )
+
+    def drift(self, table: Table, predictions: Floats) -> dict[str, Any]:
+        """Each column's shift, and that of the scores: with many classes, the largest."""
+        shifts = self.numbers.shifts(table.values)
+        shifts |= {bins.position: bins.shift(table) for bins in self.levels}
+        by_class = self.scores.shifts(predictions).values() if self.scores else ()
+        return {
+            "scores": max(by_class, key=lambda shift: shift["psi"], default=None),
+            "columns": [{"column": c.name, **shifts[p]} for p, c in enumerate(table.columns)],
+        }
+
+
+def _shift(before: Integers | Floats, after: Integers | Floats) -> dict[str, Any]:
+    """A few rows give a large index by chance, so a shift must also pass a chi-squared test."""
+    counts = np.array([before, after], np.float64)[:, before + after > 0]
+    totals = np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    old, new = np.maximum(counts / totals, LEAST_SHARE)
+    psi = float(((new - old) * np.log(new / old)).sum())
+    expected = totals * counts.sum(axis=0) / totals.sum()
+    statistic = (np.square(counts - expected) / expected).sum()
+    p_value = float(chdtrc(max(counts.shape[1] - 1, 1), statistic))
+    level = "large" if psi >= LARGE else "moderate" if psi >= MODERATE else "stable"
+    return {"psi": psi, "p_value": p_value, "level": level if p_value < SIGNIFICANCE else "stable"}
+
+
+def _deciles(values: Floats) -> Floats:
+    """Each bin's greatest value. A value that fills more than one decile gets a bin to itself."""
+    ordered = np.sort(values[~np.isnan(values)])
+    if not len(ordered):
+        return np.zeros(EDGES)
+    edges = ordered[(np.arange(1, EDGES + 1) * len(ordered) - 1) // (EDGES + 1)]
+    repeats = edges[:-1] == edges[1:]
+    starts_run = np.flatnonzero(repeats & np.append(True, ~repeats[:-1]))
+    edges[starts_run] = np.nextafter(edges[starts_run], -np.inf)
+    return edges
+
+
+def _tally(table: Table, position: int) -> tuple[tuple[str, ...], Floats, float]:
+    column, cells = table.columns[position], table.values[:, position]
+    codes = np.nan_to_num(cells, nan=len(column.levels)).astype(np.int64)
+    counts = np.bincount(codes, minlength=len(column.levels) + 1).astype(np.float64)
+    if column.kind == "category":
+        return column.levels, counts[:-1], float(counts[-1])
+    words, by_text = column.word_counts
+    return words, counts @ by_text, float(counts[-1])
+
+
+@kernel((reads(np.float64, 2), reads(np.int64), reads(np.float64, 2)))
+def _count_bins(values: Floats, positions: Integers, edges: Floats) -> Integers:
+    counts = np.zeros((len(positions), EDGES + 2), np.int64)
+    for row in range(len(values)):
+        for column in range(len(positions)):
+            value = values[row, positions[column]]
+            place = (EDGES + 1) * (value != value)
+            for edge in range(EDGES):
+                place += value > edges[column, edge]
+            counts[column, place] += 1
+    return counts

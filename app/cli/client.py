@@ -80,11 +80,10 @@ def connect(url: str) -> Iterator[Client]:
     key = os.environ.get("ODDSMITH_API_KEY", "").strip()
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     timeout = httpx.Timeout(None, connect=10)
+    api = f"{url.rstrip('/')}/api/v1"
     try:
         with (
-            httpx.Client(
-                base_url=f"{url.rstrip('/')}/api/v1", headers=headers, timeout=timeout
-            ) as http,
+            httpx.Client(base_url=api, headers=headers, timeout=timeout) as http,
             _progress_bars() as progress,
         ):
             yield Client(http, progress)

@@ -63,7 +63,7 @@ def migrate() -> None:
 
 @cli.command("compile")
 def compile_kernels() -> None:
-    """Compile the numerical kernels now, rather than at the first start."""
+    """Compile the kernels ahead of the first start."""
     import app.main  # noqa: F401  (declares every kernel)
     from models.jit import load_kernels
 
@@ -83,7 +83,7 @@ def train(
     url: Url = DEFAULT_URL,
     json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
-    """Upload a file, train on it, and print the metrics and the report's address."""
+    """Upload a file, train on it, and print the metrics."""
     from app.cli.train import train_file
 
     request = {

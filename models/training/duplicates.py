@@ -16,8 +16,7 @@ Hashes = NDArray[np.uint64]
 #: A text in over this share of the rows, and in over `_STOCK_ROWS`, is a stock phrase.
 _STOCK_SHARE = 0.05
 _STOCK_ROWS = 10
-#: A lone number column with this many values is a measurement, whose repeats may be copies.
-_MEASURED_VALUES = 50
+_MANY_VALUES = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +53,6 @@ def join_groups(first: Integers | None, second: Integers | None) -> Integers | N
     return _number(connected_components(links, directed=False)[1][first])
 
 
-def count_shared_rows(training: Table, test: Table) -> int:
-    """How many test rows have the features of a training row."""
-    values = test.values.copy()
-    for position, (known, column) in enumerate(zip(training.columns, test.columns, strict=True)):
-        if known.levels != column.levels:
-            codes = {level: code for code, level in enumerate(known.levels)}
-            recoded = np.array([*(codes.get(level, -1) for level in column.levels), np.nan])
-            values[:, position] = recoded[test.positions(position)]
-    return int(np.isin(hash_rows(values), hash_rows(training.values)).sum())
-
-
 def hash_rows(values: Floats) -> Hashes:
     """64 bits for each row. A collision would only keep two unlike rows on the same side."""
     hashes = np.zeros(len(values), np.uint64)
@@ -85,8 +73,9 @@ def _repeat_by_chance(table: Table, repeats: int) -> bool:
     """Whether half as many rows still repeat once each column is shuffled on its own."""
     width = len(table.columns)
     if width == 1 and table.columns[0].kind == "number":
-        # Shuffling a lone column changes nothing, so it cannot tell.
-        return len(table) - repeats < _MEASURED_VALUES
+        # Shuffling a lone column changes nothing. Chance does not repeat many values evenly.
+        counts = np.unique(table.values, return_counts=True)[1]
+        return bool(len(counts) < _MANY_VALUES or counts.max() > 2 * counts.min())
     random = np.random.default_rng(0)
     hashes = np.zeros(len(table), np.uint64)
     for position in range(width):

@@ -62,6 +62,11 @@ class Evaluation(BaseModel):
         "copies together, and splits rows that repeat by chance.",
     )
 
+    def allows_bag(self) -> bool:
+        """Whether out-of-bag predictions, where the family gives them, would do."""
+        unasked = self.method == "auto" and self.folds is None and self.time is None
+        return unasked or self.method == "out_of_bag"
+
     @model_validator(mode="after")
     def _options_suit_method(self) -> Self:
         given = {name for name, value in self if value is not None} - {"method", "duplicates"}

@@ -1,13 +1,13 @@
 """Settles an evaluation's defaults against the rows, and lays out its splits."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from models.arrays import Integers
 from models.errors import BadInput
-from models.family import BootstrapFamily, Context, Family
+from models.family import Context, Family
 from models.notice import Notice
 from models.training import splits
 from models.training.duplicates import Copies, find_copies, join_groups
@@ -19,10 +19,7 @@ from models.training.evaluation import (
 )
 from models.training.rows import Rows, strata
 from models.training.splits import Split
-
-#: Out-of-bag needs about this many members to have missed a row, for all but a few rows.
-_ENOUGH_MEMBERS = 10
-_FEW_ROWS = 0.05
+from models.training.unseen import bag_suffices
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +59,11 @@ class Resampling:
 
 
 def arrange(rows: Rows, evaluation: Evaluation, family: Family, seed: int) -> Resampling:
-    rows, duplicates, notices = _group_copies(rows, evaluation)
+    rows, duplicates, notices = group_copies(rows, evaluation)
     method = evaluation.method
     if method == "auto":
-        fits_bag = evaluation.folds is None and rows.times is None and _bag_suffices(rows, family)
-        method = "out_of_bag" if fits_bag else "cross_validation"
+        by_bag = evaluation.allows_bag() and bag_suffices(family, rows.groups)
+        method = "out_of_bag" if by_bag else "cross_validation"
     settled: dict[str, Any] = {"method": method, "duplicates": duplicates}
     parts = None
     if method not in ("none", "dataset"):
@@ -89,12 +86,18 @@ def arrange(rows: Rows, evaluation: Evaluation, family: Family, seed: int) -> Re
     return Resampling(rows, evaluation.model_copy(update=settled), seed, tuple(notices), parts)
 
 
-def _group_copies(rows: Rows, evaluation: Evaluation) -> tuple[Rows, str, list[Notice]]:
+class Grouped(NamedTuple):
+    rows: Rows
+    duplicates: str
+    notices: list[Notice]
+
+
+def group_copies(rows: Rows, evaluation: Evaluation) -> Grouped:
     copies = find_copies(rows.table, even_if_natural=evaluation.duplicates == "together")
     apart = evaluation.duplicates == "apart" or copies.natural
     notices = _copy_notices(copies, apart) if evaluation.method not in ("none", "dataset") else []
     groups = rows.groups if apart else join_groups(rows.groups, copies.groups)
-    return replace(rows, groups=groups), "apart" if apart else "together", notices
+    return Grouped(replace(rows, groups=groups), "apart" if apart else "together", notices)
 
 
 def _copy_notices(copies: Copies, apart: bool) -> list[Notice]:
@@ -105,17 +108,6 @@ def _copy_notices(copies: Copies, apart: bool) -> list[Notice]:
         advice = "`duplicates` is `apart`, so copies meet across splits and the report may flatter."
         return [Notice("duplicates_apart", f"{found} {advice}")]
     return [Notice("duplicate_rows", f"{found} No row was tested on a model that saw its copy.")]
-
-
-def _bag_suffices(rows: Rows, family: Family) -> bool:
-    if not isinstance(family, BootstrapFamily):
-        return False
-    if rows.groups is None:
-        return True
-    # A member misses all of a group of s rows with a probability near exp(-s).
-    sizes = np.bincount(rows.groups)
-    starved = (sizes > 1) & (family.members() * np.exp(-sizes) < _ENOUGH_MEMBERS)
-    return bool(sizes[starved].sum() <= _FEW_ROWS * len(rows))
 
 
 def _require_two_units(rows: Rows) -> None:

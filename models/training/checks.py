@@ -1,0 +1,99 @@
+"""Warnings that a report may not mean what it seems to."""
+
+import numpy as np
+
+from models.arrays import Array, Floats, Integers
+from models.encoder import MAX_LEVELS, POOLED_LEVEL, Encoder
+from models.notice import Notice
+from models.reports.fingerprints import Hashes, count_copies
+from models.training.duplicates import hash_rows
+from models.training.rows import Rows, strata
+
+#: A column is judged on about this many rows, drawn alike from each class.
+_SAMPLE_ROWS = 2_000
+#: A giveaway leaves at most this share of the disagreement that chance gives.
+_GIVEAWAY = 0.05
+_GIVEAWAY_VARIANCE = 0.01
+#: With fewer disagreeing neighbours expected by chance, luck could pass for a giveaway.
+_ENOUGH_CHANCES = 10
+_MOST_GIVEAWAYS = 10
+
+
+def giveaways(rows: Rows) -> list[Notice]:
+    """Name the columns in which rows with neighbouring values nearly always share their target."""
+    sample = _balanced_sample(rows)
+    values, target = rows.table.values[sample], rows.target[sample]
+    found = [
+        column.name
+        for position, column in enumerate(rows.table.columns)
+        if column.kind != "text"
+        and _gives_away(values[:, position], column.kind == "number", target, bool(rows.classes))
+    ]
+    message = (
+        "This column alone all but determines the target. If it is known only after the outcome, "
+        "the report is too good to be true: add it to `exclude`."
+    )
+    return [Notice("giveaway", f"`{name}`: {message}", name) for name in found[:_MOST_GIVEAWAYS]]
+
+
+def _balanced_sample(rows: Rows) -> Integers:
+    random, kinds = np.random.default_rng(0), strata(rows)
+    sizes = np.bincount(kinds)
+    wanted = max(_SAMPLE_ROWS // len(sizes), 20)
+    drawn = np.flatnonzero(random.random(len(rows), np.float32) < (wanted / sizes.clip(1))[kinds])
+    drawn = random.permutation(drawn)
+    if rows.groups is not None:
+        # Copies agree in every column, which would make each column look like a giveaway.
+        hashes = hash_rows(rows.table.values[drawn]).view(np.int64)
+        keys = np.column_stack([rows.groups[drawn], hashes])
+        drawn = drawn[np.sort(np.unique(keys, axis=0, return_index=True)[1])]
+    return drawn
+
+
+def _gives_away(cells: Floats, is_ordered: bool, target: Array, has_classes: bool) -> bool:
+    cells = np.nan_to_num(cells, nan=np.inf)
+    order = np.argsort(cells, kind="stable")
+    steps = np.diff(target[order])
+    if not is_ordered:
+        steps = steps[cells[order][1:] == cells[order][:-1]]
+    if 2 * len(steps) < len(cells) or len(steps) < _ENOUGH_CHANCES:
+        return False
+    if not has_classes:
+        enough = len(steps) >= 2 * _ENOUGH_CHANCES
+        return enough and bool(np.mean(steps**2) < _GIVEAWAY_VARIANCE * 2 * target.var())
+    shares = np.bincount(target) / len(target)
+    by_chance = len(steps) * (1 - shares @ shares)
+    boundaries = np.count_nonzero(shares) - 1 if is_ordered else 0
+    changes = np.count_nonzero(steps) - boundaries
+    return bool(by_chance - boundaries >= _ENOUGH_CHANCES and changes <= _GIVEAWAY * by_chance)
+
+
+def shared_rows(training: Hashes, test: Rows) -> list[Notice]:
+    shared = count_copies(training, test.table)
+    message = (
+        f"{shared:,} of the {len(test):,} test rows are also training rows, so the report "
+        "flatters the model. Take them out of the test set."
+    )
+    return [Notice("test_rows_in_training", message)] if shared else []
+
+
+def never_left_out(rows: int, method: str) -> list[Notice]:
+    option = "n_estimators" if method == "out_of_bag" else "resamples"
+    message = (
+        f"The report leaves out {rows:,} rows that every resample drew, or drew a copy of. "
+        f"Raise `{option}`, or use the method `cross_validation`."
+    )
+    return [Notice("rows_not_tested", message)] if rows else []
+
+
+def pooled_levels(encoder: Encoder) -> list[Notice]:
+    return [
+        Notice(
+            "levels_pooled",
+            f"`{known.name}` keeps its {MAX_LEVELS - 1} commonest values. "
+            f"The other {len(known.pooled):,} share the level `{POOLED_LEVEL}`.",
+            known.name,
+        )
+        for known in encoder.inputs
+        if known.pooled
+    ]

@@ -1,0 +1,217 @@
+"""A training request as pure tasks: one fit for each split, and the final fit or its shards.
+
+A task's result depends only on the rows, the request and its own index, so the model and its
+report are the same however the tasks are shared among threads and workers.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from models.encoder import Encoder
+from models.family import BootstrapFamily, Context, Sample
+from models.model import Model
+from models.notice import Notice
+from models.reports.drift import Baseline
+from models.reports.held_out import HeldOut
+from models.reports.thresholds import DEFAULT_THRESHOLD
+from models.stored import Stored
+from models.training import checks, pooling
+from models.training.cost import lanes, shape_of
+from models.training.evaluation import Evaluation
+from models.training.example import typical_row
+from models.training.pooling import Tested
+from models.training.recipe import Recipe, Trained
+from models.training.resampling import arrange, group_copies
+from models.training.rows import Rows
+from models.training.runner import Progress, Task, one_blas_thread, run_tasks
+from models.training.unseen import sole_class
+
+#: Keeps the seeds of folds apart from those of an ensemble's members.
+_FOLD_BRANCH = 2**32 - 2
+
+
+@dataclass(frozen=True, eq=False)
+class Final(Stored, tag="final_fit"):
+    """The model to publish. `tested` holds its out-of-bag predictions, if they were asked for."""
+
+    model: Model
+    threshold: float
+    summary: dict[str, Any]
+    notices: tuple[Notice, ...]
+    tested: Tested | None
+
+
+@dataclass(frozen=True, eq=False)
+class Part(Stored, tag="plan_part"):
+    """What one worker did. Part i of n holds every n-th fold, and the final fit or a shard."""
+
+    folds: tuple[Tested, ...]
+    final: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    model: Model
+    threshold: float
+    summary: dict[str, Any]
+    held_out: HeldOut | None
+    baseline: Baseline
+    example: dict[str, Any]
+    notices: list[Notice]
+    evaluation: Evaluation
+
+
+class Plan:
+    """`test` holds the rows of the test set, for the method `dataset`."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        recipe: Recipe,
+        evaluation: Evaluation,
+        seed: int = 0,
+        test: Rows | None = None,
+    ) -> None:
+        self._resampling = arrange(rows, evaluation, recipe.family, seed)
+        self._rows = self._resampling.rows
+        self._method = self._resampling.evaluation.method
+        self._recipe = recipe
+        self._asked = evaluation
+        self._seed = seed
+        self._test = test
+
+    def run(self, threads: int = 1, progress: Progress | None = None) -> Outcome:
+        return self.finish([self.run_part(0, 1, threads, progress)], threads)
+
+    def run_part(
+        self, index: int, count: int, threads: int = 1, progress: Progress | None = None
+    ) -> Part:
+        folds = range(index, self._resampling.refits, count)
+        steps = self._resampling.refits
+        at_once = lanes(self._recipe.family, shape_of(self._rows), threads)
+        with one_blas_thread():
+            final = self._final_task(index, count)
+            lead = self._lead_fit(threads) if folds else None
+            if final and lead:
+                final = Task(final.step, lambda _: self._conclude(lead))
+            tasks = [Task(f"fold {f + 1} of {steps}", partial(self._fold, f, lead)) for f in folds]
+            results = run_tasks([*tasks, *filter(None, [final])], at_once, threads, progress)
+        return Part(tuple(results[: len(folds)]), results[-1] if final else None)
+
+    def finish(self, parts: Sequence[Part], threads: int = 1) -> Outcome:
+        count = len(parts)
+        folds = [parts[f % count].folds[f // count] for f in range(self._resampling.refits)]
+        with one_blas_thread():
+            finals = [part.final for part in parts if part.final is not None]
+            final = self._merge(finals, threads) if self._shards(count) > 1 else finals[0]
+            held_out = self._measure(final, folds)
+        table = self._final_rows().table
+        baseline = Baseline.learn(table, None if held_out is None else held_out.predictions)
+        return Outcome(
+            final.model,
+            final.threshold,
+            final.summary,
+            held_out,
+            baseline,
+            typical_row(table),
+            self._notices(final, held_out, baseline),
+            self._resampling.evaluation,
+        )
+
+    def _shards(self, count: int) -> int:
+        family = self._recipe.family
+        return min(count, family.members()) if isinstance(family, BootstrapFamily) else 1
+
+    def _final_task(self, index: int, count: int) -> Task | None:
+        shards = self._shards(count)
+        if shards > 1:
+            shard = Task("final fit", partial(self._shard, index, shards))
+            return shard if index < shards else None
+        # It goes to the part that the next fold would have gone to.
+        is_mine = index == self._resampling.refits % count
+        return Task("final fit", self._final) if is_mine else None
+
+    def _final_context(self, context: Context) -> Context:
+        return replace(context, seed=self._seed, out_of_bag=self._method == "out_of_bag")
+
+    def _final_rows(self) -> Rows:
+        if self._method == "holdout":
+            return self._rows.take(self._resampling.split(0).train)
+        return self._rows
+
+    def _final(self, context: Context) -> Final:
+        return self._conclude(self._recipe.fit(self._final_rows(), self._final_context(context)))
+
+    def _lead_fit(self, threads: int) -> Trained | None:
+        """The final fit, ahead of the folds, for a solver that converges sooner from there."""
+        if self._recipe.family.name != "logistic":
+            return None
+        return self._recipe.fit(self._rows, self._final_context(Context(threads=threads)))
+
+    @cached_property
+    def _encoded(self) -> tuple[Encoder, Sample]:
+        rows = self._final_rows()
+        encoder = Encoder.learn(rows.table)
+        return encoder, rows.encoded(encoder)
+
+    def _shard(self, index: int, shards: int, context: Context) -> Any:
+        family, (_, sample) = self._recipe.family, self._encoded
+        assert isinstance(family, BootstrapFamily)
+        members = range(*(family.members() * edge // shards for edge in (index, index + 1)))
+        context = self._recipe.prepare(sample, self._final_context(context))
+        return family.learn_shard(sample, context, members)
+
+    def _merge(self, shards: Sequence[Any], threads: int) -> Final:
+        family, (encoder, sample) = self._recipe.family, self._encoded
+        assert isinstance(family, BootstrapFamily)
+        context = self._final_context(Context(threads=threads))
+        fitted = family.merge(sample, self._recipe.prepare(sample, context), shards)
+        return self._conclude(self._recipe.complete(encoder, sample, fitted, context))
+
+    def _conclude(self, trained: Trained) -> Final:
+        tested, out_of_bag = None, trained.fitted.out_of_bag
+        if self._method == "out_of_bag" and out_of_bag is not None:
+            tested = self._recipe.adjust_out_of_bag(self._rows, out_of_bag, self._seed)
+        threshold = trained.adjustment.threshold
+        return Final(trained.model, threshold, trained.summarize(), trained.notices, tested)
+
+    def _fold(self, index: int, lead: Trained | None, context: Context) -> Tested:
+        train, test = self._resampling.split(index)
+        if not len(test):
+            return Tested(test, np.empty((0, len(self._rows.classes) or 1)), DEFAULT_THRESHOLD)
+        rows = self._rows.take(train)
+        if (certain := sole_class(rows)) is not None:
+            return Tested(test, np.tile(certain, (len(test), 1)), DEFAULT_THRESHOLD)
+        if self._method == "bootstrap" and rows.groups is None:
+            rows = replace(rows, groups=train)
+        seed = Context(self._seed).branch(_FOLD_BRANCH, index).seed
+        trained = self._recipe.fit(rows, Context(seed, context.threads), like=lead)
+        predictions = trained.model.predict(self._rows.table.take(test))
+        return Tested(test, predictions, trained.adjustment.threshold)
+
+    def _measure(self, final: Final, folds: list[Tested]) -> HeldOut | None:
+        rows = self._rows
+        if self._method == "none":
+            return None
+        if self._test is not None:
+            rows = group_copies(self._test, self._asked).rows
+            folds = [Tested(np.arange(len(rows)), final.model.predict(rows.table), final.threshold)]
+        elif self._method == "holdout":
+            test = self._resampling.split(0).test
+            folds = [Tested(test, final.model.predict(rows.table.take(test)), final.threshold)]
+        elif final.tested is not None:
+            folds = [final.tested]
+        return pooling.pool(self._method, rows, folds, self._recipe.learns_threshold, self._seed)
+
+    def _notices(self, final: Final, held_out: HeldOut | None, baseline: Baseline) -> list[Notice]:
+        notices = checks.giveaways(self._rows)
+        if self._test is not None:
+            notices += checks.shared_rows(baseline.fingerprints, self._test)
+        if held_out is not None and self._method in ("out_of_bag", "bootstrap"):
+            notices += checks.never_left_out(len(self._rows) - len(held_out), self._method)
+        notices += [*self._resampling.notices, *final.notices]
+        return notices + checks.pooled_levels(final.model.encoder)

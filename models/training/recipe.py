@@ -1,0 +1,170 @@
+"""Everything that is learned from rows: encoder, family, calibration and threshold.
+
+A fold and the final fit run this same code, so nothing learned can reach a fold's test rows.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from models.arrays import Floats
+from models.encoder import Encoder
+from models.family import Context, Family, Fitted, Sample
+from models.model import Model
+from models.notice import Notice
+from models.reports.thresholds import DEFAULT_THRESHOLD, Rule, Threshold, choose_threshold
+from models.training.calibration import CalibratedScorer, Calibrator, learn_calibrator
+from models.training.pooling import Tested
+from models.training.rows import Rows, pick
+from models.training.selection import Selected
+from models.training.splits import deal
+from models.training.standings import log_loss
+from models.training.unseen import Unseen, bag_suffices, cross_predict, rows_out_of_bag
+
+Calibration = Literal["auto", "none", "sigmoid", "isotonic"]
+
+_CROSS_FITS = 5
+#: More rows than this do not improve a calibration curve.
+_CALIBRATION_ROWS = 200_000
+#: The share of the log loss that an unrequested calibration must save.
+_WORTHWHILE_GAIN = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Adjustment:
+    """What turns a family's probabilities into the served ones, and those into labels."""
+
+    calibrator: Calibrator | None
+    threshold: float
+
+    def apply(self, probabilities: Floats) -> Floats:
+        return probabilities if self.calibrator is None else self.calibrator.apply(probabilities)
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    model: Model
+    fitted: Fitted
+    adjustment: Adjustment
+    notices: tuple[Notice, ...]
+
+    def can_start(self, encoder: Encoder) -> bool:
+        """A fit with warnings may have no unique optimum, so where it starts could leak into it."""
+        pairs = zip(self.model.encoder.inputs, encoder.inputs, strict=True)
+        alike = all((a.levels, a.had_missing) == (b.levels, b.had_missing) for a, b in pairs)
+        return alike and not self.fitted.notices
+
+    def summarize(self) -> dict[str, Any]:
+        calibrator = self.adjustment.calibrator
+        calibration = {} if calibrator is None else {"calibration": calibrator.describe()}
+        return self.fitted.summarize() | calibration
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """With `calibration="auto"`, the `auto` algorithm's winner is calibrated where that helps."""
+
+    family: Family
+    calibration: Calibration = "none"
+    threshold: Threshold = DEFAULT_THRESHOLD
+
+    @property
+    def learns_threshold(self) -> bool:
+        return isinstance(self.threshold, Rule)
+
+    @property
+    def needs_unseen(self) -> bool:
+        return self.learns_threshold or self.calibration in ("sigmoid", "isotonic")
+
+    def fit(self, rows: Rows, context: Context, like: Trained | None = None) -> Trained:
+        """`like` is a fit on similar rows, from which a solver may start."""
+        encoder = Encoder.learn(rows.table)
+        sample = rows.encoded(encoder)
+        if like is not None and like.can_start(encoder):
+            context = replace(context, start=like.fitted.scorer)
+        fitted = self.family.learn(sample, self.prepare(sample, context))
+        return self.complete(encoder, sample, fitted, context)
+
+    def prepare(self, sample: Sample, context: Context) -> Context:
+        """Ask for out-of-bag predictions where they would save inner folds."""
+        wanted = self.needs_unseen and bag_suffices(self.family, sample.groups)
+        return replace(context, out_of_bag=context.out_of_bag or wanted)
+
+    def complete(
+        self, encoder: Encoder, sample: Sample, fitted: Fitted, context: Context
+    ) -> Trained:
+        """Add the calibration and the threshold to a fitted family."""
+        unseen = self._unseen(sample, fitted, context)
+        adjustment = self._adjust(unseen, sample.positive)
+        scorer, notices = fitted.scorer, tuple(fitted.notices)
+        if adjustment.calibrator is not None:
+            scorer = CalibratedScorer(scorer, adjustment.calibrator)
+        if self.needs_unseen and not _has_two_classes(unseen):
+            message = "There are too few rows to learn a calibration or a threshold rule from."
+            notices += (Notice("not_adjusted", message),)
+        model = Model(encoder, scorer, sample.classes, sample.positive)
+        return Trained(model, fitted, adjustment, notices)
+
+    def adjust_out_of_bag(self, rows: Rows, predictions: Floats, seed: int) -> Tested:
+        """Each row's calibrated prediction and threshold, learned from the other rows."""
+        tested = rows_out_of_bag(predictions)
+        unseen = Unseen.of(rows, tested, predictions[tested])
+        if not self.needs_unseen or not len(tested):
+            return Tested(tested, unseen.predictions, DEFAULT_THRESHOLD)
+        parts = deal(unseen.actual, pick(rows.groups, tested), [1] * _CROSS_FITS, seed)
+        adjusted, thresholds = np.empty_like(unseen.predictions), np.empty(len(tested))
+        for part in range(_CROSS_FITS):
+            held = parts == part
+            adjustment = self._adjust(unseen.take(np.flatnonzero(~held)), rows.positive)
+            adjusted[held] = adjustment.apply(unseen.predictions[held])
+            thresholds[held] = adjustment.threshold
+        return Tested(tested, adjusted, thresholds)
+
+    def _unseen(self, sample: Sample, fitted: Fitted, context: Context) -> Unseen | None:
+        family = fitted.winner if isinstance(fitted, Selected) else self.family
+        if not (self.needs_unseen or self._may_gain(sample, fitted)):
+            return None
+        if fitted.out_of_bag is not None and bag_suffices(family, sample.groups):
+            tested = rows_out_of_bag(fitted.out_of_bag)
+            return Unseen.of(sample, tested, fitted.out_of_bag[tested])
+        return cross_predict(family, sample, context)
+
+    def _may_gain(self, sample: Sample, fitted: Fitted) -> bool:
+        """The winner's trial tells whether inner folds for a calibration are worth their time."""
+        if self.calibration != "auto" or not sample.classes or not isinstance(fitted, Selected):
+            return False
+        return self._calibrator(fitted.trial) is not None
+
+    def _calibrator(self, unseen: Unseen | None) -> Calibrator | None:
+        if self.calibration == "none" or unseen is None or not _has_two_classes(unseen):
+            return None
+        if len(unseen) > _CALIBRATION_ROWS:
+            shuffled = np.random.default_rng(0).permutation(len(unseen))
+            unseen = unseen.take(shuffled[:_CALIBRATION_ROWS])
+        curve = "sigmoid" if self.calibration == "auto" else self.calibration
+        calibrator = learn_calibrator(curve, unseen.predictions, unseen.actual, unseen.weights)
+        return calibrator if self.calibration != "auto" or _helps(calibrator, unseen) else None
+
+    def _adjust(self, unseen: Unseen | None, positive: int | None) -> Adjustment:
+        calibrator = self._calibrator(unseen)
+        if not isinstance(self.threshold, Rule):
+            return Adjustment(calibrator, self.threshold)
+        plain = Adjustment(calibrator, DEFAULT_THRESHOLD)
+        if unseen is None or not _has_two_classes(unseen):
+            return plain
+        scores = np.ascontiguousarray(plain.apply(unseen.predictions)[:, positive])
+        chosen = choose_threshold(self.threshold, unseen.actual == positive, scores, unseen.weights)
+        return Adjustment(calibrator, chosen)
+
+
+def _has_two_classes(unseen: Unseen | None) -> bool:
+    return unseen is not None and len(unseen) > 0 and unseen.actual.min() < unseen.actual.max()
+
+
+def _helps(calibrator: Calibrator, unseen: Unseen) -> bool:
+    """Whether the log loss falls by more than fitting the curve to these rows would explain."""
+    before = log_loss(unseen)
+    after = log_loss(replace(unseen, predictions=calibrator.apply(unseen.predictions)))
+    parameters = unseen.predictions.shape[1]
+    return before - after > _WORTHWHILE_GAIN * before + 2 * parameters / len(unseen)

@@ -1,0 +1,63 @@
+"""Runs tasks on this process's threads, and tells how far they are."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
+from threading import Lock
+from typing import Any, NamedTuple
+
+from threadpoolctl import ThreadpoolController
+
+from models.family import Context
+
+#: Takes how many steps are done, how many there are, and the name of the current one.
+Progress = Callable[[int, int, str], None]
+
+_PERCENT = 100
+
+
+class Task(NamedTuple):
+    """`run` is given the threads that it may use, and where to report its own progress."""
+
+    step: str
+    run: Callable[[Context], Any]
+
+
+def run_tasks(
+    tasks: Sequence[Task], at_once: int, threads: int, progress: Progress | None
+) -> list[Any]:
+    """The tasks' results, in order. A lone task's progress is counted in hundredths."""
+    report = progress or (lambda done, total, step: None)
+    if len(tasks) == 1:
+        step, run = tasks[0]
+        report(0, _PERCENT, step)
+        return [
+            run(Context(0, threads, progress=lambda s: report(int(s * _PERCENT), _PERCENT, step)))
+        ]
+    at_once = max(1, min(at_once, len(tasks)))
+    done, counting = 0, Lock()
+
+    def counted(task: Task) -> Any:
+        nonlocal done
+        with counting:
+            report(done, len(tasks), task.step)
+        result = task.run(Context(threads=threads // at_once))
+        with counting:
+            done += 1
+        return result
+
+    if at_once == 1:
+        return [counted(task) for task in tasks]
+    with ThreadPoolExecutor(at_once) as pool:
+        return list(pool.map(counted, tasks))
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """A threaded BLAS adds in another order, which would tie a model to its thread count."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()

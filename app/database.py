@@ -18,6 +18,15 @@ from app.json_values import encode_json
 from app.settings import Settings
 
 SQLITE_BUSY_SECONDS = 30
+SQLITE_LOG_BYTES = 8 * 2**20
+#: A server that drops off the network is noticed in about ten seconds, not in TCP's many minutes.
+POSTGRES_TIMEOUTS = {
+    "connect_timeout": 3,
+    "keepalives_idle": 4,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 10_000,
+}
 
 
 class UtcDateTime(TypeDecorator[datetime]):
@@ -72,7 +81,7 @@ def connect(settings: Settings) -> Engine:
     is_sqlite = url.get_backend_name() == "sqlite"
     engine = create_engine(
         url,
-        connect_args={"timeout": SQLITE_BUSY_SECONDS} if is_sqlite else {"connect_timeout": 3},
+        connect_args={"timeout": SQLITE_BUSY_SECONDS} if is_sqlite else POSTGRES_TIMEOUTS,
         pool_pre_ping=not is_sqlite,
         max_overflow=15,
         hide_parameters=True,
@@ -87,3 +96,4 @@ def connect(settings: Settings) -> Engine:
 def _configure_sqlite(connection: sqlite3.Connection, _: Any) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA synchronous = FULL")
+    connection.execute(f"PRAGMA journal_size_limit = {SQLITE_LOG_BYTES}")

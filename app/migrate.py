@@ -1,18 +1,44 @@
-"""Brings the database's schema up to this release."""
+"""Brings the database's schema up to this release, or checks that it is."""
 
+import fcntl
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
-from sqlalchemy import Connection, Engine
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from dbos import DBOS
+from sqlalchemy import Connection, Engine, func, select
+
+from app.errors import ServiceError
+from app.jobs.queues import register_queues
 
 _LOCK_ID = 0x0DD5
 
 
 def migrate(engine: Engine) -> None:
-    with _exclusive(engine) as connection:
-        command.upgrade(alembic_config(connection), "head")
+    """Replicas that start together take turns, so that only the first has anything to do."""
+    with _exclusive(engine):
+        is_behind = _is_behind(engine)
+        if engine.dialect.name == "sqlite":
+            _prepare_file(engine)
+        DBOS.migrate(engine.url.render_as_string(hide_password=False))
+        register_queues(engine)
+        # Ours go last, so that a current revision vouches for DBOS's tables too.
+        if is_behind:
+            with _schema_transaction(engine) as connection:
+                command.upgrade(alembic_config(connection), "head")
+
+
+def check_schema(engine: Engine) -> None:
+    if _is_behind(engine):
+        raise ServiceError(
+            "schema_behind",
+            "The database's schema is behind this release. Run `oddsmith migrate` first.",
+        )
 
 
 def alembic_config(connection: Connection) -> Config:
@@ -21,15 +47,48 @@ def alembic_config(connection: Connection) -> Config:
     return config
 
 
+def _is_behind(engine: Engine) -> bool:
+    """Refuses a schema from a later release, which this one could damage."""
+    with engine.connect() as connection:
+        current = MigrationContext.configure(connection).get_current_revision()
+        scripts = ScriptDirectory.from_config(alembic_config(connection))
+    known = [script.revision for script in scripts.walk_revisions()]
+    if current is not None and current not in known:
+        raise ServiceError(
+            "schema_ahead",
+            f"The database's schema ({current}) is ahead of this release ({known[0]}). "
+            "Upgrade Oddsmith, or restore a backup that this release made.",
+        )
+    return current != known[0]
+
+
 @contextmanager
-def _exclusive(engine: Engine) -> Iterator[Connection]:
-    """One transaction that other replicas wait for, so that they migrate only once."""
-    with engine.begin() as connection:
-        if engine.dialect.name == "sqlite":
-            # Auto-vacuum can only be chosen while the file is empty.
+def _exclusive(engine: Engine) -> Iterator[None]:
+    """A lock that ends with its process, however that ends."""
+    if engine.dialect.name == "sqlite":
+        with Path(f"{engine.url.database}-migrating").open("w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+        return
+    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        connection.detach()
+        # DBOS builds indexes concurrently, which would wait for ever on a blocked statement.
+        while not connection.scalar(select(func.pg_try_advisory_lock(_LOCK_ID))):
+            time.sleep(0.05)
+        yield
+
+
+def _prepare_file(engine: Engine) -> None:
+    with engine.connect() as connection:
+        if not connection.exec_driver_sql("PRAGMA page_count").scalar():
+            # This can only be chosen while the file is empty.
             connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+
+
+@contextmanager
+def _schema_transaction(engine: Engine) -> Iterator[Connection]:
+    with engine.begin() as connection:
+        if engine.dialect.name == "sqlite":  # Its driver begins no transaction for DDL.
             connection.exec_driver_sql("BEGIN IMMEDIATE")
-        else:
-            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCK_ID})")
         yield connection

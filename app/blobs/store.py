@@ -2,11 +2,13 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from typing import BinaryIO
 
 from sqlalchemy import Engine, insert, select, update
+from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
 from app.blobs.tables import BlobRow, ChunkRow
@@ -29,16 +31,14 @@ class BlobStore:
     def stage(self, content: bytes | BinaryIO) -> Blob:
         """Write a value that is swept away unless kept. Call this outside any write transaction."""
         source = io.BytesIO(content) if isinstance(content, bytes) else content
-        blob_id, size = new_id(), 0
-        with self._engine.connect() as connection:
-            connection.execute(insert(BlobRow).values(id=blob_id))
-            for position, chunk in enumerate(iter(lambda: source.read(CHUNK_BYTES), b"")):
-                row = {"blob_id": blob_id, "position": position, "content": chunk}
-                connection.execute(insert(ChunkRow), row)
-                connection.commit()
-                size += len(chunk)
-            connection.commit()
-        return Blob(blob_id, size)
+        blob_id = new_id()
+        try:
+            return Blob(blob_id, self._write(blob_id, source))
+        except Exception:
+            # Most likely the disk is full, so the chunks written so far should go soon.
+            with suppress(SQLAlchemyError), Session(self._engine) as db, db.begin():
+                self.release(db, blob_id)
+            raise
 
     def keep(self, db: Session, blob: Blob) -> str:
         """Make a staged value lasting, in the transaction that refers to it. Returns its id."""
@@ -66,6 +66,18 @@ class BlobStore:
                 raise NotFound("deleted", "The stored data has been deleted.")
             remaining -= len(chunk)
             yield chunk
+
+    def _write(self, blob_id: str, source: BinaryIO) -> int:
+        size = 0
+        with self._engine.connect() as connection:
+            connection.execute(insert(BlobRow), {"id": blob_id})
+            for position, chunk in enumerate(iter(lambda: source.read(CHUNK_BYTES), b"")):
+                row = {"blob_id": blob_id, "position": position, "content": chunk}
+                connection.execute(insert(ChunkRow), row)
+                connection.commit()
+                size += len(chunk)
+            connection.commit()
+        return size
 
     def _chunk(self, blob_id: str, position: int) -> bytes | None:
         with self._engine.connect() as connection:

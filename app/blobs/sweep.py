@@ -1,0 +1,46 @@
+"""Deletes the values that nothing refers to, and gives their space back."""
+
+from datetime import timedelta
+
+from sqlalchemy import Engine, delete, select, update
+
+from app.blobs.tables import BlobRow, ChunkRow
+from app.database import now
+
+#: About one chunk's worth, so that shrinking the file holds SQLite's lock no longer than a write.
+PAGES_AT_ONCE = 1024
+
+
+def sweep(engine: Engine, abandoned_after: timedelta) -> None:
+    """Any number of processes may sweep at once. With nothing to delete, it only reads."""
+    abandoned = (BlobRow.state == "staged") & (BlobRow.created_at < now() - abandoned_after)
+    with engine.connect() as connection:
+        unwanted = select(BlobRow.id).where(abandoned | (BlobRow.state == "released"))
+        blob_ids = connection.scalars(unwanted).all()
+    for blob_id in blob_ids:
+        _delete(engine, blob_id)
+    if blob_ids and engine.dialect.name == "sqlite":
+        _shrink_file(engine)
+
+
+def _delete(engine: Engine, blob_id: str) -> None:
+    with engine.connect() as connection:
+        # From here on it cannot be kept, unless it just was.
+        unkept = update(BlobRow).where(BlobRow.id == blob_id, BlobRow.state != "kept")
+        if not connection.scalar(unkept.values(state="released").returning(BlobRow.id)):
+            return
+        chunks = select(ChunkRow.position).filter_by(blob_id=blob_id)
+        for position in connection.scalars(chunks).all():
+            connection.execute(delete(ChunkRow).filter_by(blob_id=blob_id, position=position))
+            connection.commit()
+        connection.execute(delete(BlobRow).filter_by(id=blob_id))
+        connection.commit()
+
+
+def _shrink_file(engine: Engine) -> None:
+    with engine.connect() as connection:
+        free_pages = connection.exec_driver_sql("PRAGMA freelist_count").scalar_one()
+        for _ in range(0, free_pages, PAGES_AT_ONCE):
+            # `execute` would free one page: the pragma frees one each time that it is stepped.
+            connection.connection.executescript(f"PRAGMA incremental_vacuum({PAGES_AT_ONCE})")
+        connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()

@@ -1,0 +1,87 @@
+"""What runs in a child process: one task, from reading its data to committing its outcome."""
+
+import logging
+import multiprocessing
+import os
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from app.errors import problem, problem_of
+from app.jobs import service
+from app.jobs.handler import JobContext, handler_for
+from app.jobs.queues import LARGE
+from app.jobs.tasks import Progress, Task
+from app.json_values import encode_json
+from app.runtime import Runtime
+from app.settings import Settings
+from models.errors import OddsmithError
+
+#: Added to the fork server's, so that large jobs yield to small ones and both to requests.
+LARGE_JOB_NICENESS = 5
+
+logger = logging.getLogger(__name__)
+
+
+class Reporter:
+    """Sends the worker progress, and at last `{"error": problem or null}`."""
+
+    def __init__(self, pipe: Connection) -> None:
+        self.latest: Progress | None = None
+        self._pipe = pipe
+        self._sending = threading.Lock()
+
+    def progress(self, done: int, total: int, step: str) -> None:
+        self.latest = {"done": done, "total": total, "step": step}
+        self.send(self.latest)
+
+    def send(self, message: dict[str, Any]) -> None:
+        with self._sending:
+            self._pipe.send_bytes(encode_json(message))
+
+
+def run_in_child(task: Task, queue: str, settings: Settings, pipe: Connection) -> None:
+    if queue == LARGE:
+        os.nice(LARGE_JOB_NICENESS)
+    with suppress(OSError):  # If the machine runs out of memory, Linux should pick this process.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    threading.Thread(target=_exit_with_worker, daemon=True).start()
+    reporter = Reporter(pipe)
+    try:
+        _run(task, Runtime(settings), reporter)
+    except Exception as error:
+        if not isinstance(error, OddsmithError):
+            logger.exception("Job %s raised an error.", task.job_id)
+        reporter.send({"error": _problem(error)})
+    else:
+        reporter.send({"error": None})
+
+
+def _run(task: Task, runtime: Runtime, reporter: Reporter) -> None:
+    with runtime.transaction() as db:
+        job = service.get(db, task.job_id)
+    threads = runtime.settings.job_threads
+    context = JobContext(runtime, job.id, job.payload, job.created_by, threads, reporter.progress)
+    handler = handler_for(job.kind)
+    if task.number < job.parts:
+        output = handler.run_part(context, task.number, job.parts)
+        task.store_part(runtime, runtime.blobs.stage(output))
+    else:
+        publish = handler.run(context, task.read_parts(runtime) if job.parts else [])
+        task.succeed(runtime, publish, reporter.latest)
+
+
+def _problem(error: Exception) -> dict[str, Any]:
+    if isinstance(error, MemoryError):
+        detail = "The job needed more memory than the machine has. Use less data or a smaller model."
+        return problem(422, "memory_limit", detail)
+    return problem_of(error)
+
+
+def _exit_with_worker() -> None:
+    worker = multiprocessing.parent_process()
+    assert worker is not None
+    worker.join()
+    os._exit(1)

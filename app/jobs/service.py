@@ -1,0 +1,139 @@
+"""Accepting, finding and ending jobs."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import delete, false, func, select, update
+from sqlalchemy.orm import Session
+
+from app.database import now
+from app.errors import Conflict, NotFound, TooBusy
+from app.jobs.queues import LARGE, SMALL, enqueue
+from app.jobs.signals import announce
+from app.jobs.tables import UNFINISHED, JobRow, TaskRow, WorkerRow
+from app.json_values import encode_json
+from app.runtime import Runtime
+from models.errors import BadInput
+
+SMALL_JOB_SECONDS = 2.0
+_ADMISSION_LOCK_ID = 0x0DD6
+
+
+def submit(
+    runtime: Runtime,
+    db: Session,
+    kind: str,
+    payload: dict[str, Any],
+    *,
+    datasets: Sequence[str],
+    seconds: float,
+    parts: int = 1,
+    caller: str,
+    idempotency_key: str | None,
+    request: Any = None,
+) -> JobRow:
+    """Accept a job, as part of the caller's transaction.
+
+    `seconds` is an estimate that picks the queue, and `parts` the most that the job can be split
+    into. A retry must repeat `request`: pass it where the payload also holds things looked up at
+    the time, such as the version behind an alias.
+    """
+    digest = _digest(kind, payload if request is None else request)
+    _take_turn(db)
+    if idempotency_key and (earlier := _earlier_job(db, caller, idempotency_key, digest)):
+        return earlier
+    _check_room(db, runtime.settings.max_queued_jobs)
+    is_small = seconds < SMALL_JOB_SECONDS
+    shares = 1 if is_small else min(parts, db.scalar(select(func.count(WorkerRow.id))) or 1)
+    job = JobRow(
+        kind=kind,
+        payload=payload,
+        datasets=list(datasets),
+        queue=SMALL if is_small else LARGE,
+        parts=shares if shares > 1 else 0,
+        progress={"done": 0, "total": 1, "step": "waiting for a worker"},
+        idempotency_key=idempotency_key or None,
+        request_sha256=digest,
+        created_by=caller,
+    )
+    db.add(job)
+    db.flush()
+    for number in range(shares):
+        enqueue(runtime, db, job, number)
+    return job
+
+
+def get(db: Session, job_id: str) -> JobRow:
+    job = db.get(JobRow, job_id) if job_id.isascii() and job_id.isalnum() else None
+    if job is None:
+        raise NotFound("job_not_found", f"There is no job {job_id!r}. GET /jobs lists them.")
+    return job
+
+
+def uses_dataset(db: Session, dataset_id: str) -> bool:
+    in_use = db.scalars(select(JobRow.datasets).where(JobRow.status.in_(UNFINISHED)))
+    return any(dataset_id in datasets for datasets in in_use.all())
+
+
+def cancel(runtime: Runtime, db: Session, job_id: str) -> JobRow:
+    """Nothing can be published after this commits; the worker then stops the child."""
+    job = get(db, job_id)
+    if hold_unfinished(db, job_id):
+        end(runtime, db, job, "cancelled")
+        return job
+    db.refresh(job)
+    if job.status != "cancelled":
+        raise Conflict("job_ended", f"The job has already {job.status}, so it cannot be cancelled.")
+    return job
+
+
+def hold_unfinished(db: Session, job_id: str) -> JobRow | None:
+    """The job, locked until the transaction ends; or None if the job has ended."""
+    unfinished = update(JobRow).where(JobRow.id == job_id, JobRow.status.in_(UNFINISHED))
+    held = unfinished.values(parts=JobRow.parts).returning(JobRow)
+    return db.scalar(held, execution_options={"populate_existing": True})
+
+
+def end(runtime: Runtime, db: Session, job: JobRow, status: str) -> None:
+    """End a job that this transaction holds, and give up what its parts stored."""
+    job.status, job.finished_at = status, now()
+    tasks = delete(TaskRow).where(TaskRow.job_id == job.id).returning(TaskRow.output_blob)
+    if outputs := [blob for blob in db.scalars(tasks) if blob]:
+        runtime.blobs.release(db, *outputs)
+    announce(db, job.id)
+
+
+def _digest(kind: str, request: Any) -> str:
+    canonical = json.dumps([kind, json.loads(encode_json(request))], sort_keys=True)
+    return hashlib.sha256(canonical.encode()).hexdigest()
+
+
+def _take_turn(db: Session) -> None:
+    """Admit one job at a time, so that neither a key nor the last place is given out twice."""
+    if db.get_bind().dialect.name == "postgresql":
+        db.execute(select(func.pg_advisory_xact_lock(_ADMISSION_LOCK_ID)))
+    else:  # Any write takes SQLite's one lock.
+        db.connection().execute(delete(WorkerRow).where(false()))
+
+
+def _earlier_job(db: Session, caller: str, key: str, digest: str) -> JobRow | None:
+    job = db.scalar(select(JobRow).filter_by(created_by=caller, idempotency_key=key))
+    if job and job.request_sha256 != digest:
+        raise BadInput(
+            "idempotency_key_reused",
+            f"This Idempotency-Key started job {job.id} with a different request. "
+            "Send that same request to get its job, or use a new key.",
+        )
+    return job
+
+
+def _check_room(db: Session, limit: int) -> None:
+    waiting = db.scalar(select(func.count(JobRow.id)).filter_by(status="queued")) or 0
+    if waiting >= limit:
+        raise TooBusy(
+            "too_many_jobs",
+            f"{waiting} jobs are waiting, and ODDSMITH_MAX_QUEUED_JOBS allows {limit}. "
+            "Try again later, cancel some, or start more workers.",
+        )

@@ -1,0 +1,45 @@
+"""One process that serves HTTP."""
+
+import gc
+import socket
+import time
+
+import uvicorn
+
+from app.jobs.replies import Waiters
+from app.main import create_app
+from app.processes.startup import BACKLOG
+
+#: On SIGTERM: how long requests in flight may take, and how much of that on waiting for a job.
+DRAIN_SECONDS = 20
+LAST_WAIT_SECONDS = 5
+#: Longer than the 60 s for which load balancers commonly reuse an idle connection.
+KEEP_ALIVE_SECONDS = 75
+
+
+class _Server(uvicorn.Server):
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        gc.freeze()  # A full collection over every imported module would stall requests.
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        Waiters.closing_time = time.monotonic() + LAST_WAIT_SECONDS
+        await super().shutdown(sockets)
+
+
+def serve_http(listener: socket.socket) -> None:
+    config = uvicorn.Config(
+        create_app(),
+        loop="uvloop",
+        http="httptools",
+        ws="none",
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=BACKLOG,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+    )
+    _Server(config).run([listener])

@@ -1,0 +1,32 @@
+"""The fork server, from which each job's process starts with everything already loaded."""
+
+import multiprocessing
+import os
+
+from app.errors import ServiceError
+from app.settings import Settings
+
+FORKS = multiprocessing.get_context("forkserver")
+
+_THREAD_VARIABLES = (
+    "MKL_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+
+
+def start_fork_server(settings: Settings) -> None:
+    """Returns once it is warm, which on a first start takes as long as compiling the kernels."""
+    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(settings.job_threads)))
+    # Or it would import an `app.py` or `models/` that the user keeps in the working folder.
+    os.environ["PYTHONSAFEPATH"] = "1"
+    FORKS.set_forkserver_preload(["app.processes.warm"])
+    trial = FORKS.Process(target=os.getpid)
+    try:
+        trial.start()
+    except (EOFError, OSError) as error:
+        detail = "The process that jobs are forked from did not start. Its error is logged above."
+        raise ServiceError("worker_failed", detail) from error
+    trial.join()

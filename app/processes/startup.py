@@ -1,0 +1,48 @@
+"""What `serve` and `worker` both do before they start."""
+
+import errno
+import os
+import socket
+
+from sqlalchemy import Engine
+from sqlalchemy.exc import DBAPIError
+
+from app.errors import ServiceError
+from app.migrate import check_schema, migrate
+
+BACKLOG = 2048
+
+
+def prepare_database(engine: Engine, *, upgrade: bool) -> None:
+    try:
+        if upgrade:
+            migrate(engine)
+        else:
+            check_schema(engine)
+    except DBAPIError as error:
+        place = engine.url.set(query={}).render_as_string(hide_password=True)
+        reason = str(error.orig).partition("\n")[0]
+        detail = f"Cannot use the database at {place}: {reason}"
+        raise ServiceError("database_unavailable", detail) from error
+
+
+def listen_on(host: str, port: int, *, shared: bool = False) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server(
+            (host, port),
+            family=family,
+            backlog=BACKLOG,
+            reuse_port=shared,
+            dualstack_ipv6=host == "::",
+        )
+    except (OSError, OverflowError) as error:
+        raise ServiceError("cannot_listen", _explain(host, port, error)) from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _explain(host: str, port: int, error: Exception) -> str:
+    if getattr(error, "errno", None) == errno.EADDRINUSE:
+        return f"Port {port} on {host} is already in use. Stop what uses it, or choose another."
+    return f"Cannot listen on {host}, port {port}: {getattr(error, 'strerror', error)}."

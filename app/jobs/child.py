@@ -75,7 +75,9 @@ def _run(task: Task, runtime: Runtime, reporter: Reporter) -> None:
 
 def _problem(error: Exception) -> dict[str, Any]:
     if isinstance(error, MemoryError):
-        detail = "The job needed more memory than the machine has. Use less data or a smaller model."
+        detail = (
+            "The job needed more memory than the machine has. Use less data or a smaller model."
+        )
         return problem(422, "memory_limit", detail)
     return problem_of(error)
 

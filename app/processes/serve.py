@@ -4,10 +4,15 @@ import logging
 import os
 import socket
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
+from app.access.startup import check_can_listen
 from app.database import new_id
 from app.jobs.signals import mailboxes
+from app.observe.logs import configure_logging
 from app.processes.startup import listen_on, prepare_database
 from app.processes.supervisor import Child, Supervisor
 from app.runtime import Runtime
@@ -22,21 +27,28 @@ logger = logging.getLogger(__name__)
 
 def serve(*, host: str, port: int, processes: int, worker: bool, migrate: bool) -> None:
     runtime = Runtime(Settings())
+    configure_logging(runtime.settings)
     prepare_database(runtime.engine, upgrade=migrate)
+    check_can_listen(runtime, host)
     runtime.engine.dispose()  # A connection must not cross a fork.
     listeners = _listen(host, port, processes)
+    address = f"[{host}]" if ":" in host else host
+    logger.info("Listening on http://%s:%d", address, listeners[0].getsockname()[1])
+    with _shared_metrics() if processes > 1 else nullcontext():
+        _supervise(listeners, worker=worker)
+
+
+def _supervise(listeners: list[socket.socket], *, worker: bool) -> None:
     # Helper processes must not import an `app.py` or `models/` from the working folder.
     os.environ["PYTHONSAFEPATH"] = "1"
-    mailboxes.create(processes + 1)
+    mailboxes.create(len(listeners) + 1)
     apis = [
         Child("API process", partial(_run_api, listeners, position), API_STOP_SECONDS)
-        for position in range(processes)
+        for position in range(len(listeners))
     ]
     # A restarted worker keeps its id, and so resumes its tasks at once.
     run_worker = partial(_run_worker, listeners, new_id())
     workers = [Child("worker", run_worker, WORKER_STOP_SECONDS)] if worker else []
-    address = f"[{host}]" if ":" in host else host
-    logger.info("Listening on http://%s:%d", address, listeners[0].getsockname()[1])
     supervisor = Supervisor()
     try:
         supervisor.keep_running([*apis, *workers])
@@ -46,8 +58,16 @@ def serve(*, host: str, port: int, processes: int, worker: bool, migrate: bool) 
         supervisor.stop(workers)  # Last, since requests in flight may be waiting for jobs.
 
 
+@contextmanager
+def _shared_metrics() -> Iterator[None]:
+    """prometheus_client reads this variable on import, so only the children may import it."""
+    with tempfile.TemporaryDirectory(prefix="oddsmith-metrics-") as folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        yield
+
+
 def _listen(host: str, port: int, processes: int) -> list[socket.socket]:
-    """A socket a process, which Linux deals connections to. On one socket, one process hogs them."""
+    """Linux deals connections out over several sockets; on one, a single process hogs them."""
     alone = listen_on(host, port)  # Unshared first, or a second server could join the first.
     if processes == 1 or sys.platform != "linux":
         return [alone, *(alone.dup() for _ in range(processes - 1))]

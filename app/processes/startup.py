@@ -1,7 +1,6 @@
 """What `serve` and `worker` both do before they start."""
 
 import errno
-import os
 import socket
 
 from sqlalchemy import Engine

@@ -44,9 +44,11 @@ def _load() -> None:
 
     import models
     from app.jobs.handler import HANDLER_MODULES
+    from app.observe.logs import configure_logging
     from app.settings import Settings
     from models.jit import load_kernels
 
+    configure_logging(Settings())
     numerical = [module.name for module in pkgutil.walk_packages(models.__path__, "models.")]
     for name in (*_MODULES, *numerical, *HANDLER_MODULES.values()):
         try:

@@ -17,6 +17,7 @@ from app.database import new_id, now
 from app.errors import problem_of
 from app.jobs.heartbeat import Heartbeat
 from app.jobs.runner import Runner
+from app.observe.logs import configure_logging
 from app.processes.forks import start_fork_server
 from app.processes.probe import start_probe
 from app.processes.startup import prepare_database
@@ -34,6 +35,7 @@ logger = logging.getLogger(__name__)
 
 def work(*, migrate: bool, probe_port: int | None) -> None:
     runtime = Runtime(Settings())
+    configure_logging(runtime.settings)
     prepare_database(runtime.engine, upgrade=migrate)
     worker = Worker(runtime, new_id())
     if probe_port is not None:

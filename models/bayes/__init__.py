@@ -1,0 +1,1 @@
+"""Naive Bayes over numbers, categories and words."""

@@ -1,0 +1,129 @@
+"""Choosing the regularization of RDA by cross-validation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from models.arrays import Floats, Integers, Mask
+from models.discriminant.covariance import TOLERANCE
+from models.discriminant.groups import Groups
+from models.family import Sample
+from models.linear.scorer import softmax
+from models.quadratic import FARTHEST
+from models.spread import degrees_of_freedom
+
+#: In the order in which ties are settled: the nearer to plain LDA, the earlier.
+LAMBDAS = (1.0, 0.9, 0.75, 0.5, 0.25, 0.1, 0.0)
+GAMMAS = (0.0, 0.01, 0.1, 0.3, 0.6, 1.0)
+FOLDS = 5
+#: About this many rows are scored. The rest are never held out, and are in every fold's fit.
+HELD_OUT_ROWS = 4000
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`trials` lists the pairs that could be scored."""
+
+    blend: float
+    gamma: float
+    trials: list[dict[str, float]]
+
+
+def choose(groups: Groups, lambdas: Sequence[float], gammas: Sequence[float], seed: int) -> Choice:
+    if len(lambdas) == len(gammas) == 1 or not len(groups.used):
+        return Choice(lambdas[0], gammas[0], [])
+    losses = _brier_scores(groups, lambdas, gammas, seed)
+    # Rounding lets the order of the grid, not the last digits, settle a tie.
+    i, j = np.unravel_index(losses.round(9).argmin(), losses.shape)
+    trials = [
+        {"lambda": lambdas[row], "gamma": gammas[column], "brier": float(losses[row, column])}
+        for row, column in np.argwhere(np.isfinite(losses))
+    ]
+    return Choice(lambdas[i], gammas[j], trials)
+
+
+def _brier_scores(
+    groups: Groups, lambdas: Sequence[float], gammas: Sequence[float], seed: int
+) -> Floats:
+    """The held-out Brier score of each (lambda, gamma); infinite where a covariance is singular.
+
+    A fold's moments are those of all rows less its own, so no row is read twice.
+    """
+    measured = groups.measured
+    rows, folds = _held_out(measured.sample, seed)
+    held = measured.sample.take(rows)
+    matrix = measured.terms.matrix(held.features)[:, groups.used]
+    points = np.clip((matrix - groups.centre) / groups.scales, -FARTHEST, FARTHEST)
+    weights = held.row_weights()
+    shares = weights * (measured.priors / np.maximum(held.class_totals(), 1e-300))[held.target]
+    losses = np.zeros((len(lambdas), len(gammas)))
+    for fold in np.unique(folds):
+        inside = folds == fold
+        target = held.target[inside]
+        means, own, pooled, left = _without(groups, points[inside], target, weights[inside])
+        if not left.any():
+            continue
+        truth = target[:, None] == np.flatnonzero(left)
+        for i, blend in enumerate(lambdas):
+            scores = np.stack(
+                [
+                    _log_densities(points[inside] - mean, (1 - blend) * c + blend * pooled, gammas)
+                    for mean, c in zip(means[left], own[left], strict=True)
+                ],
+                axis=2,
+            ) + np.log(measured.priors[left])
+            singular = np.isnan(scores).any(axis=(1, 2))
+            chances = softmax(np.nan_to_num(scores).reshape(-1, scores.shape[2]))
+            errors = np.square(chances.reshape(scores.shape) - truth).sum(axis=2)
+            losses[i] += np.where(singular, np.inf, errors @ shares[inside])
+    return losses
+
+
+def _held_out(sample: Sample, seed: int) -> tuple[Integers, Integers]:
+    """Rows to score, drawn evenly from the classes in whole groups, and the fold of each."""
+    units = np.arange(len(sample)) if sample.groups is None else sample.groups
+    unit_class = np.full(units.max() + 1, -1)
+    unit_class[units] = sample.target
+    rates = HELD_OUT_ROWS / len(sample.classes) / np.bincount(sample.target)
+    draws = np.random.default_rng(seed).random(len(unit_class))
+    chosen = np.flatnonzero(draws < np.append(rates, 0)[unit_class])
+    dealt = chosen[np.lexsort((draws[chosen], unit_class[chosen]))]
+    unit_fold = np.full(len(unit_class), -1, np.int8)
+    unit_fold[dealt] = np.arange(len(dealt)) % FOLDS
+    rows = np.flatnonzero(unit_fold[units] >= 0)
+    return rows, unit_fold[units[rows]].astype(np.int64)
+
+
+def _without(
+    groups: Groups, points: Floats, target: Integers, weights: Floats
+) -> tuple[Floats, Floats, Floats, Mask]:
+    """Means, class covariances and the pooled one without these rows, and the classes left."""
+    moments, classes = groups.moments, len(groups.offsets)
+    rows = moments.rows - np.bincount(target, minlength=classes)
+    sizes = moments.sizes - np.bincount(target, weights, classes)
+    left = (rows > 0) & (sizes > 0)
+    means, scatters = groups.offsets.copy(), groups.class_scatters()
+    for k in np.flatnonzero(left):
+        deviations, row_weights = points[target == k] - means[k], weights[target == k]
+        shift = row_weights @ deviations / sizes[k]
+        means[k] -= shift
+        scatters[k] -= (deviations.T * row_weights) @ deviations + sizes[k] * np.outer(shift, shift)
+    freedoms = np.where(left, degrees_of_freedom(sizes, rows), 0)
+    scatters[freedoms <= 0] = 0
+    pooled = scatters.sum(axis=0) / (freedoms.sum() or 1)
+    # A term that varied only in these rows keeps its overall variance.
+    flat = np.flatnonzero(pooled.diagonal() < TOLERANCE)
+    pooled[flat, flat] = 1
+    own = np.stack([s / f if f > 0 else pooled for s, f in zip(scatters, freedoms, strict=True)])
+    return means, own, pooled, left
+
+
+def _log_densities(deviations: Floats, covariance: Floats, gammas: Sequence[float]) -> Floats:
+    """Shape (n_gammas, n_rows); NaN where singular. Every gamma has the same eigenvectors."""
+    variances, axes = np.linalg.eigh(covariance)
+    amounts = np.array(gammas)[:, None]
+    shrunk = (1 - amounts) * variances + amounts * variances.mean()
+    shrunk[shrunk < TOLERANCE] = np.nan
+    distances = (1 / shrunk) @ np.square(deviations @ axes).T
+    return -(distances + np.log(shrunk).sum(axis=1, keepdims=True)) / 2

@@ -1,0 +1,74 @@
+"""Linear discriminant analysis."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from models.class_options import Priors
+from models.discriminant.cost import moments_cost
+from models.discriminant.groups import form_groups, measure
+from models.discriminant.scorers import PooledScorer
+from models.discriminant.significance import describe_steps
+from models.discriminant.stepwise import Criterion, select_terms
+from models.discriminant.summary import summarize
+from models.family import Context, Cost, Family, Fitted, Sample, Shape
+from models.notice import Notice
+
+#: Only the summary needs each class's own scatter, so it is kept only up to this many numbers.
+MAX_SCATTER_CELLS = 2_000_000
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LDA(Family):
+    """Linear discriminant analysis: normal classes that share one covariance, as `MASS::lda`."""
+
+    name = "lda"
+    complexity = 20
+
+    priors: Priors = None
+    stepwise: Annotated[
+        Criterion | None,
+        Field(
+            description="Enter terms one at a time: by the largest Mahalanobis distance between "
+            "the two closest classes, or by the smallest Wilks' lambda."
+        ),
+    ] = None
+    p_to_enter: Annotated[
+        float, Field(gt=0, le=1, description="A term enters only if its p-value is below this.")
+    ] = 0.05
+    shrinkage: Annotated[
+        Annotated[float, Field(ge=0, le=1)] | Literal["auto"] | None,
+        Field(
+            description="How far to shrink the covariance towards its diagonal; `auto` estimates "
+            "it. Default: only if the covariance is singular."
+        ),
+    ] = None
+
+    def learn(self, sample: Sample, context: Context) -> Fitted:
+        measured = measure(sample, self.priors, MAX_SCATTER_CELLS)
+        candidates, steps = measured.varying, []
+        if self.stepwise:
+            steps = select_terms(measured.moments, self.stepwise, self.p_to_enter)
+            candidates = np.array(sorted(step.term for step in steps), np.int64)
+        groups = form_groups(measured, candidates, self.shrinkage)
+        notices = list(groups.notices)
+        if self.stepwise and not steps:
+            notices.append(self._nothing_entered())
+
+        def tables() -> dict[str, Any]:
+            stepwise = {"steps": describe_steps(measured, steps)} if self.stepwise else {}
+            return summarize(groups, None, context.seed) | stepwise
+
+        return Fitted(PooledScorer.of(groups), tables, notices)
+
+    def cost(self, shape: Shape) -> Cost:
+        return moments_cost(shape, covariances=1, factorizations=5 if self.stepwise else 2)
+
+    def _nothing_entered(self) -> Notice:
+        return Notice(
+            "nothing_entered",
+            f"No term has a p-value below `p_to_enter` ({self.p_to_enter:g}), so the model gives "
+            "every row the priors. Raise `p_to_enter`, or leave out `stepwise`.",
+        )

@@ -1,0 +1,152 @@
+"""Breiman's random forest."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from queue import SimpleQueue
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from models.arrays import Floats
+from models.class_options import ClassWeight, weigh_classes
+from models.errors import BadInput
+from models.family import BootstrapFamily, Context, Cost, Fitted, Sample, Shape
+from models.trees.bins import bin_features
+from models.trees.bootstrap import Bootstrap, OutOfBag, score_out_of_bag
+from models.trees.grower import Grower
+from models.trees.importance import importance_table
+from models.trees.nodes import Trees
+from models.trees.options import MaxDepth, MinSamplesLeaf
+from models.trees.scorer import TreeScorer
+from models.trees.threads import cut, map_in_threads
+
+MaxFeatures = Annotated[
+    Literal["sqrt", "log2", "all"]
+    | Annotated[int, Field(ge=1, le=1_000_000, strict=True)]
+    | Annotated[float, Field(gt=0, le=1)],
+    Field(description="The columns tried at each split: a rule, a count, or a share of them."),
+]
+#: Some trees, and each one's gain in each column.
+Shard = tuple[Trees, Floats]
+
+#: A thread grows trees on about this many rows in all before it compacts them.
+_ROWS_A_TASK = 400_000
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class RandomForest(BootstrapFamily):
+    """Many deep trees, each on a bootstrap sample, each split among a few random columns."""
+
+    name: ClassVar[str] = "random_forest"
+    complexity: ClassVar[int] = 60
+
+    n_estimators: Annotated[int, Field(ge=1, le=10_000, description="The number of trees.")] = 100
+    max_features: MaxFeatures = "sqrt"
+    max_depth: MaxDepth = None
+    min_samples_leaf: MinSamplesLeaf = 1
+    class_weight: ClassWeight = None
+    vote: Annotated[
+        Literal["soft", "hard"],
+        Field(description="`soft` averages the leaves' class shares; `hard` counts trees."),
+    ] = "soft"
+
+    def regresses(self) -> bool:
+        return True
+
+    def members(self) -> int:
+        return self.n_estimators
+
+    def learn_shard(self, sample: Sample, context: Context, members: range) -> Shard:
+        if self.vote == "hard" and not sample.classes:
+            raise BadInput("invalid_option", "A regression averages its trees. Leave out `vote`.")
+        bootstrap = self._bootstrap(sample, context)
+        bins = bin_features(sample.features, context.threads)
+        targets = sample.target.astype(np.float64)
+        threads = min(context.threads, len(members))
+        growers: SimpleQueue[Grower] = SimpleQueue()
+        for _ in range(threads):
+            grower = Grower(
+                bins,
+                len(sample.classes),
+                max_depth=self.max_depth,
+                min_samples_leaf=self.min_samples_leaf,
+                max_features=self._columns_tried(len(sample.features.columns)),
+            )
+            growers.put(grower)
+
+        def grow(task: range) -> Shard:
+            grower = growers.get()
+            try:
+                grown = [
+                    grower.grow(targets, bootstrap.draw(member), bootstrap.growing_seed(member))
+                    for member in task
+                ]
+            finally:
+                growers.put(grower)
+            return Trees.join([each.tree for each in grown]), np.array([g.gains for g in grown])
+
+        rounds = math.ceil(len(members) * len(sample) / _ROWS_A_TASK / threads)
+        tasks = cut(members, math.ceil(len(members) / (rounds * threads)))
+        parts = []
+        for part in map_in_threads(grow, tasks, threads):
+            parts.append(part)
+            context.progress(len(parts) / len(tasks))
+        return _join(parts)
+
+    def merge(self, sample: Sample, context: Context, shards: Sequence[Shard]) -> Fitted:
+        trees, gains = _join(shards)
+        if self.vote == "hard":
+            trees = Trees.join([trees.as_votes()])
+
+        @cache
+        def out_of_bag() -> OutOfBag:
+            bootstrap = self._bootstrap(sample, context)
+            return score_out_of_bag(trees, bootstrap, sample, context.threads)
+
+        def summarize() -> dict[str, Any]:
+            return {
+                "trees": len(trees),
+                "mean_leaves": len(trees.covers) / len(trees),
+                "columns_tried": self._columns_tried(len(sample.features.columns)),
+                "importances": importance_table(gains, sample.features),
+                "error_curve": {
+                    "method": "out_of_bag",
+                    "metric": "error_rate" if sample.classes else "rmse",
+                    "points": out_of_bag().curve,
+                },
+            }
+
+        scorer = TreeScorer(trees, np.zeros(sample.outputs), divisor=len(trees), voters=True)
+        predictions = out_of_bag().predictions if context.out_of_bag else None
+        return Fitted(scorer, summarize, out_of_bag=predictions)
+
+    def cost(self, shape: Shape) -> Cost:
+        depth = min(self.max_depth or math.inf, 1.5 * math.log2(shape.rows + 1))
+        steps = shape.rows * depth * (self._columns_tried(shape.columns) + 2)
+        nodes = min(shape.rows / self.min_samples_leaf / 2, 2 ** (depth + 1))
+        return Cost(
+            seconds=self.n_estimators * steps * 1.5e-9 * min(shape.outputs, 16) ** 0.5,
+            memory=shape.rows * (2 * shape.columns + 8 * shape.outputs + 120)
+            + self.n_estimators * nodes * 12,
+        )
+
+    def _bootstrap(self, sample: Sample, context: Context) -> Bootstrap:
+        weights = weigh_classes(self.class_weight, sample)
+        return Bootstrap(weights, len(sample), context.seed, self.n_estimators)
+
+    def _columns_tried(self, columns: int) -> int:
+        if isinstance(self.max_features, str):
+            rules = {"sqrt": math.sqrt(columns), "log2": math.log2(columns or 1), "all": columns}
+            count = rules[self.max_features]
+        else:
+            count = self.max_features * (columns if isinstance(self.max_features, float) else 1)
+        return min(max(1, int(count)), columns)
+
+
+def _join(shards: Sequence[Shard]) -> Shard:
+    if len(shards) == 1:
+        return shards[0]
+    return Trees.join([trees for trees, _ in shards]), np.vstack([gains for _, gains in shards])

@@ -1,0 +1,164 @@
+"""Every cell as a one-byte code, worked out once for all the trees of a fit.
+
+Bins never look at the target, so a row's label cannot reach the trees that leave the row out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import types
+
+from models.arrays import Array, Floats, Integers
+from models.jit import kernel, reads, subroutine, writes
+from models.table import Features
+from models.trees.threads import cut, map_in_threads
+
+#: Code 0 is a missing cell. The others are a number's bins in order, or a category's levels.
+CODES = 256
+EDGES = CODES - 2
+#: Towards either end of a column, a bin holds about this share of the rows that lie beyond it.
+TAIL_SHARE = 0.4
+#: A column's range is also cut into this many equal widths, which finds gaps between clusters.
+EQUAL_WIDTHS = 24
+
+_COLUMNS_AT_ONCE = 4
+_CELLS_A_THREAD = 100_000
+
+
+class Bins(NamedTuple):
+    """The codes twice over: a large node reads down columns, and a small one along rows.
+
+    A number in bin `b` is at most `edges[column, b]`, and above the edge before. `sources` gives
+    each coded column's position in the features, and `levels` is 0 for a number.
+    """
+
+    by_column: Array
+    by_row: Array
+    edges: Floats
+    sources: Integers
+    levels: Integers
+    has_missing: Array
+
+
+BINS_TYPE = types.NamedTuple(
+    [writes(np.uint8, 2)] * 2 + [writes(np.float64, 2)] + [writes(np.int64)] * 2 + [writes(bool)],
+    Bins,
+)
+
+
+def bin_features(features: Features, threads: int = 1, layers: int = 1) -> Bins:
+    """Code the number and category columns.
+
+    With `layers`, a number is coded up to that many times, each time with other edges. Together
+    they resolve `layers` times as many values, for a grower that tries every column.
+    """
+    values = features.values
+    threads = min(threads, 1 + values.size // _CELLS_A_THREAD)
+    levels = np.array([len(column.levels) for column in features.columns], np.int64)
+
+    def find_edges(block: range) -> list[Floats]:
+        ordered = values[:, block.start : block.stop].T.copy()
+        ordered.sort()
+        return [
+            _edge_layers(cells[: 0 if levels[column] else None], layers)
+            for column, cells in zip(block, ordered, strict=True)
+        ]
+
+    blocks = cut(range(len(levels)), _COLUMNS_AT_ONCE)
+    found = [edges for block in map_in_threads(find_edges, blocks, threads) for edges in block]
+    sources = np.repeat(np.arange(len(levels)), [len(edges) for edges in found])
+    bins = Bins(
+        np.empty((len(sources), len(values)), np.uint8),
+        np.empty((len(values), len(sources)), np.uint8),
+        np.concatenate([np.empty((0, CODES)), *found]),
+        sources,
+        np.minimum(levels[sources], CODES - 1),
+        np.zeros(len(sources), bool),
+    )
+    shares = cut(range(len(values)), len(values) // threads + 1)
+    list(map_in_threads(lambda rows: _code(values, rows.start, rows.stop, bins), shares, threads))
+    return bins
+
+
+@subroutine
+def _choose_gaps(distinct: Floats, below: Integers, count: int, limit: int) -> Array:
+    """Mark at most `limit` of the gaps that follow the first `count` distinct values.
+
+    `below[i]` rows lie at or below `distinct[i]`. Equal counts alone would bury a rare class in
+    the last bin, so the tails and the wide gaps are served first.
+    """
+    chosen = np.zeros(count, np.bool_)
+    rows, gaps = below[count - 1], count - 1
+    width = distinct[gaps] / EQUAL_WIDTHS - distinct[0] / EQUAL_WIDTHS
+    last_below, last_value = 0, distinct[0]
+    spare = limit
+    for gap in range(gaps):
+        beyond = min(last_below, rows - below[gap])
+        in_tail = beyond * TAIL_SHARE * limit < rows
+        is_full = in_tail and below[gap] - last_below >= beyond * TAIL_SHARE
+        if gaps <= limit or (spare and (is_full or distinct[gap + 1] - last_value > width)):
+            chosen[gap] = True
+            last_below, last_value = below[gap], distinct[gap + 1]
+            spare -= 1
+    last_below = 0
+    for gap in range(gaps):
+        if chosen[gap]:
+            last_below = below[gap]
+        elif (below[gap] - last_below) * (spare + 1) >= rows - last_below and spare:
+            chosen[gap] = True
+            last_below = below[gap]
+            spare -= 1
+    return chosen
+
+
+@kernel((reads(np.float64), types.int64))
+def _edge_layers(ordered: Floats, most_layers: int) -> Floats:
+    """Edges midway between neighbouring values of a sorted column, dealt out among layers."""
+    distinct, below = np.empty(len(ordered)), np.empty(len(ordered), np.int64)
+    count = 0
+    for row in range(len(ordered)):
+        if np.isnan(ordered[row]):
+            break
+        count += row == 0 or ordered[row] != ordered[row - 1]
+        distinct[count - 1], below[count - 1] = ordered[row], row + 1
+    layers = max(1, min(most_layers, (count + EDGES - 2) // EDGES))
+    edges = np.empty((layers, CODES))
+    edges.fill(np.inf)
+    if count > 1:
+        chosen = _choose_gaps(distinct, below, count, layers * EDGES)
+        dealt = 0
+        for gap in range(count - 1):
+            if chosen[gap]:
+                middle = distinct[gap] / 2 + distinct[gap + 1] / 2
+                edge = middle if middle < distinct[gap + 1] else distinct[gap]
+                edges[dealt % layers, 1 + dealt // layers] = edge
+                dealt += 1
+    return edges
+
+
+@kernel((reads(np.float64, 2), types.int64, types.int64, BINS_TYPE))
+def _code(values: Floats, start: int, stop: int, bins: Bins) -> None:
+    size = 64
+    cells, codes = np.zeros(size), np.zeros(size, np.uint64)
+    for first in range(start, stop, size):
+        count = min(size, stop - first)
+        for column in range(len(bins.sources)):
+            source, levels = bins.sources[column], bins.levels[column]
+            for i in range(count):
+                cells[i], codes[i] = values[first + i, source], 0
+            if levels:
+                for i in range(count):
+                    codes[i] = min(cells[i] + 1, levels) if cells[i] >= 0 else 0
+            else:
+                # One binary search for the whole block, so that no step waits for the last.
+                step = np.uint64(CODES // 2)
+                while step:
+                    for i in range(count):
+                        codes[i] += step * np.uint64(cells[i] > bins.edges[column, codes[i] + step])
+                    step >>= np.uint64(1)
+                for i in range(count):
+                    codes[i] += np.uint64(cells[i] == cells[i])
+            for i in range(count):
+                bins.by_column[column, first + i] = bins.by_row[first + i, column] = codes[i]
+                if codes[i] == 0:
+                    bins.has_missing[column] = True

@@ -1,0 +1,121 @@
+"""Growing one tree at a time on binned rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import Array, Floats
+from models.errors import BadInput
+from models.trees.bins import CODES, Bins
+from models.trees.growing import BATCH, LANES, Limits, Output, Scratch, grow_tree
+from models.trees.nodes import Trees
+
+_CACHE_LINE = 64
+
+
+class Grown(NamedTuple):
+    """One tree, whose leaves hold class shares or a mean.
+
+    `gains` is each feature column's fall in impurity. `leaves`, if asked for, is each row's place
+    in the tree's table of leaves, or -1 for a row with no weight.
+    """
+
+    tree: Trees
+    gains: Floats
+    leaves: Array
+
+
+class Grower:
+    """CART on bins: Gini impurity for `classes` classes, or squared error if that is 0.
+
+    It keeps its working memory from tree to tree, so give each thread its own. Each split tries
+    `max_features` random columns; `None` is all of them, as it is any depth.
+    """
+
+    def __init__(
+        self,
+        bins: Bins,
+        classes: int,
+        *,
+        max_depth: int | None = None,
+        min_samples_leaf: int = 1,
+        max_features: int | None = None,
+    ) -> None:
+        rows, width = bins.by_row.shape
+        self._bins = bins
+        self._limits = Limits(
+            classes,
+            int(rows if max_depth is None else max_depth),
+            int(min_samples_leaf),
+            int(min(max_features or width, width)),
+        )
+        self._scratch = _make_scratch(rows, width, classes)
+        self._out = Output(
+            nodes=np.empty(2 * rows, np.int32),
+            covers=np.empty(rows, np.float32),
+            splits=np.empty((rows, 2 + bins.levels.max(initial=0) // 64), np.int64),
+            leaf_starts=np.zeros(rows + 1, np.int64),
+            outputs=np.empty(rows + 1, np.int32),
+            amounts=np.empty(rows + 1),
+            gains=np.empty(bins.sources.max(initial=-1) + 1),
+            leaves=np.empty(0, np.int32),
+        )
+
+    def grow(
+        self, targets: Array, weights: Floats, seed: int = 0, *, find_leaves: bool = False
+    ) -> Grown:
+        """Grow on the rows that weigh more than 0. Weights should be of the order of 1 or 1 / n.
+
+        `targets` holds class positions or values; pass float64 to spare a conversion each time.
+        """
+        rows, out = len(self._bins.by_row), self._out
+        if not len(targets) == len(weights) == rows:
+            raise ValueError(f"Expected a target and a weight for each of {rows} rows.")
+        if find_leaves:
+            out = out._replace(leaves=np.full(rows, -1, np.int32))
+        out.gains.fill(0)
+        targets = np.ascontiguousarray(targets, np.float64)
+        leaves = grow_tree(self._bins, targets, weights, self._limits, seed, self._scratch, out)
+        if not leaves:
+            raise BadInput("invalid_weights", "Every row's weight is zero; some must be above it.")
+        entries = out.leaf_starts[leaves]
+        tree = Trees(
+            np.array([0, 2 * leaves - 1]),
+            out.nodes[: 2 * leaves - 1].copy(),
+            out.covers[:leaves].copy(),
+            out.splits[: leaves - 1].copy(),
+            out.leaf_starts[: leaves + 1].copy(),
+            out.outputs[:entries].copy(),
+            out.amounts[:entries].copy(),
+        )
+        return Grown(tree, out.gains.copy(), out.leaves)
+
+
+def _make_scratch(rows: int, width: int, classes: int) -> Scratch:
+    lanes = classes + LANES
+    class_rows = rows if classes > 2 else 0
+    return Scratch(
+        rows=np.empty(2 * rows, np.uint32),
+        pairs=np.empty(4 * rows),
+        marks=np.empty(2 * class_rows),
+        lanes=np.empty(class_rows, np.int32),
+        pending=np.empty(2 * rows, np.int64),
+        columns=np.zeros(width + BATCH, np.int64),
+        histograms=_aligned_zeros(2 * BATCH * CODES + 2, np.float64),
+        touched=_aligned_zeros(BATCH * CODES, np.uint8),
+        order=np.empty(4 * CODES, np.int16),
+        keys=np.empty(CODES),
+        counts=np.empty(CODES, np.int64),
+        class_histogram=_aligned_zeros(lanes * CODES, np.float64),
+        class_totals=np.empty(lanes),
+        class_lanes=np.full(classes, classes),
+        lane_classes=np.empty(lanes, np.int64),
+        right_set=np.empty(CODES // 64, np.int64),
+    )
+
+
+def _aligned_zeros(size: int, dtype: type) -> Array:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    padded: Array = np.zeros(size + _CACHE_LINE, dtype)
+    start = -padded.ctypes.data % _CACHE_LINE // padded.itemsize
+    return padded[start : start + size]

@@ -1,0 +1,152 @@
+"""What the tree kernels need and numba lacks: bare pointers, bit counts and short vectors.
+
+All of it is portable LLVM. numba's cache does not watch this file: after a change here, delete
+the compiled kernels (`*.nbi`, `*.nbc`).
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+#: For a step of a kernel's inner loop. It counts no references, so it cannot allocate.
+inlined = numba.njit(
+    forceinline=True,
+    error_model="numpy",
+    _nrt=False,
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+)
+
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+def _instruction(result: Any, *arguments: Any, emit: Callable[..., Any]) -> Any:
+    return result(*arguments), lambda context, builder, signature, values: emit(builder, *values)
+
+
+@intrinsic
+def pointer(typing: Any, array: Any) -> Any:
+    """An array's first cell. The array must outlive it; an index is neither checked nor wrapped."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.make_array(array)(context, builder, values[0]).data
+
+    return types.CPointer(array.dtype)(array), emit
+
+
+@intrinsic
+def advance(typing: Any, start: Any, cells: Any) -> Any:
+    return _instruction(start, start, types.int64, emit=lambda b, at, by: b.gep(at, [by]))
+
+
+@intrinsic
+def bits_of(typing: Any, number: Any) -> Any:
+    """A float's bits, which sort as the float does unless it is negative."""
+    return _instruction(types.int64, types.float64, emit=lambda b, x: b.bitcast(x, _INT64))
+
+
+@intrinsic
+def float_of(typing: Any, bits: Any) -> Any:
+    return _instruction(types.float64, types.int64, emit=lambda b, x: b.bitcast(x, ir.DoubleType()))
+
+
+@intrinsic
+def lowest_bit(typing: Any, word: Any) -> Any:
+    return _instruction(types.int64, types.int64, emit=lambda b, x: b.cttz(x, ir.IntType(1)(0)))
+
+
+@intrinsic
+def count_bits(typing: Any, word: Any) -> Any:
+    return _instruction(types.int64, types.int64, emit=lambda b, x: b.ctpop(x))
+
+
+@intrinsic
+def take_flags(typing: Any, flags: Any) -> Any:
+    """Turn 64 one-byte flags into the bits of a word, and clear them."""
+
+    def emit(builder: Any, start: Any) -> Any:
+        cleared = ir.VectorType(ir.IntType(8), 64)(None)
+        place = builder.bitcast(start, cleared.type.as_pointer())
+        raised = builder.icmp_unsigned("!=", builder.load(place, align=1), cleared)
+        builder.store(cleared, place, align=1)
+        return builder.bitcast(raised, _INT64)
+
+    return _instruction(types.int64, flags, emit=emit)
+
+
+class _Vector(types.Type):
+    """A few floats that `+`, `-` and `*` treat at once."""
+
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        self.layout = ir.VectorType(ir.DoubleType(), lanes)
+        super().__init__(f"Vector{lanes}")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, vector.layout)
+
+
+def _define(operation: Any, instruction: str) -> None:
+    type_callable(operation)(lambda _: lambda a, b: a if isinstance(a, _Vector) else None)
+    lower_builtin(operation, _Vector, _Vector)(
+        lambda context, builder, signature, values: getattr(builder, instruction)(*values)
+    )
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+
+
+def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, len(lanes))(lanes))
+
+
+@intrinsic(prefer_literal=True)
+def load(typing: Any, start: Any, lanes: Any) -> Any:
+    vector = _Vector(lanes.literal_value)
+
+    def emit(builder: Any, at: Any, _: Any) -> Any:
+        return builder.load(builder.bitcast(at, vector.layout.as_pointer()), align=8)
+
+    return _instruction(vector, start, lanes, emit=emit)
+
+
+@intrinsic
+def store(typing: Any, start: Any, vector: Any) -> Any:
+    def emit(builder: Any, at: Any, value: Any) -> None:
+        builder.store(value, builder.bitcast(at, value.type.as_pointer()), align=8)
+
+    return _instruction(types.void, start, vector, emit=emit)
+
+
+@intrinsic(prefer_literal=True)
+def repeat(typing: Any, number: Any, lanes: Any) -> Any:
+    vector = _Vector(lanes.literal_value)
+
+    def emit(builder: Any, value: Any, _: Any) -> Any:
+        first = builder.insert_element(vector.layout(None), value, _INT32(0))
+        return _shuffle(builder, first, [0] * vector.lanes)
+
+    return _instruction(vector, types.float64, lanes, emit=emit)
+
+
+@intrinsic
+def add_lanes(typing: Any, vector: Any) -> Any:
+    """The sum, taken in the same order on every processor."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        while (half := value.type.count // 2) > 0:
+            low = _shuffle(builder, value, list(range(half)))
+            value = builder.fadd(low, _shuffle(builder, value, list(range(half, 2 * half))))
+        return builder.extract_element(value, _INT32(0))
+
+    return _instruction(types.float64, vector, emit=emit)

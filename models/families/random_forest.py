@@ -16,7 +16,7 @@ from models.errors import BadInput
 from models.family import BootstrapFamily, Context, Cost, Fitted, Sample, Shape
 from models.trees.bins import bin_features
 from models.trees.bootstrap import Bootstrap, OutOfBag, score_out_of_bag
-from models.trees.grower import Grower
+from models.trees.grower import Grower, growing_cost
 from models.trees.importance import importance_table
 from models.trees.nodes import Trees
 from models.trees.options import MaxDepth, MinSamplesLeaf
@@ -124,14 +124,8 @@ class RandomForest(BootstrapFamily):
         return Fitted(scorer, summarize, out_of_bag=predictions)
 
     def cost(self, shape: Shape) -> Cost:
-        depth = min(self.max_depth or math.inf, 1.5 * math.log2(shape.rows + 1))
-        steps = shape.rows * depth * (self._columns_tried(shape.columns) + 2)
-        nodes = min(shape.rows / self.min_samples_leaf / 2, 2 ** (depth + 1))
-        return Cost(
-            seconds=self.n_estimators * steps * 1.5e-9 * min(shape.outputs, 16) ** 0.5,
-            memory=shape.rows * (2 * shape.columns + 8 * shape.outputs + 120)
-            + self.n_estimators * nodes * 12,
-        )
+        tried = self._columns_tried(shape.columns)
+        return growing_cost(shape, self.n_estimators, tried, self.max_depth, self.min_samples_leaf)
 
     def _bootstrap(self, sample: Sample, context: Context) -> Bootstrap:
         weights = weigh_classes(self.class_weight, sample)

@@ -1,11 +1,13 @@
 """Growing one tree at a time on binned rows."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from models.arrays import Array, Floats
 from models.errors import BadInput
+from models.family import Cost, Shape
 from models.trees.bins import CODES, Bins
 from models.trees.growing import BATCH, LANES, Limits, Output, Scratch, grow_tree
 from models.trees.nodes import Trees
@@ -89,6 +91,17 @@ class Grower:
             out.amounts[:entries].copy(),
         )
         return Grown(tree, out.gains.copy(), out.leaves)
+
+
+def growing_cost(
+    shape: Shape, trees: int, tried: int, max_depth: int | None, min_samples_leaf: int = 1
+) -> Cost:
+    """For trees on bootstrap samples that try `tried` columns at each split."""
+    depth = min(max_depth or math.inf, 1.5 * math.log2(shape.rows + 1))
+    steps = shape.rows * depth * (tried + 2) * min(shape.outputs, 16) ** 0.5
+    nodes = min(shape.rows / min_samples_leaf / 2, 2 ** (depth + 1))
+    row_bytes = 2 * shape.columns + 8 * shape.outputs + 120
+    return Cost(seconds=trees * steps * 1e-9, memory=shape.rows * row_bytes + trees * nodes * 12)
 
 
 def _make_scratch(rows: int, width: int, classes: int) -> Scratch:

@@ -1,0 +1,63 @@
+"""A single decision tree."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from models.class_options import ClassWeight, weigh_classes
+from models.family import Context, Cost, Family, Fitted, Sample, Shape
+from models.trees.bins import bin_features
+from models.trees.bootstrap import relative_weights
+from models.trees.grower import Grower, growing_cost
+from models.trees.importance import importance_table
+from models.trees.midpoints import centre_thresholds
+from models.trees.nodes import Trees
+from models.trees.options import MaxDepth, MinSamplesLeaf
+from models.trees.rules import describe_tree
+from models.trees.scorer import TreeScorer
+
+#: One tree can afford finer bins: numbers are coded in as many layers as fit in this many cells.
+FINE_CELLS = 1_000_000
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Tree(Family):
+    """One CART tree, split by Gini impurity or squared error, and shown as rules."""
+
+    name: ClassVar[str] = "tree"
+    complexity: ClassVar[int] = 50
+
+    max_depth: MaxDepth = None
+    min_samples_leaf: MinSamplesLeaf = 1
+    class_weight: ClassWeight = None
+
+    def regresses(self) -> bool:
+        return True
+
+    def learn(self, sample: Sample, context: Context) -> Fitted:
+        features = sample.features
+        weights = relative_weights(weigh_classes(self.class_weight, sample), len(sample))
+        numbers = len(sample) * sum(column.kind == "number" for column in features.columns)
+        grower = Grower(
+            bin_features(features, context.threads, layers=FINE_CELLS // (numbers or 1)),
+            len(sample.classes),
+            max_depth=self.max_depth,
+            min_samples_leaf=self.min_samples_leaf,
+        )
+        seed = context.branch(0).seed
+        grown = grower.grow(sample.target, weights, seed, find_leaves=True)
+        tree = centre_thresholds(grown, features.values)
+
+        def summarize() -> dict[str, Any]:
+            importances = importance_table(grown.gains[None], features)
+            return {**describe_tree(tree, grown.leaves, sample), "importances": importances}
+
+        scorer = TreeScorer(Trees.join([tree]), np.zeros(sample.outputs), voters=True)
+        return Fitted(scorer, summarize)
+
+    def cost(self, shape: Shape) -> Cost:
+        layers = min(math.ceil(shape.rows / 254), FINE_CELLS // (shape.rows * shape.columns or 1))
+        tried = shape.columns * max(layers, 1)
+        return growing_cost(shape, 2, tried, self.max_depth, self.min_samples_leaf)

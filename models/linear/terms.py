@@ -15,15 +15,18 @@ MISSING_LEVEL = "(missing)"
 #: A column with no gaps takes its median from this many evenly spaced rows at most.
 MEDIAN_ROWS = 50_000
 
+# Either side of one half, so that rounding in the weights cannot break a tie.
+_AROUND = np.array([1 - 1e-12, 1 + 1e-12])
+
 
 @dataclass(frozen=True, eq=False)
 class Terms(Stored, tag="terms"):
     """One term for each number, and one for each level of a category but its first.
 
-    Each field but `known` has an entry for each term: `columns` is its column's position,
+    The first five fields have an entry for each term: `columns` is its column's position,
     `slots` its level (see `level_slots`), `means` its training average, and `fills` what stands
     in for a missing number or an unknown level. `known` says, for each column, which of its
-    slots training saw.
+    slots training saw, and `complete` whether no number was missing.
     """
 
     names: tuple[str, ...]
@@ -32,10 +35,11 @@ class Terms(Stored, tag="terms"):
     means: Floats
     fills: Floats
     known: tuple[Mask, ...]
+    complete: bool = False
 
     @classmethod
     def learn(cls, features: Features, weights: Floats | None = None) -> Self:
-        medians, means = _centres(features, weights)
+        medians, means, complete = _centres(features, weights)
         terms: list[tuple[str, int, int, float, float]] = []
         known = []
         for position, column in enumerate(features.columns):
@@ -59,6 +63,7 @@ class Terms(Stored, tag="terms"):
             np.array(averages, np.float64),
             np.array(fills, np.float64),
             tuple(known),
+            complete,
         )
 
     def __len__(self) -> int:
@@ -101,12 +106,12 @@ def level_slots(cells: Floats, column: Column) -> Integers:
     return np.where(np.isnan(cells), len(column.levels), cells).astype(np.int64) + 1
 
 
-def _centres(features: Features, weights: Floats | None) -> tuple[Floats, Floats]:
-    """Each number column's median, and its mean once the median has filled its gaps."""
+def _centres(features: Features, weights: Floats | None) -> tuple[Floats, Floats, bool]:
+    """Each number's median, its mean once that has filled its gaps, and whether none has gaps."""
     values = features.values
     shares = np.full(len(values), 1 / len(values)) if weights is None else weights / weights.sum()
     means = shares @ values
-    medians = np.zeros(len(means))
+    medians, complete = np.zeros(len(means)), True
     rows = np.arange(len(values)) if weights is None else np.flatnonzero(weights)
     spaced = rows[:: -(-len(rows) // MEDIAN_ROWS)]
     spaced_values = values if len(spaced) == len(values) else values.take(spaced, axis=0)
@@ -114,14 +119,14 @@ def _centres(features: Features, weights: Floats | None) -> tuple[Floats, Floats
         if column.kind != "number":
             continue
         if np.isnan(means[position]):
-            cells = values[:, position]
+            cells, complete = values[:, position], False
             gaps = np.isnan(cells)
             medians[position] = _median(cells[~gaps], None if weights is None else weights[~gaps])
             means[position] = shares @ np.where(gaps, medians[position], cells)
         else:
             cells = spaced_values[:, position]
             medians[position] = _median(cells, None if weights is None else weights[spaced])
-    return medians, means
+    return medians, means, complete
 
 
 def _median(cells: Floats, weights: Floats | None) -> float:
@@ -139,7 +144,3 @@ def _median(cells: Floats, weights: Floats | None) -> float:
     reached = np.cumsum(weights[order])
     lower, upper = cells[order[np.searchsorted(reached, reached[-1] / 2 * _AROUND)]]
     return float(lower / 2 + upper / 2)
-
-
-# Either side of one half, so that rounding in the weights cannot break a tie.
-_AROUND = np.array([1 - 1e-12, 1 + 1e-12])

@@ -1,0 +1,174 @@
+"""Newton steps from a Hessian that is kept for as long as it serves."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from models.arrays import Floats, Mask
+from models.jit import kernel, reads, writes
+from models.linear.likelihood import Likelihood, Point
+
+#: A Hessian is formed for at most this many coefficients.
+MAX_EXACT = 3000
+REMEMBERED_STEPS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """`ridge / 2 * b**2 + lasso * abs(b)`, with a strength for each column of the design.
+
+    `free` has the shape of the coefficients, and is false for those that are held at zero.
+    """
+
+    free: Mask
+    ridge: Floats
+    lasso: Floats
+
+    @classmethod
+    def of(cls, equations: int, kept: Mask, ridge: Floats, lasso: Floats) -> "Penalty":
+        """A penalized column is free in every class, so that the baseline does not matter."""
+        free = np.tile(kept, (equations, 1))
+        if equations > 1:
+            free[0] &= (ridge > 0) | (lasso > 0)
+        return cls(free, ridge, lasso)
+
+    def value(self, coefficients: Floats) -> float:
+        return float((coefficients**2 @ self.ridge / 2 + np.abs(coefficients) @ self.lasso).sum())
+
+    def smooth_gradient(self, point: Point) -> Floats:
+        return (point.gradient + self.ridge * point.coefficients) * self.free
+
+    def gradient(self, point: Point) -> Floats:
+        """Where the lasso has a corner, the least of the slopes."""
+        gradient, signs = self.smooth_gradient(point), np.sign(point.coefficients)
+        if not self.lasso.any():
+            return gradient
+        at_corner = -gradient.clip(-self.lasso, self.lasso)
+        return gradient + np.where(signs == 0, at_corner, signs * self.lasso)
+
+
+def fits_hessian(likelihood: Likelihood) -> bool:
+    """Whether a Hessian over the columns before the words is worth its size."""
+    size = likelihood.equations * likelihood.design.tabular
+    return size <= MAX_EXACT and likelihood.design.tabular <= max(2 * len(likelihood.target), 200)
+
+
+class Curvature:
+    """The Hessian at one point: whole where it fits, and its diagonal for words or many terms.
+
+    Later gradients correct it, as in L-BFGS (Nocedal and Wright, *Numerical Optimization*, 7.2).
+    """
+
+    def __init__(self, likelihood: Likelihood, penalty: Penalty, point: Point) -> None:
+        design = likelihood.design
+        self._penalty = penalty
+        self._steps: deque[tuple[Floats, Floats, float]] = deque(maxlen=REMEMBERED_STEPS)
+        self._whole = np.zeros_like(penalty.free)
+        if fits_hessian(likelihood) and not (penalty.lasso.any() and design.words is not None):
+            self._whole[:, : design.tabular] = penalty.free[:, : design.tabular]
+            chosen = self._whole[:, : design.tabular].ravel()
+            hessian = likelihood.information(point.fitted)[np.ix_(chosen, chosen)]
+            hessian.flat[:: len(hessian) + 1] += self._chosen(penalty.ridge)
+            self._hessian, self._factor = hessian, Cholesky(hessian)
+        self.exact = bool((self._whole == penalty.free).all())
+        self._inverse_diagonal = np.zeros(penalty.free.shape)
+        if not self.exact:
+            diagonal = design.totals(likelihood.variances(point.fitted), 2) + penalty.ridge
+            self._inverse_diagonal = penalty.free / (diagonal + 1e-12 * likelihood.least_weight)
+
+    def remember(self, before: Point, after: Point) -> None:
+        step = after.coefficients - before.coefficients
+        change = self._penalty.smooth_gradient(after) - self._penalty.smooth_gradient(before)
+        if self._penalty.lasso.any():
+            change *= step != 0
+        if (product := float(np.vdot(step, change))) > 0:
+            self._steps.append((step, change, product))
+
+    def step(self, point: Point, gradient: Floats) -> Floats:
+        if not self._penalty.lasso.any():
+            return -self._solve(gradient)
+        if self.exact:
+            return self._lasso_step(point)
+        # Orthant-wise steps (Andrew and Gao, 2007): a zero may only move down its own slope.
+        step = -self._solve(gradient)
+        return np.where((point.coefficients != 0) | (step * gradient < 0), step, 0)
+
+    def _chosen(self, by_column: Floats) -> Floats:
+        return np.broadcast_to(by_column, self._whole.shape)[self._whole]
+
+    def _solve(self, gradient: Floats) -> Floats:
+        rest, shares = gradient.copy(), []
+        for step, change, product in reversed(self._steps):
+            shares.append(np.vdot(step, rest) / product)
+            rest -= shares[-1] * change
+        solved = self._solve_first(rest)
+        if self._steps and not self.exact:
+            _, change, product = self._steps[-1]
+            solved *= product / np.vdot(change, self._solve_first(change))
+        for step, change, product in self._steps:
+            solved += (shares.pop() - np.vdot(change, solved) / product) * step
+        return solved
+
+    def _solve_first(self, gradient: Floats) -> Floats:
+        solved = gradient * self._inverse_diagonal
+        if self._whole.any():
+            solved[self._whole] = self._factor.solve(gradient[self._whole])
+        return solved
+
+    def _lasso_step(self, point: Point) -> Floats:
+        """To the least point of the quadratic model plus the lasso."""
+        start = point.coefficients[self._whole]
+        moved, slopes = start.copy(), self._penalty.smooth_gradient(point)[self._whole]
+        _descend(self._hessian, self._chosen(self._penalty.lasso), slopes, moved)
+        step = np.zeros_like(point.coefficients)
+        step[self._whole] = moved - start
+        return step
+
+
+class Cholesky:
+    """Solves with a positive matrix in any units, even one that rounding has left singular."""
+
+    def __init__(self, matrix: Floats) -> None:
+        self._scales = unit_scales(matrix)
+        for padding in 10.0 ** np.arange(-15, 4, 3):
+            scaled = matrix * self._scales * self._scales[:, None]
+            scaled.flat[:: len(matrix) + 1] += padding
+            self._upper, failed = lapack.dpotrf(scaled.T, overwrite_a=True)
+            if not failed:
+                break
+
+    def solve(self, vector: Floats) -> Floats:
+        return self._scales * lapack.dpotrs(self._upper, self._scales * vector)[0]
+
+    def inverse(self) -> Floats:
+        upper = lapack.dpotri(self._upper)[0]
+        return (upper + np.triu(upper, 1).T) * self._scales * self._scales[:, None]
+
+
+def unit_scales(matrix: Floats) -> Floats:
+    """What to multiply each row and column by for a diagonal of ones; a zero stays."""
+    diagonal = matrix.diagonal()
+    return np.where(diagonal > 1e-280, diagonal, 1) ** -0.5
+
+
+@kernel((reads(np.float64, 2), reads(np.float64), writes(np.float64), writes(np.float64)))
+def _descend(hessian: Floats, lasso: Floats, slopes: Floats, coefficients: Floats) -> None:
+    """Coordinate descent, until a sweep gains next to nothing beside the first."""
+    first = 0.0
+    for _ in range(2000):
+        gain = 0.0
+        for j in range(len(slopes)):
+            curvature = hessian[j, j] + 1e-280
+            pull = curvature * coefficients[j] - slopes[j]
+            shrunk = max(pull - lasso[j], 0.0) + min(pull + lasso[j], 0.0)
+            move = shrunk / curvature - coefficients[j]
+            if move != 0:
+                coefficients[j] += move
+                gain += curvature * move * move
+                for other in range(len(slopes)):
+                    slopes[other] += move * hessian[j, other]
+        first = max(first, gain)
+        if gain <= 1e-7 * first:
+            break

@@ -1,0 +1,151 @@
+"""From a likelihood to coefficients: which terms to keep, which to penalize, and how much."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from models.arrays import Floats, Integers, Mask
+from models.errors import BadInput
+from models.linear import identify
+from models.linear.curvature import MAX_EXACT, Penalty, fits_hessian
+from models.linear.likelihood import Likelihood
+from models.linear.solver import Solution, first_point, minimize
+from models.linear.strength import Shrinkage, Trial, best_strength, spreads, try_strengths
+from models.linear.terms import Terms
+
+#: Why a column of the design is penalized though the request did not ask for it.
+Reason = Literal["separation", "text", "wide", "large"]
+
+#: As a prior, 0.16 is a standard deviation of 2.5 in the log-odds for each unit of a term.
+AUTO_STRENGTHS: dict[Reason, float] = {"separation": 0.16, "text": 1, "wide": 1, "large": 1}
+#: With no penalty, this trace of one still pins separating terms to a finite answer.
+TRACE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """The masks have an entry for each column of the design."""
+
+    solution: Solution
+    penalty: Penalty
+    constant: Mask
+    collinear: Mask
+    concerned: dict[Reason, Mask] = field(default_factory=dict)
+    strength: float | None = None
+    trials: list[Trial] = field(default_factory=list)
+
+
+def estimate_penalized(
+    likelihood: Likelihood,
+    kind: Literal["l1", "l2"],
+    strength: float | None,
+    groups: Integers | None,
+    seed: int,
+    guess: Floats | None,
+) -> Estimate:
+    constant = identify.constant_columns(likelihood)
+    shrinkage = Shrinkage(kind, likelihood.equations, ~constant, spreads(likelihood))
+    trials = []
+    if strength is None:
+        trials = try_strengths(likelihood, shrinkage, groups, seed)
+        strength = best_strength(trials)
+    # The lasso may have several equally good answers, and the start would choose among them.
+    solution = _solve(likelihood, shrinkage.at(strength), guess if kind == "l2" else None)
+    nothing = np.zeros_like(constant)
+    return Estimate(solution, shrinkage.at(strength), constant, nothing, {}, strength, trials)
+
+
+def estimate_plain(
+    likelihood: Likelihood,
+    terms: Terms,
+    kind: Literal["auto", "none"],
+    strength: float | None,
+    guess: Floats | None,
+) -> Estimate:
+    """Maximum likelihood, with a ridge on just the terms for which that has no answer."""
+    design = likelihood.design
+    columns = np.arange(design.width)
+    constant = identify.constant_columns(likelihood)
+    collinear, kept = np.zeros_like(constant), ~constant
+    concerned: dict[Reason, Mask] = {"text": columns >= design.tabular}
+    if kind == "none":
+        _require_no_need_of_penalty(likelihood)
+
+    def penalty_of(part: Likelihood) -> Penalty:
+        ridge, width = np.zeros(design.width), part.design.width
+        for reason, members in concerned.items():
+            ridge[members] = strength or _default_strength(kind, reason, likelihood)
+        ridge = ridge[:width] * spreads(part) ** 2 if ridge[:width].any() else ridge[:width]
+        return Penalty.of(part.equations, kept[:width], ridge, np.zeros(width))
+
+    tabular = kept & (columns < design.tabular)
+    solution = None
+    if kind == "auto" and identify.is_wide(likelihood, int(tabular.sum())):
+        concerned["wide"] = tabular
+    elif kind == "auto" and not fits_hessian(likelihood):
+        concerned["large"] = tabular
+    else:
+        collinear = identify.collinear_columns(likelihood) & kept
+        kept &= ~collinear
+        concerned["separation"] = identify.one_sided_levels(likelihood, terms) & kept
+        # Words are penalized, so they cannot add to a separation or cure one.
+        plain = likelihood.without_words()
+        solution = _solve_separated(plain, penalty_of, concerned["separation"], guess)
+    penalty = penalty_of(likelihood)
+    if solution is None or design.words is not None:
+        solution = _solve(likelihood, penalty, None)
+    found = {reason: members for reason, members in concerned.items() if members.any()}
+    strengths = [strength or _default_strength(kind, reason, likelihood) for reason in found]
+    return Estimate(solution, penalty, constant, collinear, found, max(strengths, default=None))
+
+
+def _solve_separated(
+    likelihood: Likelihood,
+    penalty_of: Callable[[Likelihood], Penalty],
+    separated: Mask,
+    guess: Floats | None,
+) -> Solution:
+    """Fit, adding to `separated` whatever runs off to infinity, until nothing does."""
+    width = likelihood.design.width
+    while True:
+        penalty = penalty_of(likelihood)
+        solution = _solve(likelihood, penalty, None if guess is None else guess[:, :width])
+        found = identify.separating_columns(likelihood, penalty, solution.point)
+        if not found[1:].any():
+            return solution
+        separated[:width] |= found
+
+
+def _solve(likelihood: Likelihood, penalty: Penalty, guess: Floats | None) -> Solution:
+    # A fit without a whole Hessian stops earlier, where its start would still show.
+    if likelihood.design.words is not None or not fits_hessian(likelihood):
+        guess = None
+    if guess is not None and likelihood.equations > 1:
+        guess = guess - np.where(penalty.free[0], guess.mean(axis=0), guess[0])
+    return minimize(likelihood, penalty, first_point(likelihood, penalty, guess))
+
+
+def _default_strength(kind: str, reason: Reason, likelihood: Likelihood) -> float:
+    """Weights that average less than 1 are shares, not counts, and must not be swamped."""
+    row = min(likelihood.total / len(likelihood.target), 1)
+    return row * (TRACE if kind == "none" else AUTO_STRENGTHS[reason])
+
+
+def _require_no_need_of_penalty(likelihood: Likelihood) -> None:
+    if likelihood.design.words is not None:
+        cause = "a text column"
+    elif not fits_hessian(likelihood):
+        cause = (
+            f"{likelihood.design.tabular:,} terms, {likelihood.classes:,} classes and "
+            f"{len(likelihood.target):,} rows (the limits are {MAX_EXACT:,} coefficients, and "
+            "two terms a row)"
+        )
+    else:
+        return
+    raise BadInput(
+        "penalty_needed",
+        f"Logistic regression cannot be fitted to {cause} with `penalty` set to `none`. "
+        "Use `auto`, `l2` or `l1`, or fewer features.",
+    )

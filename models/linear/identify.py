@@ -1,0 +1,119 @@
+"""Finding the terms that maximum likelihood has no single, finite answer for."""
+
+import numpy as np
+from scipy import linalg
+
+from models.arrays import Floats, Mask
+from models.linear.curvature import Penalty, unit_scales
+from models.linear.likelihood import NEGLIGIBLE, Likelihood, Point
+from models.linear.solver import classifies_all
+from models.linear.terms import Terms
+
+#: A term is collinear when earlier ones leave less than this share of it unexplained.
+COLLINEAR = 1e-10
+
+
+def constant_columns(likelihood: Likelihood) -> Mask:
+    """Numbers that never vary. Centred on its median, such a number is all zeros."""
+    design = likelihood.design
+    constant = np.zeros(design.width, bool)
+    unsure = np.flatnonzero(~design.numbers[:: -(-len(design) // 64)].any(axis=0))
+    constant[1 + unsure] = [not design.numbers[:, number].any() for number in unsure]
+    return constant
+
+
+def is_wide(likelihood: Likelihood, terms: int) -> bool:
+    """Whether there are more terms, the intercept among them, than distinct rows."""
+    design = likelihood.design
+    if len(design) < terms or len(design) > 4 * terms:
+        return len(design) < terms
+    probes = np.random.default_rng(0).normal(size=design.tabular)
+    sums = (design.numbers * probes[design.dense]).sum(axis=1)
+    if design.levels is not None:
+        sums += design.levels @ probes[design.dense.stop :]
+    # Few distinct rows also come from a copied category, which is plain collinearity.
+    return len(design) / 4 <= len(np.unique(sums)) < terms and design.dense.stop > terms / 2
+
+
+def collinear_columns(likelihood: Likelihood) -> Mask:
+    """Terms that those before them determine, which R too leaves out."""
+    design = likelihood.design
+    order = np.concatenate([[0], design.places])
+    collinear = np.zeros(design.width, bool)
+    # Terms that are independent in some rows are independent in all.
+    few = likelihood.thinned(max(4 * design.tabular, 2000))
+    for rows in dict.fromkeys([few, likelihood]):
+        gram = rows.design.gram(np.ones(len(rows.design)))[np.ix_(order, order)]
+        collinear[order] = _dependent(gram, COLLINEAR if rows is likelihood else 1e4 * COLLINEAR)
+        if not collinear.any():
+            break
+    return collinear
+
+
+def one_sided_levels(likelihood: Likelihood, terms: Terms) -> Mask:
+    """Levels in which some class never occurs, and the intercept if a first level is one.
+
+    Every other level of a column is measured against its first, so all share that one's fate.
+    """
+    design = likelihood.design
+    concerned = np.zeros(design.width, bool)
+    if design.levels is None:
+        return concerned
+    classes, first = likelihood.classes, design.dense.stop
+    actual = np.repeat(likelihood.target, np.diff(design.levels.indptr))
+    cells = design.levels.indices.astype(np.int64) * classes + actual
+    counts = np.bincount(cells, minlength=design.levels.shape[1] * classes).reshape(-1, classes)
+    concerned[first : design.tabular] = (counts == 0).any(axis=1)
+    rows = np.bincount(likelihood.target, minlength=classes)
+    for position in np.unique(terms.columns[~terms.is_number]):
+        places = design.places[terms.of_column(position)]
+        if (counts[places - first].sum(axis=0) == rows).any():
+            concerned[[0, *places]] = True
+    return concerned
+
+
+def separating_columns(likelihood: Likelihood, penalty: Penalty, point: Point) -> Mask:
+    """Unpenalized terms that are running off to infinity at the end of a fit.
+
+    A row that is fitted with certainty says nothing more about the coefficients. Those that the
+    remaining rows, where classes overlap, do not determine are the ones that separate.
+    """
+    unpenalized = penalty.free & (penalty.ridge == 0)
+    if point.fitted.min() > NEGLIGIBLE:
+        return np.zeros(likelihood.design.width, bool)
+    if classifies_all(likelihood, point) and not penalty.ridge.any():
+        return unpenalized.any(axis=0)
+    chosen = unpenalized.ravel()
+    few = likelihood.thinned(max(4 * int(chosen.sum()), 2000))
+    for rows in dict.fromkeys([few, likelihood]):
+        fitted = point.fitted if rows is likelihood else rows.at(point.coefficients).fitted
+        information = rows.information(rows.overlap(fitted))[np.ix_(chosen, chosen)]
+        if _independent(_equilibrated(information), COLLINEAR / 100):
+            return np.zeros(likelihood.design.width, bool)
+    values, vectors = linalg.eigh(_equilibrated(information), check_finite=False)
+    unpenalized[unpenalized] = (vectors[:, values < COLLINEAR / 100] ** 2).sum(axis=1) > 1e-8
+    return unpenalized.any(axis=0)
+
+
+def _equilibrated(matrix: Floats) -> Floats:
+    scales = unit_scales(matrix)
+    return matrix * scales * scales[:, None]
+
+
+def _independent(matrix: Floats, tolerance: float) -> bool:
+    upper, failed = linalg.lapack.dpotrf(matrix)
+    return not failed and bool(upper.diagonal().min() ** 2 > tolerance)
+
+
+def _dependent(gram: Floats, tolerance: float) -> Mask:
+    """Cholesky's method in the given order, passing over each column that adds nothing."""
+    matrix, dependent = _equilibrated(gram), np.zeros(len(gram), bool)
+    if _independent(matrix, tolerance):
+        return dependent
+    lower = np.zeros_like(matrix)
+    for j in range(len(matrix)):
+        rest = matrix[j:, j] - lower[j:, :j] @ lower[j, :j]
+        dependent[j] = rest[0] <= tolerance
+        if not dependent[j]:
+            lower[j:, j] = rest / np.sqrt(rest[0])
+    return dependent

@@ -1,0 +1,61 @@
+"""What a logistic fit tells the user about terms that it dropped or shrank."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from models.arrays import Mask
+from models.errors import MAX_LISTED
+from models.linear.curvature import MAX_EXACT
+from models.linear.estimate import Estimate
+from models.linear.regression import Regression
+from models.notice import Notice
+
+
+def notices_of(regression: Regression, estimate: Estimate, kind: str) -> Iterator[Notice]:
+    def about(code: str, columns: Mask, message: str) -> Notice:
+        terms = np.flatnonzero(columns[regression.likelihood.design.places])
+        owners = {regression.column_name(term) for term in terms}
+        names = listed([regression.terms.names[term] for term in terms])
+        return Notice(code, f"{message}: {names}.", owners.pop() if len(owners) == 1 else None)
+
+    if estimate.constant.any():
+        yield about("constant_terms", estimate.constant, "Left out, because they never vary")
+    if estimate.collinear.any():
+        message = "Left out, because they are collinear: the terms before them determine them"
+        yield about("collinear_terms", estimate.collinear, message)
+    if "separation" in estimate.concerned:
+        remedy = "were cut off at large values" if kind == "none" else "have a weak ridge penalty"
+        message = (
+            "Separation: some rows are told apart perfectly, so maximum likelihood has no finite "
+            f"answer. These terms {remedy}, and no standard errors or p-values"
+        )
+        yield about("separation", estimate.concerned["separation"], message)
+    if "wide" in estimate.concerned:
+        message = "There are more terms than rows, so all have a ridge penalty and no p-values"
+        yield about("more_terms_than_rows", estimate.concerned["wide"], message)
+    if "large" in estimate.concerned:
+        message = (
+            f"There are more than {MAX_EXACT:,} coefficients, too many to check for separation, "
+            "so all have a ridge penalty and no p-values"
+        )
+        yield about("many_coefficients", estimate.concerned["large"], message)
+    if "text" in estimate.concerned:
+        texts = [text.name for text in regression.sample.features.texts]
+        yield Notice(
+            "text_penalized",
+            f"The words of {listed(texts)} have a ridge penalty, since a rare word would separate "
+            "the classes. A model with text has no standard errors or p-values.",
+            texts[0] if len(texts) == 1 else None,
+        )
+    if not estimate.solution.converged:
+        yield Notice(
+            "not_converged",
+            "The fit did not converge, so it has no standard errors or p-values. "
+            "Try `penalty: l2`, a greater `strength`, or fewer features.",
+        )
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = ", ".join(f"`{name}`" for name in names[:MAX_LISTED])
+    return f"{shown} and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else shown

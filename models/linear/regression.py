@@ -1,0 +1,80 @@
+"""A logistic regression set up on a sample, and the way back to the sample's terms and classes."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from models.arrays import Floats, Integers
+from models.family import Sample
+from models.linear.design import Design
+from models.linear.likelihood import Likelihood
+from models.linear.scorer import LinearScorer
+from models.linear.terms import Terms
+from models.scorer import Scorer
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """`order` lists the sample's classes that have rows, with the baseline first."""
+
+    sample: Sample
+    terms: Terms
+    likelihood: Likelihood
+    order: Integers
+
+    @classmethod
+    def on(cls, sample: Sample, baseline: int, *, centred: bool) -> Self:
+        present = np.flatnonzero(sample.class_totals())
+        order = present[np.argsort(present != baseline, kind="stable")]
+        target = sample.target
+        if not np.array_equal(order, np.arange(sample.outputs)):
+            places = np.zeros(sample.outputs, np.int64)
+            places[order] = np.arange(len(order))
+            target = places[target]
+        terms = Terms.learn(sample.features, sample.weights)
+        design = Design.build(sample.features, terms, centred=centred)
+        return cls(sample, terms, Likelihood.of(design, target, sample.weights, len(order)), order)
+
+    def term_name(self, column: int) -> str:
+        """The name of one of the design's columns before the words."""
+        return self.terms.names[self.term_at(column)] if column else "intercept"
+
+    def term_at(self, column: int) -> int:
+        return int(np.argmax(self.likelihood.design.places == column))
+
+    def column_name(self, term: int) -> str:
+        return self.sample.features.columns[self.terms.columns[term]].name
+
+    def scorer(self, coefficients: Floats) -> LinearScorer:
+        design = self.likelihood.design
+        by_class = np.zeros((self.sample.outputs, design.width))
+        by_class[:, 0] = -np.inf
+        by_class[self.order, 0] = 0
+        by_class[self.order[-len(coefficients) :]] = design.to_original(coefficients)
+        return LinearScorer.from_terms(
+            self.terms, by_class[:, 0], by_class[:, design.places], by_class[:, design.tabular :]
+        )
+
+    def guess(self, start: Scorer | None) -> Floats | None:
+        """Another fit's coefficients in this design, if it had the same columns and levels."""
+        terms, design = self.terms, self.likelihood.design
+        if not (
+            isinstance(start, LinearScorer)
+            and len(start.intercepts) == self.sample.outputs
+            and np.array_equal(np.diff(start.level_starts), [len(known) for known in terms.known])
+            and np.isfinite(start.intercepts[self.order]).all()
+        ):
+            return None
+        by_class = np.zeros((self.sample.outputs, design.width))
+        by_class[:, 0] = start.intercepts - start.slopes @ start.centres
+        by_class[:, design.places] = start.slopes[:, terms.columns]
+        for position, known in enumerate(terms.known):
+            if known.any():
+                own, effects = terms.of_column(position), start.level_effects
+                first = effects[start.level_starts[position] + known.argmax()]
+                others = effects[start.level_starts[position] + terms.slots[own]]
+                by_class[:, 0] += first
+                by_class[:, design.places[own]] = (others - first).T
+        against_baseline = by_class[self.order] - by_class[self.order[0]]
+        return design.from_original(against_baseline[-self.likelihood.equations :])

@@ -1,0 +1,133 @@
+"""Penalized maximum likelihood by Newton's method."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import Floats
+from models.linear.curvature import Curvature, Penalty
+from models.linear.likelihood import Likelihood, Point
+
+#: The squared error left in a typical row's log-odds, with a whole Hessian and without one.
+EXACT, APPROXIMATE = 1e-23, 1e-14
+#: A fit that crawls on with less than this to gain, in rows' worth of loss, has ended.
+FLAT = 1e-10
+MAX_NEWTON_STEPS, MAX_STEPS = 200, 2000
+#: Without a whole Hessian, its diagonal is renewed after these numbers of steps.
+_RENEWALS = (3, 8, 20)
+
+
+class Solution(NamedTuple):
+    """`point` is the last that was evaluated, at most one tiny step before `coefficients`."""
+
+    coefficients: Floats
+    point: Point
+    converged: bool
+
+
+def minimize(
+    likelihood: Likelihood, penalty: Penalty, start: Point, tolerance: float = EXACT
+) -> Solution:
+    """Descend from `start`. Where classes are separated, stop once the loss is flat."""
+    point, curvature = start, Curvature(likelihood, penalty, start)
+    exact, slow = curvature.exact, _slow_rate(likelihood)
+    enough = likelihood.null_loss * (tolerance if exact else max(tolerance, APPROXIMATE))
+    flat = max(FLAT * likelihood.least_weight, 1e-18 * likelihood.null_loss)
+    unpenalized = not (penalty.ridge.any() or penalty.lasso.any())
+    last_gain = np.inf
+    for count in range(MAX_NEWTON_STEPS if exact else MAX_STEPS):
+        gradient = penalty.gradient(point)
+        step = curvature.step(point, gradient)
+        gain = -float(np.vdot(gradient, step))
+        # After this step, about `gain * rate` will be left.
+        rate = gain / last_gain if exact and count else 1
+        if gain * min(rate, 1) <= enough:
+            return Solution(point.coefficients + step * exact, point, True)
+        if count and (rate > slow if exact else count in _RENEWALS):
+            if exact and gain < flat and rate > 0.01:
+                return Solution(point.coefficients, point, True)
+            curvature = Curvature(likelihood, penalty, point)
+            step = curvature.step(point, gradient)
+            gain = -float(np.vdot(gradient, step))
+        after = _search(likelihood, penalty, point, step, gradient, exact)
+        if after is None:
+            return Solution(point.coefficients, point, gain < 1e-9 * likelihood.null_loss)
+        curvature.remember(point, after)
+        point, last_gain = after, gain
+        if unpenalized and classifies_all(likelihood, point):
+            return Solution(point.coefficients, point, True)
+    return Solution(point.coefficients, point, False)
+
+
+def classifies_all(likelihood: Likelihood, point: Point) -> bool:
+    """A loss this small leaves every row likelier in its own class than in all others."""
+    return point.loss < 0.5 * likelihood.least_weight
+
+
+def first_point(likelihood: Likelihood, penalty: Penalty, guess: Floats | None) -> Point:
+    """Start from `guess`, or from a fit to some of the rows, if that beats the class shares."""
+    if guess is None:
+        guess = _rough_fit(likelihood, penalty)
+    if guess is not None:
+        point = likelihood.at(guess * penalty.free)
+        if point.loss + penalty.value(point.coefficients) < likelihood.null_loss:
+            return point
+    return likelihood.at(likelihood.null_coefficients())
+
+
+def _rough_fit(likelihood: Likelihood, penalty: Penalty) -> Floats | None:
+    few = likelihood.thinned(max(len(likelihood.target) // 16, 40 * int(penalty.free.sum()), 5000))
+    if few is likelihood or not few.class_totals.all() or penalty.lasso.any():
+        return None
+    # A weak ridge holds whatever these few rows happen to separate.
+    squares = few.design.totals(few.row_weights()[None], 2)[0] / len(few.target)
+    ridge = penalty.ridge * few.total / likelihood.total + 0.1 * squares
+    ridge[0] = 0
+    held = Penalty(penalty.free, ridge, penalty.lasso)
+    return minimize(few, held, few.at(few.null_coefficients()), 1e-6).coefficients
+
+
+def _slow_rate(likelihood: Likelihood) -> float:
+    """The least progress in a step that does not call for a new Hessian, given what one costs."""
+    passes = 1 + likelihood.equations * likelihood.design.dense.stop / 25
+    return min(10 ** (-6 / passes), 0.1)
+
+
+def _search(
+    likelihood: Likelihood,
+    penalty: Penalty,
+    point: Point,
+    step: Floats,
+    gradient: Floats,
+    exact: bool,
+) -> Point | None:
+    """The point along `step` to go to next, or `None` if none is lower."""
+
+    def height(at: Point) -> float:
+        return at.loss + penalty.value(at.coefficients)
+
+    def go(length: float) -> Point:
+        moved = point.coefficients + length * step
+        if not exact and penalty.lasso.any():
+            moved[(moved * point.coefficients < 0) & (penalty.lasso > 0)] = 0
+        return likelihood.at(moved)
+
+    gain, before, length = -float(np.vdot(gradient, step)), height(point), 1.0
+    rounding = 1e-14 * (before + likelihood.total)
+    after = go(length)
+    while not height(after) <= before - 1e-4 * length * gain + rounding:
+        if length < 1e-30:
+            return None
+        # The least point of a parabola through what is known, within limits.
+        rise = height(after) - before + length * gain
+        length *= min(max(1e-2, length * gain / (2 * rise)), 0.5)
+        after = go(length)
+    # Far from the answer the loss is nearly exponential, and Newton's steps fall short.
+    if length == 1 and exact and not penalty.lasso.any():
+        while length < 8 and np.vdot(penalty.gradient(after), step) < -(0.3**length) * gain:
+            length *= 2
+            further = go(length)
+            if not height(further) < height(after):
+                break
+            after = further
+    return after

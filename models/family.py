@@ -27,7 +27,8 @@ class Sample:
     `target` holds int64 positions in `classes`, or float64 values if `classes` is empty (a
     regression). In a fold, a class may have no rows. `positive` is set for two classes only.
     Rows that share one of the `groups` (numbered from 0, perhaps with gaps) must stay on one
-    side of any split that a family makes, out-of-bag included.
+    side of any split that a family makes, out-of-bag included. `origins` gives each row's
+    position in its dataset, where that is not its position here.
     """
 
     features: Features
@@ -36,6 +37,7 @@ class Sample:
     positive: int | None = None
     weights: Floats | None = None
     groups: Integers | None = None
+    origins: Integers | None = None
 
     def __len__(self) -> int:
         return len(self.target)
@@ -57,6 +59,7 @@ class Sample:
             target=self.target[rows],
             weights=None if self.weights is None else self.weights[rows],
             groups=None if self.groups is None else self.groups[rows],
+            origins=rows if self.origins is None else self.origins[rows],
         )
 
 

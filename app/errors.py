@@ -1,5 +1,7 @@
 """The service's errors, and how any error reads as an RFC 9457 problem."""
 
+import errno
+import os
 from http import HTTPStatus
 from typing import Any, ClassVar
 
@@ -9,6 +11,10 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from models.errors import BadInput, OddsmithError
 
 RETRY_AFTER_SECONDS = 2
+
+_SQLITE_OUT_OF_SPACE = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
+_POSTGRES_DISK_FULL = "53100"
+_SYSTEM_OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class ServiceError(OddsmithError):
@@ -79,7 +85,8 @@ def _recognize(error: BaseException) -> ServiceError:
 def _is_disk_full(error: BaseException) -> bool:
     cause = error.orig if isinstance(error, DBAPIError) else error
     return (
-        getattr(cause, "sqlite_errorname", None) == "SQLITE_FULL"
-        or getattr(cause, "sqlstate", None) == "53100"
-        or "No space left on device" in str(cause)
+        getattr(cause, "sqlite_errorname", None) in _SQLITE_OUT_OF_SPACE
+        or getattr(cause, "sqlstate", None) == _POSTGRES_DISK_FULL
+        # By its text, since Polars passes the system's error on without its number.
+        or any(os.strerror(number) in str(cause) for number in _SYSTEM_OUT_OF_SPACE)
     )

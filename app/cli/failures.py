@@ -21,7 +21,7 @@ def reporting_failures() -> Iterator[None]:
 
 def _cause(error: Exception) -> str | None:
     from pydantic import ValidationError
-    from sqlalchemy.exc import ArgumentError, OperationalError
+    from sqlalchemy.exc import ArgumentError
 
     if isinstance(error, OddsmithError | OSError):
         return str(error)
@@ -30,6 +30,4 @@ def _cause(error: Exception) -> str | None:
         return f"ODDSMITH_{str(first['loc'][0]).upper()}: {first['msg']}."
     if isinstance(error, ArgumentError):
         return "ODDSMITH_DATABASE_URL should look like postgresql://USER:PASSWORD@HOST/DATABASE."
-    if isinstance(error, OperationalError):
-        return f"The database is not answering: {error.orig}"
     return None

@@ -1,6 +1,7 @@
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from app.observe.job_metrics import JobMetrics
 from app.observe.metrics import counters
 from app.web.dependencies import CurrentRuntime
 from app.web.schemas import Reply
@@ -27,4 +28,7 @@ async def check_ready() -> Health:
 @router.get("/metrics", response_class=Response)
 def read_metrics(runtime: CurrentRuntime) -> Response:
     """Prometheus metrics, added up over this server's processes."""
-    return Response(generate_latest(counters()), media_type=CONTENT_TYPE_LATEST)
+    return Response(
+        generate_latest(counters()) + generate_latest(JobMetrics(runtime)),
+        media_type=CONTENT_TYPE_LATEST,
+    )

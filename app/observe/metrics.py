@@ -1,18 +1,15 @@
 """Prometheus counters for requests and predictions, which add up across API processes."""
 
 import os
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from functools import cache, lru_cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-# prometheus_client reads this variable once, when it is imported.
-_SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
-_IS_SHARED = _SHARED_FOLDER in os.environ
+# `oddsmith serve` sets this when it starts several API processes.
+_IS_SHARED = "PROMETHEUS_MULTIPROC_DIR" in os.environ
 
 disable_created_metrics()
 _registry = CollectorRegistry()
@@ -36,17 +33,6 @@ _unknown = Counter(
     ["model"],
     registry=_registry,
 )
-
-
-@contextmanager
-def share_across_processes() -> Iterator[None]:
-    """Give the processes started inside the block one folder to count in."""
-    with tempfile.TemporaryDirectory(prefix="oddsmith-metrics-") as folder:
-        os.environ[_SHARED_FOLDER] = folder
-        try:
-            yield
-        finally:
-            del os.environ[_SHARED_FOLDER]
 
 
 def counters() -> Collector:

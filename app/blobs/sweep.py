@@ -43,4 +43,8 @@ def _shrink_file(engine: Engine) -> None:
         for _ in range(0, free_pages, PAGES_AT_ONCE):
             # `execute` would free one page: the pragma frees one each time that it is stepped.
             connection.connection.executescript(f"PRAGMA incremental_vacuum({PAGES_AT_ONCE})")
+        connection.detach()
+        # Writers queue behind a checkpoint that waits for a reader, so this one gives up soon.
+        connection.exec_driver_sql("PRAGMA busy_timeout = 100")
         connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
+        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()

@@ -64,6 +64,8 @@ class Attempt:
     def _watch(self, process: psutil.Process, pipe: Connection) -> Problem | None:
         settings = self._runtime.settings
         deadline = time.monotonic() + settings.job_seconds
+        # What the child inherited is shared with the fork server, and so is not the job's.
+        ceiling = _resident_memory(process) + settings.job_memory_bytes
         while not (self._is_over.is_set() or self._stopping.is_set()):
             if pipe.poll(LIMITS_SECONDS):
                 message = json.loads(pipe.recv_bytes())
@@ -72,7 +74,7 @@ class Attempt:
                 self._progress = message
             if time.monotonic() > deadline:
                 return _past_time_limit(settings.job_seconds)
-            if _own_memory(process) > settings.job_memory_bytes:
+            if _resident_memory(process) > ceiling:
                 return _past_memory_limit(settings.job_memory_bytes)
         return None
 
@@ -88,7 +90,7 @@ class Attempt:
                     stored = latest
 
 
-def _own_memory(process: psutil.Process) -> int:
+def _resident_memory(process: psutil.Process) -> int:
     """Resident memory, less the pages of libraries where the system tells them apart."""
     with suppress(psutil.NoSuchProcess):
         memory = process.memory_info()

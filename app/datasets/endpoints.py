@@ -1,3 +1,73 @@
-from fastapi import APIRouter
+from typing import Annotated
 
-router = APIRouter()
+from fastapi import APIRouter, Path, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from app.datasets import service, upload
+from app.datasets.loading import load_rows
+from app.datasets.schemas import UPLOAD_BODY, DatasetOut, RowsOut, UploadParameters
+from app.json_values import encode_json
+from app.web.dependencies import Caller, CurrentRuntime, Db
+from app.web.paging import Page, Paging
+from models.errors import BadInput
+
+MAX_PAGE_CELLS = 1_000_000
+
+router = APIRouter(prefix="/datasets", tags=["Datasets"])
+
+DatasetId = Annotated[
+    str, Path(openapi_examples={"example": {"value": "example-breast-cancer"}}, max_length=100)
+]
+
+
+@router.post("", status_code=201, openapi_extra={"requestBody": UPLOAD_BODY})
+async def upload_dataset(
+    request: Request,
+    response: Response,
+    parameters: Annotated[UploadParameters, Query()],
+    runtime: CurrentRuntime,
+    caller: Caller,
+) -> DatasetOut:
+    """Store a table: CSV or other delimited text, a workbook, Parquet, Arrow or JSON."""
+    async with upload.receive(request) as (path, file_name):
+        staged = await upload.read(runtime, path, parameters)
+    name = parameters.name or file_name or "dataset"
+    dataset = await run_in_threadpool(service.create, runtime, staged, name, caller)
+    response.headers["Location"] = f"{runtime.settings.path_prefix}/api/v1/datasets/{dataset.id}"
+    return DatasetOut.model_validate(dataset)
+
+
+@router.get("")
+def list_datasets(db: Db, cursor: Paging) -> Page[DatasetOut]:
+    """List the datasets: the newest first, and the examples last."""
+    datasets, following = service.page(db, cursor)
+    return Page(items=[DatasetOut.model_validate(row) for row in datasets], next=following)
+
+
+@router.get("/{dataset_id}")
+def get_dataset(dataset_id: DatasetId, db: Db) -> DatasetOut:
+    """Show what was understood of a dataset."""
+    return DatasetOut.model_validate(service.get(db, dataset_id))
+
+
+@router.get("/{dataset_id}/rows", response_model=RowsOut)
+def get_dataset_rows(
+    dataset_id: DatasetId,
+    runtime: CurrentRuntime,
+    offset: Annotated[int, Query(ge=0)] = 0,
+    limit: Annotated[int, Query(ge=1, le=100_000)] = 100,
+) -> Response:
+    """Read a page of rows, typed as stored."""
+    with runtime.transaction() as db:
+        dataset = service.get(db, dataset_id)
+    most = max(100, MAX_PAGE_CELLS // len(dataset.columns))
+    if min(limit, dataset.rows - offset) > most:
+        raise BadInput("page_too_large", f"A page of this dataset holds {most:,} rows at most.")
+    rows = load_rows(runtime, dataset, offset, limit).to_dicts()
+    return Response(encode_json({"rows": rows}), media_type="application/json")
+
+
+@router.delete("/{dataset_id}", status_code=204)
+def delete_dataset(dataset_id: str, runtime: CurrentRuntime, db: Db) -> None:
+    """Delete a dataset. Models trained on it keep working."""
+    service.delete(runtime, db, dataset_id)

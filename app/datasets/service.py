@@ -1,0 +1,87 @@
+"""Keeping, finding and deleting datasets."""
+
+from typing import Any
+
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
+
+from app.datasets.examples import EXAMPLES, example
+from app.datasets.ingest import Staged
+from app.datasets.tables import DatasetRow
+from app.errors import Conflict, NotFound
+from app.jobs.service import uses_dataset
+from app.reading.cells import quoted
+from app.reading.tables import match_names
+from app.runtime import Runtime
+from app.web.paging import Cursor
+
+
+def create(runtime: Runtime, staged: Staged, name: str, caller: str) -> DatasetRow:
+    with runtime.transaction() as db:
+        dataset = DatasetRow(
+            name=name,
+            rows=sum(rows for _, rows in staged.parts),
+            size=staged.size,
+            sha256=staged.sha256,
+            columns=staged.profile.columns,
+            reading=staged.profile.reading,
+            warnings=staged.profile.warnings,
+            parts=[[runtime.blobs.keep(db, blob), rows] for blob, rows in staged.parts],
+            created_by=caller,
+        )
+        db.add(dataset)
+    return dataset
+
+
+def get(db: Session, dataset_id: str) -> DatasetRow:
+    if dataset_id in EXAMPLES:
+        return example(dataset_id).dataset
+    dataset = db.get(DatasetRow, dataset_id) if dataset_id.isalnum() else None
+    if dataset is None:
+        raise NotFound(
+            "dataset_not_found",
+            f"There is no dataset {quoted(dataset_id)}. Use the `id` that the upload gave, "
+            "or one from GET /api/v1/datasets.",
+        )
+    return dataset
+
+
+def hold(db: Session, dataset_id: str) -> DatasetRow:
+    """Get a dataset, and keep others from deleting it until this transaction ends."""
+    if dataset_id.isalnum():
+        touch = update(DatasetRow).where(DatasetRow.id == dataset_id).values(rows=DatasetRow.rows)
+        if db.scalar(touch.returning(DatasetRow.id)) is None:
+            # The session may remember a row that has been deleted since.
+            db.expire_all()
+    return get(db, dataset_id)
+
+
+def column(dataset: DatasetRow, name: str) -> dict[str, Any]:
+    """The profile of the column of this name, or of nearly this name."""
+    [position] = match_names([name], [column["name"] for column in dataset.columns])
+    return dataset.columns[position]
+
+
+def page(db: Session, cursor: Cursor) -> tuple[list[DatasetRow], str | None]:
+    """The newest uploads first, and the examples last."""
+    examples = list(EXAMPLES)
+    datasets: list[DatasetRow] = []
+    if cursor.after in examples:
+        examples = examples[examples.index(cursor.after) + 1 :]
+    else:
+        datasets, _ = cursor.fetch(db, select(DatasetRow), DatasetRow.id, descending=True)
+    room = cursor.limit - len(datasets)
+    datasets += [example(dataset_id).dataset for dataset_id in examples[:room]]
+    return datasets, datasets[-1].id if len(examples) > room else None
+
+
+def delete(runtime: Runtime, db: Session, dataset_id: str) -> None:
+    dataset = hold(db, dataset_id)
+    if dataset_id in EXAMPLES:
+        raise Conflict("example_dataset", "The example datasets cannot be deleted.")
+    if uses_dataset(db, dataset_id):
+        raise Conflict(
+            "dataset_in_use", "An unfinished job uses this dataset. Wait for it, or cancel it."
+        )
+    runtime.blobs.release(db, *(blob_id for blob_id, _ in dataset.parts))
+    db.delete(dataset)

@@ -1,0 +1,72 @@
+"""Takes an upload from the request to the disk, and from there to a reader."""
+
+import shutil
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import IO
+
+from fastapi import Request
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+
+from app.datasets.ingest import Staged, ingest
+from app.datasets.readers import Readers
+from app.reading.cells import listed
+from app.reading.formats import is_plain_text
+from app.reading.options import ReadOptions
+from app.runtime import Runtime
+from app.settings import MIB
+from models.errors import BadInput
+
+#: Text of this size is read in less time than a process takes to start.
+SMALL_BYTES = MIB // 2
+
+
+@asynccontextmanager
+async def receive(request: Request) -> AsyncIterator[tuple[Path, str | None]]:
+    """The upload as a file in a folder that lasts for the block, and the name that it came with."""
+    folder = Path(tempfile.mkdtemp(prefix="oddsmith-upload-"))
+    try:
+        path, name = folder / "upload", None
+        content_type = request.headers.get("content-type", "").lower()
+        with path.open("wb") as file:
+            if content_type.startswith("multipart/form-data") and "boundary=" in content_type:
+                name = await _save_form(request, file)
+            else:
+                await _save_body(request, file)
+        yield path, name
+    finally:
+        await run_in_threadpool(shutil.rmtree, folder, ignore_errors=True)
+
+
+async def _save_body(request: Request, file: IO[bytes]) -> None:
+    pending, size = [], 0
+    async for piece in request.stream():
+        pending.append(piece)
+        size += len(piece)
+        if size >= 2 * MIB:
+            await run_in_threadpool(file.writelines, pending)
+            pending, size = [], 0
+    await run_in_threadpool(file.writelines, pending)
+
+
+async def _save_form(request: Request, file: IO[bytes]) -> str | None:
+    async with request.form(max_files=1, max_fields=10) as form:
+        given = form.get("file")
+        if not isinstance(given, UploadFile) or len(form) > 1:
+            raise BadInput(
+                "invalid_form",
+                f"The form has {listed(form) or 'no fields'}. Send one file in the field `file` "
+                "(curl -F file=@FILE), and any parameters in the URL.",
+            )
+        await run_in_threadpool(lambda: shutil.copyfileobj(given.file, file, MIB))
+    printable = "".join(filter(str.isprintable, given.filename or ""))
+    return printable[:200] or None
+
+
+async def read(runtime: Runtime, upload: Path, options: ReadOptions) -> Staged:
+    if upload.stat().st_size <= SMALL_BYTES and is_plain_text(upload.read_bytes()):
+        return await run_in_threadpool(ingest, runtime, upload, options)
+    return await runtime.shared(Readers).ingest(upload, options)

@@ -1,0 +1,54 @@
+"""Reads a file that is posted to a predict route."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from app.reading.cells import Mark
+from app.reading.formats import open_source
+from app.reading.numbers import NUMBER_LIKE, Punctuation, agreed_decimal
+from app.reading.options import ReadOptions
+from app.reading.source import PLACE, SizeLimit, key
+from app.reading.tables import Wanted, build_table, match_names, rule_for
+from app.settings import Settings
+from models.table import Kind, Table
+
+
+def read_table(
+    content: bytes,
+    kinds: Mapping[str, Kind],
+    reading: Mapping[str, Any] | None,
+    settings: Settings,
+    options: ReadOptions | None = None,
+) -> Table:
+    """The columns in `kinds`, for a model whose dataset was read as `reading` says."""
+    options = options or ReadOptions()
+    limit = SizeLimit.of(settings, "max_prediction_bytes")
+    with open_source(io.BytesIO(content), options, settings, limit) as source:
+        is_empty_list = not source.names and source.unit == "row"
+        names = list(kinds) if is_empty_list and next(source.chunks, None) is None else source.names
+        keys = dict(zip(kinds, map(key, match_names(kinds, names)), strict=True))
+        chunks = [chunk.select(*dict.fromkeys(keys.values()), PLACE) for chunk in source.chunks]
+    proven = {n: _proven_decimal(chunks, k) for n, k in keys.items() if kinds[n] == "number"}
+    agreed = agreed_decimal(proven.values())
+    own = source.reading | {"missing": options.missing or ()}
+    wanted = [
+        Wanted(
+            name,
+            kind,
+            keys[name],
+            rule_for(own, reading or {}, options.decimal or proven.get(name) or agreed),
+        )
+        for name, kind in kinds.items()
+    ]
+    return build_table(chunks, sum(map(len, chunks)), wanted, source.unit)
+
+
+def _proven_decimal(chunks: Sequence[pl.DataFrame], column: str) -> Mark | None:
+    texts = [chunk[column] for chunk in chunks if chunk[column].dtype == pl.String]
+    if not texts:
+        return None
+    cells = pl.concat(texts)
+    return Punctuation.of(cells.filter(cells.str.contains(NUMBER_LIKE))).decimal

@@ -1,0 +1,103 @@
+"""Finds the table in the first rows of a text file or a sheet: its delimiter and its header."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Any
+
+from app.reading.cells import parse_number, quoted
+from models.notice import Notice
+
+#: A tie goes to the earlier, since commas and spaces also turn up inside cells.
+DELIMITERS = "\t;|, "
+#: How many rows are looked at.
+TOP_ROWS = 100
+
+Row = Sequence[str]
+
+csv.field_size_limit(2**31 - 1)
+
+
+def split_lines(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Any:
+    """A `csv.reader`. Where spaces are the delimiter, a run of them counts once."""
+    if delimiter == " ":
+        lines = (line.strip(" \n") + "\n" for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def find_delimiter(lines: Sequence[str]) -> str:
+    """The delimiter that gives the most rows the same number of cells."""
+    lines = [line.replace("\r", "") for line in lines[:TOP_ROWS] if line.strip()]
+    fits = {delimiter: _fit(lines, delimiter) for delimiter in DELIMITERS}
+    best = max(fits, key=fits.__getitem__)
+    if fits[best]:
+        return best
+    # One column, in which a comma may be a decimal mark or part of a sentence.
+    return "\t" if any("," in line for line in lines[1:] if line[0] != '"') else ","
+
+
+def _fit(lines: Sequence[str], delimiter: str) -> float:
+    rows = list(split_lines(lines, delimiter))
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    if not widths:
+        return 0
+    width, count = widths.most_common(1)[0]
+    header, *body = [row for row in rows if len(row) > 1]
+    if delimiter == " " and any(mark in "".join(header) for mark in DELIMITERS[:-1]):
+        return 0
+    if len(rows[0]) == 1:
+        # Either a title above the table, or the header of a single column.
+        is_ragged = count <= len(body) * 0.8 or not body
+        is_prose = not any(is_number(cell) for row in body for cell in row)
+        is_sentence = is_prose and (delimiter == " " or ", " in lines[-1])
+        if all(map(is_number, header)) or (is_prose and is_ragged) or is_sentence:
+            return 0
+    elif delimiter == " " and len(header) not in (width, width - 1):
+        return 0
+    return (count + (len(header) == width - 1) / 2) / len(rows)
+
+
+def is_number(cell: str) -> bool:
+    return parse_number(cell, ".") is not None or parse_number(cell, ",") is not None
+
+
+def find_header(rows: Sequence[Row]) -> int | None:
+    """The position of the row that names the columns, or None if all are empty.
+
+    Above it may be titles, which fill few of the table's columns, and rows with gaps that
+    stand over a row of words, such as the names of column groups.
+    """
+    filled = {
+        position: columns
+        for position, row in enumerate(rows[:TOP_ROWS])
+        if (columns := {column for column, cell in enumerate(row) if cell.strip()})
+    }
+    if not filled:
+        return None
+    used = set().union(*islice(filled.values(), len(filled) // 2, None))
+    unnamed_index = {min(used)}
+    wide = [
+        position
+        for position, columns in filled.items()
+        if 2 * len(columns) > len(used) or used - columns == unnamed_index
+    ] or list(filled)
+    for place, position in enumerate(wide):
+        if used - filled[position] <= unnamed_index:
+            below = [rows[later] for later in wide[place + 1 : place + 4]]
+            return position if _is_words_over_numbers(rows[position], below) else wide[0]
+    return wide[0]
+
+
+def _is_words_over_numbers(row: Row, below: Sequence[Row]) -> bool:
+    return not any(map(is_number, row)) and any(is_number(c) for cells in below for c in cells)
+
+
+def title_notices(above: Sequence[Row], header_line: int) -> list[Notice]:
+    titles = [cell.strip() for row in above for cell in row if cell.strip()]
+    if not titles:
+        return []
+    message = (
+        f"The header is on line {header_line}. What is above it was skipped: {quoted(titles[0])}."
+    )
+    return [Notice("title_skipped", message)]

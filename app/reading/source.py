@@ -1,0 +1,127 @@
+"""What every format is turned into: names, and chunks of cells that are not yet typed."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, Literal, TypeVar
+
+import polars as pl
+
+from app.errors import TooLarge
+from app.reading.cells import EITHER_WAY
+from app.settings import Settings
+from models.errors import BadInput
+from models.notice import Notice
+
+T = TypeVar("T")
+
+#: The column of a chunk that says where each row was in the file.
+PLACE = "place"
+#: Whole numbers from here on do not all fit a float.
+EXACT_WHOLE = 2**53
+
+Unit = Literal["line", "row"]
+
+
+@dataclass
+class Source:
+    """A chunk has `PLACE`, and a column for each name, keyed by `key(position)`.
+
+    A column is text, or Float64 where the file holds nothing but numbers; this may differ from
+    chunk to chunk. `notices` grows as the chunks are read.
+    """
+
+    names: list[str]
+    chunks: Iterator[pl.DataFrame]
+    reading: dict[str, Any]
+    notices: list[Notice] = field(default_factory=list)
+
+    @property
+    def unit(self) -> Unit:
+        return unit_of(self.reading)
+
+
+def unit_of(reading: Mapping[str, Any]) -> Unit:
+    """What `PLACE` counts: lines from 1, as an editor does, or rows from 0."""
+    return "line" if reading["format"] in ("delimited", "workbook") else "row"
+
+
+def key(position: int) -> str:
+    """Users' names stay out of frames, where Polars would read `*` or `^a$` as a pattern."""
+    return str(position)
+
+
+def chunk_of(columns: Iterable[pl.Series], places: Sequence[int] | pl.Series) -> pl.DataFrame:
+    keyed = [column.alias(key(position)) for position, column in enumerate(columns)]
+    return pl.DataFrame([*keyed, pl.Series(PLACE, places, pl.Int64)])
+
+
+def rows_per_chunk(width: int) -> int:
+    return max(500, min(250_000, 1_000_000 // max(width, 1)))
+
+
+def in_batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def column_of(values: Sequence[Any]) -> pl.Series:
+    """Cells that JSON or a workbook has typed, with None for a missing one."""
+    types = set(map(type, values)) - {type(None)}
+    if types <= {str}:
+        return pl.Series(values, dtype=pl.String)
+    numbers = [value if _is_exact_number(value) else None for value in values]
+    column = pl.Series(numbers, dtype=pl.Float64)
+    if column.null_count() == values.count(None):
+        return column
+    texts = pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+    return as_text(column).zip_with(column.is_not_null(), texts)
+
+
+def _is_exact_number(value: Any) -> bool:
+    return type(value) is float or (type(value) is int and abs(value) < EXACT_WHOLE)
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """Spell numbers so that no decimal mark can change them: 1.234 becomes `1.2340`."""
+    if cells.dtype == pl.String:
+        return cells
+    texts = cells.cast(pl.String).str.strip_suffix(".0")
+    return texts.str.replace(rf"^(-?{EITHER_WAY})$", "${1}0")
+
+
+def check_width(width: int, settings: Settings) -> None:
+    if width > settings.max_columns:
+        raise BadInput(
+            "too_many_columns",
+            f"The table has {width:,} columns, and the limit is {settings.max_columns:,}. "
+            "Remove some, or raise ODDSMITH_MAX_COLUMNS.",
+        )
+
+
+@dataclass(frozen=True)
+class SizeLimit:
+    """How far a file may inflate, and the setting that says so."""
+
+    size: int
+    setting: str
+
+    @classmethod
+    def of(cls, settings: Settings, name: str) -> "SizeLimit":
+        return cls(int(getattr(settings, name)), f"ODDSMITH_{name.upper()}")
+
+    def check(self, size: float) -> None:
+        if size > self.size:
+            raise TooLarge(
+                "too_large",
+                f"The file inflates past the limit of {self.size:,} bytes. "
+                f"Send fewer rows, or raise {self.setting}.",
+            )
+
+
+def unreadable(kind: str) -> BadInput:
+    return BadInput(
+        "unreadable_file",
+        f"The file starts like {kind}, but is damaged or cut off. Export it again.",
+    )

@@ -1,0 +1,172 @@
+"""From chunks of cells to a `Table` of given kinds, by the rule that JSON requests follow."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from app.reading.cells import USUAL_MARKS, CellRule, Mark, listed, quoted
+from app.reading.numbers import fill_from, plain_numbers
+from app.reading.source import PLACE, Unit
+from models.arrays import Floats
+from models.errors import MAX_LISTED, BadInput, Fault
+from models.labels import loose_index, loose_key, sort_labels
+from models.table import Column, Kind, Table
+
+#: Matches every tidied text that `cells.spell` would change, and few others.
+_RESPELT = r"^-?[0-9]+\.0+$|^(?:True|TRUE|False|FALSE)$|[^ -~]"
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A column to read: `key` is its name in the chunks."""
+
+    name: str
+    kind: Kind
+    key: str
+    rule: CellRule
+
+
+def match_names(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
+    """The position of each wanted name: exact, else in spite of case and outer spaces."""
+    wanted = list(wanted)
+    positions = {name: position for position, name in enumerate(names)}
+    loose, unambiguous = loose_index(names), set(loose_index(wanted).values())
+
+    def match(name: str) -> str | None:
+        if name in positions:
+            return name
+        composed = unicodedata.normalize("NFC", name)
+        return loose.get(loose_key(composed)) if name in unambiguous else None
+
+    found = [match(name) for name in wanted]
+    absent = [name for name, matched in zip(wanted, found, strict=True) if matched is None]
+    if absent:
+        spare = sorted(set(names) - set(found))
+        faults = [_absence(name, spare) for name in absent[:MAX_LISTED]]
+        detail = f"{faults[0]['message']} The table has {listed(names, MAX_LISTED)}."
+        raise BadInput("missing_column", detail, faults)
+    return [positions[name] for name in found if name is not None]
+
+
+def _absence(name: str, spare: Sequence[str]) -> Fault:
+    nearest = difflib.get_close_matches(name[:200], spare, 1)
+    hint = f" The nearest is {quoted(nearest[0])}." if nearest else ""
+    return {"column": name, "message": f"There is no column {quoted(name)}.{hint}"}
+
+
+def rule_for(
+    own: Mapping[str, Any], trained: Mapping[str, Any] | None, decimal: Mark | None
+) -> CellRule:
+    """The rule for a column of a table read as `own`, given how the model's was read.
+
+    Missing marks are the model's, with any that the caller named for this table. The decimal
+    mark is the one that this table proves; the model's applies only to a table of its own style.
+    """
+    rule = CellRule.of(own if trained is None else trained)
+    named = frozenset(own.get("missing", ())) - USUAL_MARKS
+    rule = replace(rule, missing=rule.missing | named)
+    if decimal is not None:
+        return replace(rule, decimal=decimal, knows_comma=True)
+    delimiter = own.get("delimiter")
+    if trained is not None and delimiter not in (None, trained.get("delimiter")):
+        return CellRule(rule.missing)
+    return rule
+
+
+def spell_all(texts: pl.Series, rule: CellRule) -> pl.Series:
+    """`rule.label` of each tidied text."""
+    places = (texts.str.contains(_RESPELT) | texts.is_in(rule.missing)).arg_true()
+    if places.is_empty():
+        return texts
+    labels = pl.Series([rule.label(text) for text in texts.gather(places)], dtype=pl.String)
+    return texts.clone().scatter(places, labels)
+
+
+def read_labels(cells: pl.Series, rule: CellRule) -> tuple[list[str | None], Any]:
+    """Each distinct cell's label, the last being None, and each cell's position among them."""
+    distinct = cells.drop_nulls().unique()
+    if cells.dtype == pl.String:
+        labels = spell_all(distinct, rule).to_list()
+        positions = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
+    else:
+        labels = [rule.label(number) for number in distinct.sort()]
+        positions = cells.rank("dense") - 1
+    return [*labels, None], positions.fill_null(len(labels)).to_numpy()
+
+
+def read_numbers(chunk: pl.DataFrame, column: Wanted, unit: Unit) -> pl.Series:
+    """Null or NaN for a missing cell."""
+    cells, rule = chunk[column.key], column.rule
+    numbers = cells if cells.dtype == pl.Float64 else plain_numbers(cells, rule.decimal)
+    if numbers.null_count() > cells.null_count():
+        rest = cells.filter(numbers.is_null()).drop_nulls().unique(maintain_order=True)
+        values: list[float | None] = []
+        errors: dict[str, str] = {}
+        for text in rest:
+            try:
+                values.append(rule.number(text))
+            except ValueError as error:
+                errors[text] = str(error)
+                if len(errors) == MAX_LISTED:
+                    break
+        if errors:
+            raise _bad_cells(chunk, column, errors, unit)
+        numbers = fill_from(numbers, cells, rest, values)
+    if rule.missing_numbers:
+        numbers = numbers.set(numbers.is_in(rule.missing_numbers), None)
+    return numbers
+
+
+def _bad_cells(chunk: pl.DataFrame, column: Wanted, errors: dict[str, str], unit: Unit) -> BadInput:
+    bad = chunk.select(column.key, PLACE).filter(pl.col(column.key).is_in(list(errors)))
+    faults: list[Any] = [
+        {unit: place, "column": column.name, "message": errors[text]}
+        for text, place in bad.head(MAX_LISTED).iter_rows()
+    ]
+    where = f"{unit.capitalize()} {faults[0][unit]}, column {quoted(column.name)}"
+    return BadInput("invalid_value", f"{where}: {faults[0]['message']}", faults)
+
+
+def build_table(
+    chunks: Iterable[pl.DataFrame], rows: int, wanted: Sequence[Wanted], unit: Unit
+) -> Table:
+    """Fill the matrix a chunk at a time, so that memory holds little else."""
+    values = np.empty((rows, len(wanted)))
+    seen: list[dict[str, int]] = [{} for _ in wanted]
+    start = 0
+    for chunk in chunks:
+        block = np.empty((len(wanted), len(chunk)))
+        for cells, column, codes in zip(block, wanted, seen, strict=True):
+            if column.kind == "number":
+                cells[:] = read_numbers(chunk, column, unit).to_numpy()
+            else:
+                cells[:] = _codes(chunk[column.key], column.rule, codes)
+        values[start : start + len(chunk)] = block.T
+        start += len(chunk)
+    columns = [
+        Column(column.name, column.kind, _sort_levels(values[:, position], seen[position]))
+        for position, column in enumerate(wanted)
+    ]
+    return Table(tuple(columns), values)
+
+
+def _codes(cells: pl.Series, rule: CellRule, codes: dict[str, int]) -> Floats:
+    """Number the labels in the order that they are first met."""
+    labels, positions = read_labels(cells, rule)
+    known = [np.nan if label is None else codes.setdefault(label, len(codes)) for label in labels]
+    return np.array(known, np.float64)[positions]
+
+
+def _sort_levels(cells: Floats, codes: dict[str, int]) -> tuple[str, ...]:
+    """Renumber the cells in place."""
+    levels = sort_labels(codes)
+    if levels:
+        ranks = np.full(len(levels) + 1, np.nan)
+        ranks[[codes[level] for level in levels]] = np.arange(len(levels))
+        cells[:] = ranks[np.fmin(cells, len(levels)).astype(np.intp)]
+    return levels

@@ -1,0 +1,71 @@
+"""The tidying that every format shares: names, outer spaces, empty rows and a row of totals."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import polars as pl
+
+from app.reading.cells import listed, quoted
+from app.reading.layout import is_number
+from app.reading.numbers import parse_numbers
+from app.reading.source import PLACE, SizeLimit, Source, as_text
+from app.settings import Settings
+from models.errors import BadInput
+from models.notice import Notice
+
+_TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|totale):?", re.IGNORECASE)
+
+
+def tidy(source: Source, settings: Settings, limit: SizeLimit) -> Source:
+    """Afterwards a missing cell is null, and a column that has no name has the name ``."""
+    names = [unicodedata.normalize("NFC", name.strip()) for name in source.names]
+    repeated = [name for name, count in Counter(names).items() if name and count > 1]
+    if repeated:
+        raise BadInput(
+            "repeated_column",
+            f"The header has {listed(repeated)} more than once. Give each column its own name.",
+            [{"column": name, "message": "This name is repeated."} for name in repeated],
+        )
+    return replace(source, names=names, chunks=_chunks(source, limit))
+
+
+def _chunks(source: Source, limit: SizeLimit) -> Iterator[pl.DataFrame]:
+    """Each chunk is held back until the next has come, so that the last row is known."""
+    is_laid_out = source.unit == "line"
+    held, cells = None, 0
+    for chunk in source.chunks:
+        cells += len(chunk) * len(source.names)
+        limit.check(cells)
+        chunk = chunk.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+        if is_laid_out and all(column.has_nulls() for column in chunk.drop(PLACE)):
+            chunk = chunk.filter(pl.any_horizontal(pl.exclude(PLACE).is_not_null()))
+        if len(chunk):
+            if held is not None:
+                yield held
+            held = chunk
+    if held is not None:
+        yield _without_totals(held, source.notices) if is_laid_out else held
+
+
+def _without_totals(chunk: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
+    """Drop a last row that holds the word Total and then only numbers, one of them a new high."""
+    *cells, line = chunk.row(-1)
+    first, *rest = [position for position, cell in enumerate(cells) if cell is not None]
+    label, above = str(cells[first]), chunk.head(-1)
+    if not _TOTAL.fullmatch(label) or label in above.to_series(first):
+        return chunk
+    are_numbers = all(is_number(str(cells[position])) for position in rest)
+    if not (are_numbers and any(_ends_highest(chunk.to_series(position)) for position in rest)):
+        return chunk
+    message = f"Line {line} ({quoted(label)}) is a row of totals, and was skipped."
+    notices.append(Notice("totals_skipped", message))
+    return above
+
+
+def _ends_highest(cells: pl.Series) -> bool:
+    texts = as_text(cells)
+    numbers = parse_numbers(texts, ".").fill_null(parse_numbers(texts, ","))
+    return numbers.abs().arg_max() == len(numbers) - 1 > 0

@@ -14,7 +14,7 @@ PROBE_ROWS = 4
 
 
 def dump_model(model: Model) -> bytes:
-    answers = model.scorer.predict(_probes(model.encoder))
+    answers = model.scorer.predict(probe_rows(model.encoder))
     return stored.dump({"model": model, "probe_answers": answers})
 
 
@@ -22,14 +22,14 @@ def load_model(content: bytes) -> Model:
     root = stored.load(content)
     stored.require(isinstance(root, dict) and isinstance(root.get("model"), Model), "no model")
     model: Model = root["model"]
-    probes = _probes(model.encoder)
+    probes = probe_rows(model.encoder)
     model.scorer.check(probes, len(model.classes) or 1)
     unchanged = np.allclose(model.scorer.predict(probes), root["probe_answers"], 1e-9, 1e-9)
     stored.require(unchanged, "it no longer gives the answers that it was stored with")
     return model
 
 
-def _probes(encoder: Encoder) -> Features:
+def probe_rows(encoder: Encoder) -> Features:
     """Synthetic rows across each column's range. Their recipe is part of the artifact format."""
     dense = [known for known in encoder.inputs if known.kind != "text"]
     values = np.full((PROBE_ROWS, len(dense)), np.nan)

@@ -1,0 +1,102 @@
+"""Scored rows as a table, and that table as CSV, JSON or Parquet."""
+
+import io
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+
+from app.batches.schemas import Format
+from app.prediction.records import Scored
+from app.prediction.unusual import Finding
+from models.model import Model
+
+#: Cells in memory at a time, while scoring and while sending.
+BLOCK_CELLS = 2**20
+
+_STARTS_AS_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+_SIGNED_NUMBER = r"^[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+
+
+def block_rows(columns: int) -> int:
+    return max(BLOCK_CELLS // columns, 1)
+
+
+def result_frame(model: Model, scored: Scored, kept: Iterable[pl.Series] = ()) -> pl.DataFrame:
+    if model.classes:
+        results = [pl.Series("label", model.classes).gather(scored.decided)]
+        for position, label in enumerate(model.classes):
+            results.append(pl.Series(f"probability_{label}", scored.answers[:, position]))
+    else:
+        results = [pl.Series("value", scored.answers[:, 0])]
+    results.append(_warnings(scored.findings, len(scored.decided)))
+    return pl.DataFrame([*_renamed_apart(list(kept), results), *results])
+
+
+def write_frame(frame: pl.DataFrame, format: Format) -> bytes:
+    if format != "parquet":
+        return b"".join(write_text([frame], format))
+    buffer = io.BytesIO()
+    frame.write_parquet(buffer)
+    return buffer.getvalue()
+
+
+def read_blocks(parquet: BinaryIO, rows: int, columns: int) -> Iterator[pl.DataFrame]:
+    """Read a stored result a row group at a time, and then close it."""
+    with parquet:
+        step, table = block_rows(columns), pl.scan_parquet(parquet)
+        for start in range(0, max(rows, 1), step):
+            yield table.slice(start, step).collect()
+
+
+def write_text(frames: Iterable[pl.DataFrame], format: Format) -> Iterator[bytes]:
+    """One CSV file or one JSON list of objects, in pieces."""
+    for position, frame in enumerate(frames):
+        buffer = io.BytesIO()
+        if format == "csv":
+            if position == 0:
+                names = pl.DataFrame([frame.columns], orient="row")
+                _as_inert_text(names).write_csv(buffer, include_header=False)
+            _as_inert_text(frame).write_csv(buffer, include_header=False)
+            yield buffer.getvalue()
+        else:
+            frame.write_json(buffer)
+            yield (b"," if position else b"[") + buffer.getbuffer()[1:-1]
+    if format == "json":
+        yield b"]"
+
+
+def _as_inert_text(frame: pl.DataFrame) -> pl.DataFrame:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    columns = []
+    for column in frame:
+        if column.dtype == pl.String:
+            distinct = column.unique()
+            risky = distinct.filter(distinct.str.contains(_STARTS_AS_FORMULA))
+            risky = risky.filter(~risky.str.contains(_SIGNED_NUMBER))
+            column = column.replace(risky, "'" + risky) if len(risky) else column
+        columns.append(column)
+    return pl.DataFrame(columns)
+
+
+def _warnings(findings: list[Finding], rows: int) -> pl.Series:
+    if not findings:
+        return pl.repeat(None, rows, dtype=pl.String, eager=True).alias("warnings")
+    places = np.concatenate([finding.rows for finding in findings])
+    which = np.repeat(np.arange(len(findings)), [len(finding.rows) for finding in findings])
+    texts = pl.Series([f"{finding.code}: {finding.column.name}" for finding in findings])
+    listed = pl.DataFrame({"row": places, "text": texts.gather(which)})
+    by_row = listed.group_by("row").agg(pl.col("text").str.join("; "))
+    return _warnings([], rows).scatter(by_row["row"], by_row["text"])
+
+
+def _renamed_apart(kept: list[pl.Series], results: list[pl.Series]) -> Iterator[pl.Series]:
+    """A kept column that is called `label`, say, becomes `input_label`."""
+    reserved = {column.name for column in results}
+    taken = reserved | {column.name for column in kept}
+    for column in kept:
+        name = column.name
+        while column.name in reserved and name in taken:
+            name = f"input_{name}"
+        yield column.alias(name)

@@ -1,0 +1,79 @@
+"""Starting batches, and finding and deleting their results."""
+
+import tempfile
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from sqlalchemy import delete
+from sqlalchemy.orm import Session
+
+from app.batches.schemas import BatchRequest, Format
+from app.batches.tables import BatchRow
+from app.datasets import service as datasets
+from app.errors import Conflict, NotFound
+from app.jobs import service as jobs
+from app.jobs.tables import JobRow
+from app.prediction.columns import find_columns
+from app.registry.service import resolve
+from app.runtime import Runtime
+
+#: A rough figure across the families, which only picks the queue.
+SECONDS_PER_CELL = 5e-7
+
+
+def start(
+    runtime: Runtime, db: Session, request: BatchRequest, caller: str, idempotency_key: str | None
+) -> JobRow:
+    """An alias is followed now, so that a retried job scores with the same version."""
+    dataset = datasets.hold(db, request.dataset)
+    version = resolve(db, request.model, request.version)
+    needed = [feature["name"] for feature in version.features]
+    find_columns(needed, [column["name"] for column in dataset.columns])
+    keep = list(dict.fromkeys(datasets.column(dataset, name)["name"] for name in request.keep))
+    return jobs.submit(
+        runtime,
+        db,
+        "batch",
+        {"model": version.model, "version": version.number, "dataset": dataset.id, "keep": keep},
+        datasets=[dataset.id],
+        seconds=dataset.rows * (len(needed) + len(version.classes)) * SECONDS_PER_CELL,
+        caller=caller,
+        idempotency_key=idempotency_key,
+        request=request.model_dump(),
+    )
+
+
+def get(db: Session, batch_id: str) -> BatchRow:
+    # The job is read first: once it has succeeded, its batch is there unless it was deleted.
+    job = jobs.get(db, batch_id)
+    if batch := db.get(BatchRow, batch_id):
+        return batch
+    if job.kind == "batch" and job.status != "succeeded":
+        detail = f"The batch has no result: its job's status is {job.status}. See /jobs/{job.id}."
+        raise Conflict("batch_not_finished", detail)
+    raise NotFound("batch_not_found", f"There is no batch {batch_id}. GET /batches lists them.")
+
+
+def remove(runtime: Runtime, db: Session, batch_id: str) -> None:
+    batch = get(db, batch_id)
+    db.execute(delete(BatchRow).filter_by(id=batch.id))
+    runtime.blobs.release(db, batch.file_blob)
+
+
+def stream(runtime: Runtime, batch: BatchRow, format: Format) -> Iterator[bytes]:
+    """Copy the result out first, so that neither a DELETE nor an outage can cut it short."""
+    # The API starts sooner without Polars.
+    from app.batches.frames import read_blocks, write_text
+
+    parquet = tempfile.TemporaryFile()  # noqa: SIM115  (the stream closes it)
+    parquet.writelines(runtime.blobs.chunks(batch.file_blob))
+    parquet.seek(0)
+    if format == "parquet":
+        return _pieces(parquet)
+    return write_text(read_blocks(parquet, batch.rows, len(batch.columns)), format)
+
+
+def _pieces(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        while piece := file.read(2**20):
+            yield piece

@@ -1,0 +1,115 @@
+"""Answers an inference request with the same encoder and scorer as the predict routes."""
+
+import contextlib
+import struct
+from typing import Any
+
+import numpy as np
+
+from app.errors import Malformed
+from app.inference_protocol.outputs import write_outputs
+from app.inference_protocol.schemas import InferRequest, InputTensor
+from app.inference_protocol.tensors import Elements, read_tensors
+from app.json_values import encode_json
+from app.prediction.call import JSON, Call, Reply, parse_json
+from app.prediction.codec import validate
+from app.prediction.columns import find_columns, places_of
+from app.prediction.encoding import Cells, Rows
+from app.prediction.predictor import Predictor
+from app.prediction.records import Scored
+from app.prediction.schemas import Options
+from models.encoder import Input
+
+HEADER_LENGTH = b"inference-header-content-length"
+#: tritonclient turns whatever is not bytes into text, missing values included.
+_MISSING_AS_TEXT = ("None", "nan", "<NA>")
+
+
+def infer(predictor: Predictor, call: Call) -> Reply:
+    header, binary = _split(call.content(), call.headers.get(HEADER_LENGTH))
+    request = validate(InferRequest, parse_json(header))
+    parameters = request.parameters or {}
+    options = validate(
+        Options, {k: parameters[k] for k in ("threshold", "strict") if k in parameters}
+    )
+    rows = _encode(predictor, request.inputs, read_tensors(request.inputs, binary))
+    call.admit(predictor, len(rows.features))
+    scored = predictor.score(rows, options.threshold, options.strict)
+    outputs, contents = write_outputs(predictor.model, scored, request)
+    head = encode_json(
+        {
+            "model_name": predictor.version.model,
+            "model_version": str(predictor.version.number),
+            "id": request.id or "",
+            "parameters": _parameters(predictor, scored),
+            "outputs": outputs,
+        }
+    )
+    if not contents:
+        return Reply.of(scored, head, [JSON])
+    headers = [(b"content-type", b"application/octet-stream"), (HEADER_LENGTH, b"%d" % len(head))]
+    return Reply.of(scored, b"".join([head, *contents]), headers)
+
+
+def _split(content: bytes, length: bytes | None) -> tuple[bytes, memoryview]:
+    """The JSON part and the binary part. Only the header tells, whatever the Content-Type."""
+    if length is None:
+        return content, memoryview(b"")
+    if not (length.isdigit() and len(length) < 20 and int(length) <= len(content)):
+        raise Malformed(
+            "bad_header_length",
+            f"Inference-Header-Content-Length must be a count of at most {len(content)} bytes.",
+        )
+    return content[: int(length)], memoryview(content)[int(length) :]
+
+
+def _encode(predictor: Predictor, tensors: list[InputTensor], elements: list[Elements]) -> Rows:
+    cells, rows = predictor.cells, tensors[0].shape[0]
+    if cells.is_all_numbers and len(tensors) == 1 and tensors[0].shape[1:] == [len(cells.names)]:
+        return _encode_matrix(predictor, elements[0], rows)
+    if len(tensors) == 1 and tensors[0].shape[1:] not in ([], [1]):
+        matrix = f", or one of shape [N, {len(cells.names)}]" if cells.is_all_numbers else ""
+        detail = f"Got shape {tensors[0].shape}. Send one input for each column{matrix}."
+        raise Malformed("bad_shape", detail)
+    places = places_of([tensor.name for tensor in tensors])
+    chosen = [places[name] for name in find_columns(cells.names, list(places))]
+    rows = tensors[chosen[0]].shape[0]
+    columns = []
+    for known, place in zip(predictor.model.encoder.inputs, chosen, strict=True):
+        if tensors[place].shape not in ([rows], [rows, 1]):
+            detail = f"'{known.name}' has shape {tensors[place].shape}. Expected [{rows}, 1]."
+            raise Malformed("bad_shape", detail)
+        columns.append(_cells(known, tensors[place], elements[place]))
+    return cells.from_columns(columns, rows)
+
+
+def _encode_matrix(predictor: Predictor, elements: Elements, rows: int) -> Rows:
+    width = len(predictor.cells.names)
+    if isinstance(elements, list) and set(map(type, elements)) <= {int, float}:
+        with contextlib.suppress(struct.error):
+            elements = np.frombuffer(struct.pack(f"{len(elements)}d", *elements))
+    if isinstance(elements, np.ndarray) and elements.dtype != np.bool_:
+        return predictor.cells.from_matrix(elements.reshape(rows, width))
+    return predictor.cells.from_columns([elements[at::width] for at in range(width)], rows)
+
+
+def _cells(known: Input, tensor: InputTensor, elements: Elements) -> Cells:
+    if tensor.datatype != "BYTES" or known.kind == "text":
+        return elements
+    missing = [text for text in _MISSING_AS_TEXT if text not in known.codes]
+    return [None if element in missing else element for element in elements]
+
+
+def _parameters(predictor: Predictor, scored: Scored) -> dict[str, Any]:
+    """These can hold only single values. kserve's client drops `model_version` but keeps them."""
+    model = predictor.model
+    parameters: dict[str, Any] = {"model_version": str(predictor.version.number)}
+    if model.positive is not None:
+        parameters |= {
+            "positive_class": model.classes[model.positive],
+            "threshold": scored.threshold,
+        }
+    if scored.findings:
+        warnings = [finding.to_json() for finding in scored.findings]
+        parameters["warnings"] = encode_json(warnings).decode()
+    return parameters

@@ -1,0 +1,117 @@
+"""One request and its reply, in a form that can cross to the helper process."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic_core import from_json
+
+from app.errors import Malformed, TooLarge, Unsupported
+from app.prediction.predictor import Predictor
+from app.prediction.records import Scored
+from app.prediction.unusual import UNKNOWN_CATEGORY
+from app.settings import Settings
+
+#: The most that one request may take of the event loop, which every other request waits for.
+INLINE_BYTES = 2**20
+INLINE_SECONDS = 0.025
+#: So few rows are never worth a second copy of the model.
+ALWAYS_INLINE_ROWS = 8
+#: How much longer explaining a row takes than scoring it, roughly.
+EXPLAIN_FACTOR = 50
+
+Headers = list[tuple[bytes, bytes]]
+JSON = (b"content-type", b"application/json")
+
+
+class NotInline(Exception):
+    """This request would hold the event loop up, so the helper process must take it."""
+
+
+@dataclass(slots=True)
+class Call:
+    body: bytes
+    headers: dict[bytes, bytes]
+    query: bytes
+    settings: Settings
+    inline: bool = True
+
+    def content(self) -> bytes:
+        """The body, inflated if its Content-Encoding says so."""
+        encoding = self.headers.get(b"content-encoding", b"identity").lower()
+        if encoding == b"identity":
+            return self.body
+        if encoding not in (b"gzip", b"deflate"):
+            raise Unsupported("unsupported_encoding", "Content-Encoding must be gzip or deflate.")
+        limit = self.settings.max_prediction_bytes
+        content = _inflate(self.body, min(limit, INLINE_BYTES) if self.inline else limit)
+        if content is not None:
+            return content
+        if self.inline and limit > INLINE_BYTES:
+            raise NotInline
+        raise TooLarge(
+            "too_large",
+            f"The body inflates past {limit:,} bytes (ODDSMITH_MAX_PREDICTION_BYTES). "
+            "Send fewer rows at a time, or use /batches.",
+        )
+
+    def admit(self, predictor: Predictor, rows: int, explain: bool = False) -> None:
+        """Stop work that is too long for the event loop, or whose reply is too big to hold."""
+        if rows <= ALWAYS_INLINE_ROWS:
+            return
+        numbers = rows * (predictor.outputs + explain * len(predictor.model.encoder.inputs))
+        limit = self.settings.max_prediction_bytes // 2
+        if numbers > limit:
+            raise TooLarge(
+                "reply_too_large",
+                f"The reply would hold {numbers:,} numbers, and the limit is {limit:,} (half of "
+                "ODDSMITH_MAX_PREDICTION_BYTES). Send fewer rows at a time, or use /batches.",
+            )
+        seconds = rows * predictor.seconds_per_row * (EXPLAIN_FACTOR if explain else 1)
+        if self.inline and seconds > INLINE_SECONDS:
+            raise NotInline
+
+
+@dataclass(slots=True)
+class Reply:
+    """The counts are for the metrics, which only the API process keeps."""
+
+    body: bytes
+    headers: Headers
+    rows_by_class: list[int]
+    unknown_cells: int
+
+    @classmethod
+    def of(cls, scored: Scored, body: bytes, headers: Headers) -> "Reply":
+        unknown = 0
+        for finding in scored.findings:
+            unknown += len(finding.rows) if finding.code == UNKNOWN_CATEGORY else 0
+        return cls(body, headers, np.bincount(scored.decided).tolist(), unknown)
+
+
+#: Answers a call in one protocol. It runs on the event loop or in the helper process.
+Codec = Callable[[Predictor, Call], Reply]
+
+
+def parse_json(content: bytes) -> Any:
+    """Bare `NaN` and `Infinity` pass, since Python clients write them; cells are checked later."""
+    try:
+        return from_json(content, allow_inf_nan=True, cache_strings="keys")
+    except ValueError as error:
+        raise Malformed("malformed_json", f"The body is not valid JSON: {error}.") from None
+
+
+def _inflate(body: bytes, limit: int) -> bytes | None:
+    """None if the content is longer than the limit."""
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)  # Takes a gzip or a zlib header.
+    try:
+        content = inflater.decompress(body, limit + 1)
+    except zlib.error:
+        content = b""
+    if len(content) > limit:
+        return None
+    if not inflater.eof or inflater.unused_data:
+        raise Malformed("malformed_body", "The body is not one whole gzip or deflate stream.")
+    return content

@@ -1,0 +1,150 @@
+"""The predict routes' own protocol: JSON rows or a file in, labelled predictions out."""
+
+import re
+from typing import Any, TypeVar
+from urllib.parse import parse_qs
+
+from pydantic import BaseModel, ValidationError
+
+from app.batches.schemas import MEDIA_TYPES, Format
+from app.errors import Malformed
+from app.prediction.call import JSON, Call, NotInline, Reply, parse_json
+from app.prediction.columns import columns_of_lists, columns_of_objects
+from app.prediction.encoding import Rows
+from app.prediction.predictor import Predictor
+from app.prediction.records import Scored
+from app.prediction.replies import explain
+from app.prediction.schemas import Options, PredictQuery, PredictRequest
+from models.errors import MAX_LISTED, BadInput, Fault
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+_NO_QUERY = PredictQuery()
+_BOM = b"\xef\xbb\xbf"
+_STARTS_AS_JSON = re.compile(rb"(?:%b)?\s*(?:\{|\[\s*[{\]])" % _BOM)
+#: An envelope up to its rows. It may hold options, but nothing nested and no escape.
+_UP_TO_ROWS = re.compile(rb'\s*\{(?:\s*"\w+"\s*:[\w\s.+-]+,){0,4}\s*"rows"\s*:\s*\[')
+
+
+def predict(predictor: Predictor, call: Call) -> Reply:
+    query = _query(call.query) if call.query else _NO_QUERY
+    if query.format and call.inline:
+        raise NotInline
+    content = call.content()
+    rows, options = _plain(predictor, content, query) or _any(predictor, content, query, call)
+    call.admit(predictor, len(rows.features), options.explain)
+    scored = predictor.score(rows, options.threshold, options.strict)
+    if query.format:
+        return _as_file(predictor, scored, query.format, options)
+    explanations = explain(predictor.model, rows.features, scored) if options.explain else None
+    return Reply.of(scored, predictor.writer.write(scored, explanations), [JSON])
+
+
+def validate(schema: type[Schema], content: Any) -> Schema:
+    try:
+        return schema.model_validate(content)
+    except ValidationError as error:
+        found = error.errors(include_url=False, include_input=False)[:MAX_LISTED]
+    places = [".".join(map(str, error["loc"]))[:200] or "body" for error in found]
+    faults = [Fault(message=f"{at}: {e['msg']}") for at, e in zip(places, found, strict=True)]
+    raise BadInput("invalid_request", "; ".join(fault["message"] for fault in faults[:3]), faults)
+
+
+def _query(text: bytes) -> PredictQuery:
+    given = parse_qs(text.decode("latin-1"))
+    return validate(PredictQuery, {k: v if k == "missing" else v[-1] for k, v in given.items()})
+
+
+def _plain(predictor: Predictor, content: bytes, query: Options) -> tuple[Rows, Options] | None:
+    """The usual request, by way of the scanner. None leaves it to `_any`, errors included."""
+    opening = _UP_TO_ROWS.match(content)
+    scanned = opening and predictor.cells.from_plain_json(content, opening.end())
+    if not opening or not scanned:
+        return None
+    rows, end = scanned
+    envelope = opening[0] + b"]" + content[end:]
+    if envelope in (b'{"rows":[]}', b'{"rows": []}'):
+        return rows, query
+    if envelope.count(b'"rows"') > 1 or b"\\" in envelope:
+        return None
+    try:
+        request = _request(parse_json(envelope), query)
+    except Malformed:
+        return None
+    return (rows, request) if request.columns is None else None
+
+
+def _any(
+    predictor: Predictor, content: bytes, query: PredictQuery, call: Call
+) -> tuple[Rows, Options]:
+    envelope = _envelope(content, call.headers.get(b"content-type", b""))
+    if envelope is None:
+        if call.inline:
+            raise NotInline
+        return _file(predictor, content, query, call), query
+    names, rows = predictor.cells.names, envelope.get("rows")
+    is_bare = isinstance(rows, list) and len(envelope) == 1
+    request = None if is_bare else _request(envelope, query)
+    assert isinstance(rows, list)
+    if request is None or request.columns is None:
+        columns = columns_of_objects(names, rows)
+    else:
+        columns = columns_of_lists(names, request.columns, rows)
+    return predictor.cells.from_columns(columns, len(rows)), request or query
+
+
+def _envelope(content: bytes, content_type: bytes) -> dict[str, Any] | None:
+    """The body as a JSON request, or None if it is a file. Few clients label theirs rightly."""
+    if not _STARTS_AS_JSON.match(content):
+        if not content.strip():
+            raise Malformed("empty_body", 'The body is empty. Send {"rows": [...]} or a file.')
+        return None
+    content = content.removeprefix(_BOM)
+    try:
+        parsed = parse_json(content)
+    except Malformed:
+        if _starts_with_record(content):
+            return None
+        raise
+    if isinstance(parsed, list):
+        return {"rows": parsed}
+    is_one_line_file = "rows" not in parsed and not content_type.startswith(b"application/json")
+    return None if is_one_line_file else parsed
+
+
+def _starts_with_record(content: bytes) -> bool:
+    """Whether this is JSON Lines, whose first line is a row and not a request."""
+    try:
+        record = parse_json(content.lstrip().partition(b"\n")[0])
+    except Malformed:
+        return False
+    return isinstance(record, dict) and not isinstance(record.get("rows"), list)
+
+
+def _request(envelope: dict[str, Any], query: Options) -> PredictRequest:
+    """Check all but the cells. An option in the body wins over the same in the query."""
+    inherited = {name: getattr(query, name) for name in Options.model_fields}
+    without_rows = {"rows": []} if isinstance(envelope.get("rows"), list) else {}
+    return validate(PredictRequest, inherited | envelope | without_rows)
+
+
+# Only the helper process reads or writes files, so only it pays for their imports.
+def _file(predictor: Predictor, content: bytes, query: PredictQuery, call: Call) -> Rows:
+    from app.reading.files import read_table
+
+    reading = predictor.version.reading
+    table = read_table(content, predictor.cells.kinds, reading, call.settings, query)
+    return predictor.cells.from_table(table)
+
+
+def _as_file(predictor: Predictor, scored: Scored, format: Format, options: Options) -> Reply:
+    from app.batches.frames import result_frame, write_frame
+
+    if options.explain:
+        raise BadInput("invalid_request", "A file holds no explanations. Leave `format` out.")
+    content = write_frame(result_frame(predictor.model, scored), format)
+    headers = [
+        (b"content-type", MEDIA_TYPES[format].encode()),
+        (b"oddsmith-version", b"%d" % predictor.version.number),
+    ]
+    return Reply.of(scored, content, headers)

@@ -1,0 +1,96 @@
+"""Serves the predict and infer routes as plain ASGI: FastAPI would cost more than the scoring."""
+
+import re
+
+from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException
+from starlette.formparsers import MultiPartException
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from app.errors import Malformed
+from app.inference_protocol.codec import infer
+from app.observe.metrics import count_predictions
+from app.prediction.cache import ModelCache
+from app.prediction.call import INLINE_BYTES, Call, Codec, NotInline, Reply
+from app.prediction.codec import predict
+from app.prediction.helper import Helper
+from app.prediction.predictor import Predictor
+from app.registry.service import PRODUCTION
+from app.runtime import Runtime
+
+_MODEL = "/models/([^/]+)(?:/versions/([^/]+))?"
+#: Each path, its codec, and its operation ids without a version and with one.
+_ROUTES: list[tuple[re.Pattern[str], Codec, tuple[str, str]]] = [
+    (re.compile(f"/api/v1{_MODEL}/predict"), predict, ("predict", "predict_with_version")),
+    (re.compile(f"/v2{_MODEL}/infer"), infer, ("infer", "infer_with_version")),
+]
+
+
+class LeanRoutes:
+    def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
+        self._app = app
+        self._settings = runtime.settings
+        self._models = runtime.shared(ModelCache)
+        self._helper = runtime.shared(Helper)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") == "POST":
+            for pattern, codec, names in _ROUTES:
+                if match := pattern.fullmatch(scope["path"]):
+                    name, version = match.groups()
+                    scope["route_name"] = names[version is not None]
+                    reply = await self._answer(codec, name, version, scope, receive)
+                    headers = [*reply.headers, (b"content-length", b"%d" % len(reply.body))]
+                    await send({"type": "http.response.start", "status": 200, "headers": headers})
+                    return await send({"type": "http.response.body", "body": reply.body})
+        return await self._app(scope, receive, send)
+
+    async def _answer(
+        self, codec: Codec, name: str, version: str | None, scope: Scope, receive: Receive
+    ) -> Reply:
+        headers = dict(scope["headers"])
+        if headers.get(b"content-type", b"").startswith(b"multipart/form-data"):
+            chunks = [await _uploaded_file(scope, receive)]
+        else:
+            chunks = await _body_chunks(receive)
+        version = version or PRODUCTION
+        predictor = self._models.peek(name, version) or await self._models.get(name, version)
+        call = Call(b"", headers, scope["query_string"], self._settings)
+        reply = _inline(codec, predictor, call, chunks)
+        if reply is None:
+            reply = await self._helper.answer(codec, predictor, call, chunks)
+        classes = predictor.model.classes or ("",)
+        count_predictions(name, zip(classes, reply.rows_by_class), reply.unknown_cells)  # noqa: B905
+        return reply
+
+
+def _inline(codec: Codec, predictor: Predictor, call: Call, chunks: list[bytes]) -> Reply | None:
+    if sum(map(len, chunks)) > INLINE_BYTES:
+        return None
+    call.body = b"".join(chunks)
+    try:
+        return codec(predictor, call)
+    except NotInline:
+        return None
+
+
+async def _body_chunks(receive: Receive) -> list[bytes]:
+    chunks = []
+    while True:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunks.append(message["body"])
+        if not message.get("more_body"):
+            return chunks
+
+
+async def _uploaded_file(scope: Scope, receive: Receive) -> bytes:
+    try:
+        async with Request(scope, receive).form(max_files=1, max_fields=10) as form:
+            if isinstance(file := form.get("file"), UploadFile):
+                return await file.read()
+    except (HTTPException, MultiPartException, ValueError):
+        pass
+    raise Malformed("malformed_form", "Expected a form with one file, in a field named `file`.")

@@ -1,0 +1,19 @@
+"""What serving needs before the first request, and after the last."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from app.prediction.cache import ModelCache
+from app.prediction.helper import Helper
+from app.runtime import Runtime
+from models.jit import load_kernels
+
+
+@contextmanager
+def serving(runtime: Runtime) -> Iterator[None]:
+    load_kernels(serving_only=True)
+    runtime.shared(ModelCache)
+    try:
+        yield
+    finally:
+        runtime.shared(Helper).stop()

@@ -1,0 +1,74 @@
+"""A version in memory, ready to score rows for any route, protocol or batch."""
+
+import math
+import time
+from functools import cached_property
+
+import numpy as np
+
+from app.prediction.encoding import CellEncoder, Rows
+from app.prediction.records import Scored, Version
+from app.prediction.replies import ReplyWriter
+from app.prediction.unusual import Inspector, refuse
+from models.arrays import Floats
+from models.artifact import probe_rows
+from models.errors import MAX_LISTED, BadInput, Fault
+from models.model import Model, decide
+
+TIMED_ROWS = 64
+#: The time to write one number into a reply.
+SECONDS_PER_NUMBER = 2e-7
+
+
+class Predictor:
+    def __init__(self, version: Version, model: Model) -> None:
+        self.version = version
+        self.model = model
+        self.outputs = len(model.classes) or 1
+        self.cells = CellEncoder(model.encoder, version.reading)
+        self.writer = ReplyWriter(version, model)
+        self._inspector = Inspector(model.encoder)
+
+    def score(
+        self, rows: Rows, threshold: float | None = None, strict: bool = False, first_row: int = 0
+    ) -> Scored:
+        if threshold is None:
+            threshold = self.version.threshold
+        elif self.model.positive is None:
+            raise BadInput(
+                "threshold_not_applicable",
+                "A threshold needs a model of two classes, which this is not. Leave it out.",
+            )
+        findings = self._inspector.inspect(rows)
+        if strict and findings:
+            raise refuse(findings)
+        if len(rows.features):
+            answers = self.model.scorer.predict(rows.features)
+        else:
+            answers = np.empty((0, self.outputs))
+        # Only a far-out value can overflow, and such a value is always a finding.
+        if findings and not math.isfinite(answers.sum()):
+            _refuse_overflow(answers, first_row)
+        decided = decide(answers, self.model.positive, threshold or 0.0)
+        return Scored(answers, decided, threshold, findings)
+
+    def warm_up(self) -> None:
+        """Build now, off the event loop, what the first request would otherwise build on it."""
+        _ = self.seconds_per_row, self.cells.scanner, [i.codes for i in self.model.encoder.inputs]
+
+    @cached_property
+    def seconds_per_row(self) -> float:
+        """Measured, since it runs from nanoseconds to milliseconds with the model."""
+        probes = probe_rows(self.model.encoder)
+        features = probes.take(np.arange(TIMED_ROWS) % len(probes))
+        started = time.thread_time()
+        self.model.scorer.predict(features)
+        return (time.thread_time() - started) / TIMED_ROWS + self.outputs * SECONDS_PER_NUMBER
+
+
+def _refuse_overflow(answers: Floats, first_row: int) -> None:
+    rows = (first_row + np.flatnonzero(~np.isfinite(answers).all(axis=1))[:MAX_LISTED]).tolist()
+    if rows:
+        message = "Its numbers are too large to score. Check their units."
+        faults = [Fault(row=row, message=message) for row in rows]
+        raise BadInput("out_of_range", f"Row {rows[0]}: {message}", faults)

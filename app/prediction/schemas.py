@@ -1,0 +1,65 @@
+"""The shapes of a prediction request and its reply."""
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from app.batches.schemas import Format
+from app.reading.options import ReadOptions
+from app.web.schemas import Reply, RequestBody, WarningOut
+
+Cell = float | str | bool | None
+
+
+class Options(RequestBody):
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = Field(
+        default=None, description="For two classes: overrides the version's own cut-off."
+    )
+    explain: bool = Field(default=False, description="Add each column's contribution.")
+    strict: bool = Field(default=False, description="Refuse rows that would get a warning.")
+
+
+class PredictQuery(ReadOptions, Options):
+    """A file has no envelope, so its options, and how to read it, go in the query."""
+
+    format: Format | None = Field(
+        default=None, description="Answer with a file like a batch's, in place of the usual JSON."
+    )
+
+
+class PredictRequest(Options):
+    rows: list[dict[str, Cell] | list[Cell]] = Field(
+        description="Objects keyed by column name, or lists in the order of `columns`."
+    )
+    columns: list[str] | None = Field(default=None, fail_fast=True)
+
+
+class ExplanationOut(Reply):
+    """`base` plus the contributions is the prediction, on `scale`. Families add fields."""
+
+    model_config = ConfigDict(extra="allow")
+
+    class_: str | None = Field(alias="class", description="The class that is explained.")
+    scale: Literal["log_odds", "probability", "value"]
+    base: float | None
+    contributions: dict[str, float | None]
+
+
+class ClassPrediction(Reply):
+    label: str
+    probabilities: dict[str, float]
+    explanation: ExplanationOut | None = None
+
+
+class ValuePrediction(Reply):
+    value: float
+    explanation: ExplanationOut | None = None
+
+
+class PredictionsOut(Reply):
+    model: str
+    version: int
+    positive_class: str | None
+    threshold: float | None
+    warnings: list[WarningOut]
+    predictions: list[ClassPrediction | ValuePrediction]

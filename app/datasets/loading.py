@@ -11,11 +11,11 @@ from app.datasets.parts import read_part
 from app.datasets.tables import DatasetRow
 from app.reading.cells import quoted
 from app.reading.dates import date_readings
+from app.reading.names import match_names
 from app.reading.source import EXACT_WHOLE, PLACE, Unit, unit_of
 from app.reading.tables import (
     Wanted,
     build_table,
-    match_names,
     read_labels,
     read_numbers,
     rule_for,

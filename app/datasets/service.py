@@ -11,7 +11,7 @@ from app.datasets.tables import DatasetRow
 from app.errors import Conflict, NotFound
 from app.jobs.service import uses_dataset
 from app.reading.cells import quoted
-from app.reading.tables import match_names
+from app.reading.names import match_names
 from app.runtime import Runtime
 from app.web.paging import Cursor
 

@@ -8,10 +8,11 @@ import polars as pl
 
 from app.reading.cells import Mark
 from app.reading.formats import open_source
+from app.reading.names import match_names
 from app.reading.numbers import NUMBER_LIKE, Punctuation, agreed_decimal
 from app.reading.options import ReadOptions
 from app.reading.source import PLACE, SizeLimit, key
-from app.reading.tables import Wanted, build_table, match_names, rule_for
+from app.reading.tables import Wanted, build_table, rule_for
 from app.settings import Settings
 from models.table import Kind, Table
 

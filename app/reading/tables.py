@@ -1,7 +1,5 @@
 """From chunks of cells to a `Table` of given kinds, by the rule that JSON requests follow."""
 
-import difflib
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,12 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from app.reading.cells import USUAL_MARKS, CellRule, Mark, listed, quoted
+from app.reading.cells import USUAL_MARKS, CellRule, Mark, quoted
 from app.reading.numbers import fill_from, plain_numbers
 from app.reading.source import PLACE, Unit
 from models.arrays import Floats
-from models.errors import MAX_LISTED, BadInput, Fault
-from models.labels import loose_index, loose_key, sort_labels
+from models.errors import MAX_LISTED, BadInput
+from models.labels import sort_labels
 from models.table import Column, Kind, Table
 
 #: Matches every tidied text that `cells.spell` would change, and few others.
@@ -29,34 +27,6 @@ class Wanted:
     kind: Kind
     key: str
     rule: CellRule
-
-
-def match_names(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
-    """The position of each wanted name: exact, else in spite of case and outer spaces."""
-    wanted = list(wanted)
-    positions = {name: position for position, name in enumerate(names)}
-    loose, unambiguous = loose_index(names), set(loose_index(wanted).values())
-
-    def match(name: str) -> str | None:
-        if name in positions:
-            return name
-        composed = unicodedata.normalize("NFC", name)
-        return loose.get(loose_key(composed)) if name in unambiguous else None
-
-    found = [match(name) for name in wanted]
-    absent = [name for name, matched in zip(wanted, found, strict=True) if matched is None]
-    if absent:
-        spare = sorted(set(names) - set(found))
-        faults = [_absence(name, spare) for name in absent[:MAX_LISTED]]
-        detail = f"{faults[0]['message']} The table has {listed(names, MAX_LISTED)}."
-        raise BadInput("missing_column", detail, faults)
-    return [positions[name] for name in found if name is not None]
-
-
-def _absence(name: str, spare: Sequence[str]) -> Fault:
-    nearest = difflib.get_close_matches(name[:200], spare, 1)
-    hint = f" The nearest is {quoted(nearest[0])}." if nearest else ""
-    return {"column": name, "message": f"There is no column {quoted(name)}.{hint}"}
 
 
 def rule_for(

@@ -17,7 +17,7 @@ _THRESHOLD: TypeAdapter[Threshold] = TypeAdapter(Threshold)
 
 
 def check_from_version(
-    source: VersionRow, threshold: Threshold, positive_class: str | None = None
+    source: VersionRow, threshold: Threshold, positive_class: str | float | None = None
 ) -> None:
     """Refuse what cannot work, without reading any blob. `positive_class` confirms a guess."""
     require_two_classes(source)
@@ -52,7 +52,7 @@ def stage_from_version(
     *,
     alias: str | None,
     created_by: str,
-    positive_class: str | None = None,
+    positive_class: str | float | None = None,
 ) -> StagedVersion:
     """Like `stage`: call it outside any write transaction, and pass its result to `publish`."""
     with runtime.transaction() as db:

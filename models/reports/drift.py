@@ -10,9 +10,10 @@ from scipy.special import chdtrc
 from models.arrays import Floats, Integers
 from models.encoder import Input
 from models.jit import kernel, reads
-from models.reports.fingerprints import Hashes, fingerprints
+from models.reports.fingerprints import fingerprints
 from models.stored import Stored
 from models.table import Table
+from models.training.duplicates import Hashes
 
 EDGES = 9
 MAX_LEVELS = 30
@@ -136,8 +137,7 @@ def _deciles(values: Floats) -> Floats:
 
 
 def _tally(table: Table, position: int) -> tuple[tuple[str, ...], Floats, float]:
-    column, cells = table.columns[position], table.values[:, position]
-    codes = np.nan_to_num(cells, nan=len(column.levels)).astype(np.int64)
+    column, codes = table.columns[position], table.positions(position)
     counts = np.bincount(codes, minlength=len(column.levels) + 1).astype(np.float64)
     if column.kind == "category":
         return column.levels, counts[:-1], float(counts[-1])

@@ -3,36 +3,44 @@
 from hashlib import blake2b
 
 import numpy as np
-from numpy.typing import NDArray
 
-from models.arrays import Floats, Integers
-from models.jit import kernel, reads
+from models.arrays import Floats
 from models.labels import loose_key
-from models.table import Table
+from models.table import Column, Table
+from models.training.duplicates import Hashes, hash_rows
 
-Hashes = NDArray[np.uint64]
+_CELLS_AT_ONCE = 2**20
 
 
 def fingerprints(table: Table) -> Hashes:
-    """One hash a row, which does not depend on what levels the other rows have."""
-    levels = (loose_key(level).encode() for column in table.columns for level in column.levels)
-    digests = b"".join(blake2b(level, digest_size=8).digest() for level in levels)
-    sizes = np.array([len(column.levels) for column in table.columns], np.int64)
-    starts = np.where(sizes > 0, np.cumsum(sizes) - sizes, -1)
-    return _hash_rows(table.values, starts, np.frombuffer(digests, "<u8"))
+    """One hash a row, whatever levels the other rows have. The recipe is stored with versions."""
+    coded = {p: _level_codes(c) for p, c in enumerate(table.columns) if c.kind != "number"}
+    if not coded:
+        return hash_rows(table.values)
+    hashes = np.empty(len(table), np.uint64)
+    step = max(256, _CELLS_AT_ONCE // len(table.columns))
+    for start in range(0, len(table), step):
+        block = Table(table.columns, table.values[start : start + step].copy())
+        for position, codes in coded.items():
+            block.values[:, position] = codes[block.positions(position)]
+        hashes[start : start + step] = hash_rows(block.values)
+    return hashes
 
 
 def count_copies(known: Hashes, table: Table) -> int:
-    """How many rows are among the sorted `known` ones; 0 if chance explains the matches.
-
-    Rows of a few coarse columns match without being copies. They then match at least half as
-    often after each column is shuffled on its own.
-    """
+    """How many rows are among the sorted `known` ones; 0 if chance explains half the matches."""
     matches = _count_matches(known, table)
-    if not matches:
-        return 0
-    shuffled = Table(table.columns, np.random.default_rng(0).permuted(table.values, axis=0))
-    return matches if 2 * _count_matches(known, shuffled) < matches else 0
+    return matches if matches and 2 * _matches_by_chance(known, table) < matches else 0
+
+
+def _matches_by_chance(known: Hashes, table: Table) -> float:
+    if len(table.columns) > 1:
+        shuffled = np.random.default_rng(0).permuted(table.values, axis=0)
+        return _count_matches(known, Table(table.columns, shuffled))
+    # Shuffling a lone column changes nothing. A new row matches about as often as a training
+    # row has a twin.
+    counts = np.unique(known, return_counts=True)[1]
+    return len(table) * counts[counts > 1].sum() / len(known)
 
 
 def _count_matches(known: Hashes, table: Table) -> int:
@@ -40,21 +48,8 @@ def _count_matches(known: Hashes, table: Table) -> int:
     return int(np.count_nonzero(known.take(np.searchsorted(known, hashes), mode="clip") == hashes))
 
 
-@kernel((reads(np.float64, 2), reads(np.int64), reads(np.uint64)))
-def _hash_rows(values: Floats, starts: Integers, level_hashes: Hashes) -> Hashes:
-    """The recipe is part of the stored format."""
-    hashes = np.empty(len(values), np.uint64)
-    for row in range(len(values)):
-        state = np.uint64(0)
-        for column in range(values.shape[1]):
-            value = values[row, column]
-            if value != value:
-                cell = np.uint64(0x7FF8000000000000)
-            elif starts[column] >= 0:
-                cell = level_hashes[starts[column] + int(value)]
-            else:
-                cell = np.float64(value + 0.0).view(np.uint64)  # Adding 0 turns -0 into 0.
-            state = (state ^ cell ^ (cell >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-            state ^= state >> np.uint64(29)
-        hashes[row] = state
-    return hashes
+def _level_codes(column: Column) -> Floats:
+    """A number for each level that depends only on its spelling, then NaN for a missing cell."""
+    spellings = (loose_key(level).encode() for level in column.levels)
+    digests = b"".join(blake2b(spelling, digest_size=8).digest() for spelling in spellings)
+    return np.append(np.frombuffer(digests, "<u8").astype(np.float64), np.nan)

@@ -1,0 +1,92 @@
+"""Getting each candidate's scores for the rows of a dataset."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from app.datasets.loading import load_table
+from app.datasets.tables import DatasetRow
+from app.evaluations.truth import Truth
+from app.registry.contents import load_baseline
+from app.registry.tables import VersionRow
+from app.runtime import Runtime
+from models.arrays import Floats, Mask
+from models.artifact import load_model
+from models.notice import Notice
+from models.reports.fingerprints import count_copies
+from models.reports.thresholds import DEFAULT_THRESHOLD
+
+_MAX_NAMED_COLUMNS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """`rows` marks those that have a score. `threshold` is on the score of the `positive` class."""
+
+    predictions: Floats
+    rows: Mask
+    positive: int | None
+    threshold: float | None
+    notices: list[Notice]
+    drift: dict[str, Any] = field(default_factory=dict)
+
+
+def score_column(runtime: Runtime, dataset: DatasetRow, column: str, truth: Truth) -> Scored:
+    scores = load_table(runtime, dataset, {column: "number"}).values[:, 0]
+    rows = ~np.isnan(scores)
+    notices = []
+    if unscored := np.count_nonzero(truth.usable & ~rows):
+        message = f"Left out {unscored:,} rows with no score in {column!r}."
+        notices.append(Notice("missing_score", message, column))
+    predictions = np.column_stack([1 - scores, scores] if truth.positive else [scores, 1 - scores])
+    return Scored(predictions, rows, truth.positive, DEFAULT_THRESHOLD, notices)
+
+
+def score_version(
+    runtime: Runtime, dataset: DatasetRow, version: VersionRow, truth: Truth | None
+) -> Scored:
+    model = load_model(runtime.blobs.read(version.artifact_blob))
+    baseline = load_baseline(runtime, version)
+    kinds = {known.name: known.kind for known in model.encoder.inputs}
+    table = load_table(runtime, dataset, kinds, version.reading)
+    predictions = model.predict(table)
+    drift = {"model": version.model, "version": version.number, "rows": len(table)}
+    drift |= baseline.drift(table, predictions)
+    notices = list(_about_drift(version, drift))
+    if truth is not None:
+        evaluated = table if truth.usable.all() else table.take(np.flatnonzero(truth.usable))
+        is_same = dataset.sha256 == version.dataset_sha256
+        copies = 0 if is_same else count_copies(baseline.fingerprints, evaluated)
+        if is_same or copies:
+            notices.insert(0, _overlap(version, copies, len(evaluated)))
+    every_row = np.ones(len(table), np.bool_)
+    return Scored(predictions, every_row, model.positive, version.threshold, notices, drift)
+
+
+def _overlap(version: VersionRow, copies: int, rows: int) -> Notice:
+    found = (
+        f"{copies:,} of the {rows:,} rows have the features of a row"
+        if copies
+        else "This is the dataset"
+    )
+    return Notice(
+        "test_rows_in_training",
+        f"{found} that {_name(version)} was trained on, so its figures here are too good. "
+        "Evaluate it on rows that it has not seen, or read its own report.",
+    )
+
+
+def _about_drift(version: VersionRow, drift: dict[str, Any]) -> Iterator[Notice]:
+    shifts = [drift["scores"]] if drift["scores"] else []
+    shifts += sorted(drift["columns"], key=lambda shift: -shift["psi"])
+    for shift in [shift for shift in shifts if shift["level"] == "large"][:_MAX_NAMED_COLUMNS]:
+        column = shift.get("column")
+        what = "The scores have" if column is None else f"The column {column!r} has"
+        message = f"{what} moved since {_name(version)} was trained (PSI {shift['psi']:.2f})."
+        yield Notice("drift", message, column)
+
+
+def _name(version: VersionRow) -> str:
+    return f"version {version.number} of {version.model!r}"

@@ -1,0 +1,144 @@
+"""What an evaluation's rows really were, and how much each one counts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.datasets.loading import load_table
+from app.datasets.tables import DatasetRow
+from app.evaluations.schemas import EvaluationIn
+from app.registry.rethresholding import GUESSED
+from app.registry.tables import VersionRow
+from app.runtime import Runtime
+from app.training import targets
+from models.arrays import Array, Floats, Integers, Mask
+from models.errors import BadInput
+from models.notice import Notice
+from models.reports.held_out import HeldOut
+from models.reports.thresholds import Rule
+from models.table import Kind, Table
+from models.training.duplicates import find_copies
+
+MAX_WEIGHT = 1e15
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """Arrays have an entry for every row of the dataset; only `usable` rows are evaluated."""
+
+    classes: tuple[str, ...]
+    positive: int | None
+    actual: Array
+    usable: Mask
+    weights: Floats | None
+    groups: Integers | None
+    notices: list[Notice]
+
+    def beside(self, predictions: Floats, rows: Mask) -> HeldOut:
+        every_row = HeldOut(
+            "dataset",
+            self.classes,
+            self.positive,
+            self.actual,
+            predictions,
+            self.weights,
+            self.groups,
+        )
+        return every_row if rows.all() else every_row.take(np.flatnonzero(rows))
+
+
+def read_truth(
+    runtime: Runtime, dataset: DatasetRow, request: EvaluationIn, versions: Sequence[VersionRow]
+) -> Truth | None:
+    """`None` if no row has a label yet."""
+    if request.target is None:
+        return None
+    regresses = bool(versions) and not versions[0].classes
+    table = load_table(runtime, dataset, {request.target: "number" if regresses else "category"})
+    usable = ~np.isnan(table.values[:, 0])
+    if not usable.any():
+        return None
+    notices = targets.unlabelled_notice(request.target, int(np.count_nonzero(~usable)))
+    classes: tuple[str, ...] = ()
+    actual: Array = table.values[:, 0]
+    positive = None
+    if not regresses:
+        classes = tuple(versions[0].classes) if versions else _two_classes(table)
+        actual = targets.class_positions(table, 0, classes)
+    if len(classes) == 2:
+        positive, guessed = _positive(request, versions, classes, actual[usable])
+        notices += [targets.guess_notice(request.target, classes[positive])] if guessed else []
+    weights = _weights(runtime, dataset, request.weights, usable)
+    if weights is not None:
+        usable &= weights > 0
+    groups = _groups(runtime, dataset, request.group, look_for_copies=bool(versions))
+    return Truth(classes, positive, actual, usable, weights, groups, notices)
+
+
+def _two_classes(table: Table) -> tuple[str, ...]:
+    column = table.columns[0]
+    if len(column.levels) != 2:
+        raise BadInput(
+            "two_classes_needed",
+            f"A column of scores needs a target with two classes, but {column.name!r} has "
+            f"{len(column.levels):,}: {list(column.levels[:10])}.",
+        )
+    return column.levels
+
+
+def _positive(
+    request: EvaluationIn,
+    versions: Sequence[VersionRow],
+    classes: tuple[str, ...],
+    actual: Integers,
+) -> targets.Positive:
+    asked = request.positive_class
+    if asked is None and versions:
+        asked = versions[0].positive_class
+    chosen = targets.choose_positive(classes, np.bincount(actual, minlength=2).tolist(), asked)
+    is_inherited_guess = request.positive_class is None and any(
+        notice["code"] == GUESSED for version in versions[:1] for notice in version.notices
+    )
+    for rule in (candidate.threshold for candidate in request.candidates):
+        needs_it = isinstance(rule, Rule) and rule.needs_stated_positive
+        if needs_it and (chosen.guessed or is_inherited_guess):
+            raise BadInput(
+                "positive_class_required",
+                "The rules `cost` and `min_sensitivity` depend on which class is positive. "
+                f"Set `positive_class` to one of {list(classes)}.",
+            )
+    return chosen
+
+
+def _weights(
+    runtime: Runtime, dataset: DatasetRow, column: str | None, used: Mask
+) -> Floats | None:
+    if column is None:
+        return None
+    weights = load_table(runtime, dataset, {column: "number"}).values[:, 0]
+    if not ((weights[used] >= 0) & (weights[used] <= MAX_WEIGHT)).all() or not weights[used].any():
+        raise BadInput(
+            "invalid_weights",
+            f"Every labelled row needs a weight from 0 to {MAX_WEIGHT:g} in {column!r}, "
+            "and some weight must be above 0.",
+        )
+    return weights
+
+
+def _groups(
+    runtime: Runtime, dataset: DatasetRow, column: str | None, *, look_for_copies: bool
+) -> Integers | None:
+    """Rows that share the group column's value; else rows that are alike in every column."""
+    if column is not None:
+        table = load_table(runtime, dataset, {column: "category"})
+        on_its_own = len(table.columns[0].levels) + np.arange(len(table))
+        return np.where(np.isnan(table.values[:, 0]), on_its_own, table.positions(0))
+    kinds: dict[str, Kind] = {
+        profile["name"]: "number" if profile["type"] == "number" else "category"
+        for profile in dataset.columns
+        if not profile["identifier"]
+    }
+    if not (look_for_copies and kinds):
+        return None
+    return find_copies(load_table(runtime, dataset, kinds)).groups

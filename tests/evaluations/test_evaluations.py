@@ -1,0 +1,149 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics as sk
+
+from app.evaluations.schemas import EvaluationResult
+from tests.support.server import checked
+
+RISK = {"model": "evaluated-risk"}
+DEBT = {"column": "debt"}
+
+
+def loans(seed, rows=300):
+    random = np.random.default_rng(seed)
+    debt = random.normal(size=rows)
+    late = np.where(debt + random.normal(size=rows) > 0.5, "yes", "no")
+    town = random.choice(["north", "south"], rows)
+    return pd.DataFrame({"debt": debt, "age": random.normal(size=rows), "town": town, "late": late})
+
+
+@pytest.fixture(scope="module")
+def version(api):
+    return api.train(api.upload(loans(0)), "late", "logistic", RISK["model"], threshold=0.3)
+
+
+def post(api, frame, *candidates, **request):
+    body = {"dataset": api.upload(frame), "target": "late", "candidates": candidates, **request}
+    return api.post("/evaluations", params={"wait": 120}, json=body)
+
+
+def evaluate(api, frame, *candidates, **request):
+    result = checked(post(api, frame, *candidates, **request))["result"]
+    assert EvaluationResult.model_validate(result).model_dump() == result
+    return result
+
+
+def codes(result):
+    return [warning["code"] for warning in result["warnings"]]
+
+
+def test_a_version_is_judged_by_what_it_serves(api, version):
+    frame = loans(1).assign(weight=lambda rows: rows.index % 3)
+    answers = api.predict(version, frame.to_dict("records"))["predictions"]
+    labels = [answer["label"] for answer in answers]
+    scores = [answer["probabilities"]["yes"] for answer in answers]
+    weigh = {"sample_weight": frame.weight}
+    aucs = [sk.roc_auc_score(frame.late, column, **weigh) for column in (scores, frame.debt)]
+    result = evaluate(api, frame, RISK, DEBT, weights="weight")
+    assert [report["metrics"]["auc"] for report in result["reports"]] == pytest.approx(aucs)
+    assert result["comparisons"][0]["auc_difference"] == pytest.approx(aucs[0] - aucs[1])
+    assert (
+        result["reports"][0]["confusion"]
+        == sk.confusion_matrix(frame.late, labels, **weigh).tolist()
+    )
+    assert result["warnings"] == []
+    (flipped,) = evaluate(api, frame, RISK, positive_class="no")["reports"]
+    assert flipped["confusion"] == sk.confusion_matrix(frame.late, labels).tolist()
+    assert flipped["metrics"]["sensitivity"] == pytest.approx(
+        sk.recall_score(frame.late, labels, pos_label="no")
+    )
+
+
+def test_results_are_stored_and_listed(each_api):
+    job = checked(post(each_api, loans(1), DEBT, {"column": "age"}))
+    (listed,) = each_api.read("/evaluations", limit=1)["items"]
+    assert (listed["id"], listed["comparisons"]) == (job["id"], job["result"]["comparisons"])
+    assert listed["metrics"] == [report["metrics"] for report in job["result"]["reports"]]
+    assert each_api.read(f"/evaluations/{job['id']}") == listed | {"result": job["result"]}
+    assert each_api.get("/evaluations/%00").status_code == 404
+
+
+def test_rows_without_a_label_or_a_score_are_left_out(api):
+    frame = loans(1)
+    frame.loc[:9, "late"] = None
+    frame.loc[5:29, "age"] = None
+    result = evaluate(api, frame, DEBT, {"column": "age"})
+    assert [report["rows"] for report in result["reports"]] == [290, 270]
+    shared = frame.dropna()
+    aucs = [sk.roc_auc_score(shared.late, shared[column]) for column in ("debt", "age")]
+    assert result["comparisons"][0]["auc_difference"] == pytest.approx(aucs[0] - aucs[1])
+    assert codes(result) == ["missing_target", "missing_score"]
+
+
+@pytest.mark.parametrize(
+    "unlabel", [lambda f: f.drop(columns="late"), lambda f: f.assign(late=None)]
+)
+def test_drift_needs_no_labels(api, version, unlabel):
+    moved = unlabel(loans(1).assign(debt=lambda rows: rows.debt + 2))
+    result = evaluate(api, moved, RISK)
+    (drift,) = result["drift"]
+    levels = {column["column"]: column["level"] for column in drift["columns"]}
+    assert levels == {"debt": "large", "age": "stable", "town": "stable"}
+    assert drift["scores"]["level"] == "large"
+    assert (result["reports"], codes(result)) == ([], ["no_labels", "drift", "drift"])
+
+
+def test_training_rows_in_another_file_are_counted(api, version):
+    (warning,) = evaluate(api, pd.concat([loans(1), loans(0)[:40]]), RISK)["warnings"]
+    assert warning["code"] == "test_rows_in_training"
+    assert "40 of the 340" in warning["message"]
+
+
+def test_copies_and_groups_do_not_narrow_the_interval(api, version):
+    frame = loans(1, 80).assign(customer=lambda rows: rows.index)
+    once = evaluate(api, frame, RISK, DEBT)
+    for request in ({}, {"group": "customer"}):
+        copied = evaluate(api, pd.concat([frame] * 4), RISK, DEBT, **request)
+        assert copied["reports"][0]["metrics"]["auc_ci"] == pytest.approx(
+            once["reports"][0]["metrics"]["auc_ci"]
+        )
+        assert copied["comparisons"][0]["z"] == pytest.approx(once["comparisons"][0]["z"])
+
+
+def test_a_regression_is_evaluated(api):
+    version = api.train(api.upload(loans(0)), "debt", "tree", "evaluated-debt", task="regression")
+    frame = loans(1)
+    values = [p["value"] for p in api.predict(version, frame.to_dict("records"))["predictions"]]
+    (report,) = evaluate(api, frame, {"model": "evaluated-debt"}, target=None)["reports"]
+    assert report["metrics"]["rmse"] == pytest.approx(
+        sk.root_mean_squared_error(frame.debt, values)
+    )
+
+
+@pytest.mark.parametrize(
+    ("frame", "candidate", "request_", "status", "named"),
+    [
+        (loans(1), {"model": "absent"}, {}, 404, "absent"),
+        (loans(1), RISK | {"version": 9}, {}, 404, "9"),
+        (loans(1), RISK, {"target": "lat"}, 422, "late"),
+        (loans(1), RISK, {"positive_class": "maybe"}, 422, "maybe"),
+        (loans(1).drop(columns="age"), RISK, {}, 422, "age"),
+        (loans(1).replace({"no": "never"}), RISK, {}, 422, "never"),
+        (loans(1), {"column": "town"}, {}, 422, "town"),
+        (loans(1), DEBT, {"target": "age"}, 422, "two classes"),
+        (loans(1), DEBT, {"target": None}, 422, "target"),
+        (loans(1), DEBT, {"weights": "age"}, 422, "weight"),
+        (
+            loans(1),
+            DEBT | {"threshold": {"rule": "cost"}},
+            {"target": "town"},
+            422,
+            "positive_class",
+        ),
+    ],
+)
+def test_a_mistake_is_named(api, version, frame, candidate, request_, status, named):
+    response = post(api, frame, candidate, **request_)
+    assert response.status_code == status
+    assert named in response.json()["detail"]

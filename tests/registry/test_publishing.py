@@ -1,0 +1,119 @@
+"""What only shows from inside: races between transactions, and which blobs are kept."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import func, select
+
+from app.blobs.tables import BlobRow
+from app.database import Base
+from app.errors import NotFound
+from app.evaluations.tables import EvaluationRow
+from app.migrate import migrate
+from app.registry import deleting, service
+from app.registry.publishing import NewVersion, publish, stage
+from app.registry.rethresholding import stage_from_version
+from app.registry.tables import AliasRow, ModelRow, MoveRow, VersionRow
+from app.runtime import Runtime
+from app.settings import Settings
+from models.encoder import Encoder
+from models.families.logistic import Logistic
+from models.model import Model
+from models.reports.drift import Baseline
+from models.reports.held_out import HeldOut
+from models.table import Table
+
+
+@pytest.fixture
+def runtime(storage):
+    runtime = Runtime(Settings(**{"database_url": None, **storage}))
+    migrate(runtime.engine)
+    yield runtime
+    runtime.engine.dispose()
+
+
+@pytest.fixture(scope="module")
+def new_version():
+    table, actual = Table.from_cells({"x0": [1, 2, 3, 4]}), np.array([0, 1, 0, 1])
+    scorer = Logistic().fit(table.values, actual).scorer_
+    model = Model(Encoder.learn(table), scorer, ("0", "1"), 1)
+    return NewVersion(
+        name="risk",
+        dataset="none",
+        dataset_sha256="",
+        target="odd\0name",
+        algorithm={},
+        request={},
+        model=model,
+        threshold=0.5,
+        summary={},
+        held_out=HeldOut("holdout", model.classes, 1, actual, model.predict(table)),
+        baseline=Baseline.learn(table, None),
+        warnings=[],
+        example={},
+        reading={},
+        alias=None,
+        created_by="test",
+    )
+
+
+def commit(runtime, change, *arguments):
+    with runtime.transaction() as db:
+        return change(runtime, db, *arguments)
+
+
+def kept_blobs(runtime):
+    with runtime.transaction() as db:
+        return db.scalar(select(func.count()).select_from(BlobRow).filter_by(state="kept"))
+
+
+def from_version(runtime, number):
+    return stage_from_version(runtime, "risk", number, 0.1, alias=None, created_by="test")
+
+
+def test_concurrent_first_versions_get_distinct_numbers_and_one_serves(runtime, new_version):
+    staged = [stage(runtime, new_version) for _ in range(8)]
+    with ThreadPoolExecutor(8) as threads:
+        results = list(threads.map(lambda one: commit(runtime, publish, one), staged))
+    assert sorted(result["version"] for result in results) == list(range(1, 9))
+    assert {result["serving_version"] for result in results} == {1}
+
+
+def test_a_publication_that_was_rolled_back_can_be_repeated(runtime, new_version):
+    staged = stage(runtime, new_version)
+    with runtime.transaction() as db:
+        publish(runtime, db, staged)
+        db.rollback()
+    assert commit(runtime, publish, staged)["version"] == 1
+    with runtime.transaction() as db:
+        assert service.resolve(db, "risk", "production").target == new_version.target
+
+
+def test_blobs_are_released_with_the_last_version_that_uses_them(runtime, new_version):
+    commit(runtime, publish, stage(runtime, new_version))
+    for_one = kept_blobs(runtime)
+    commit(runtime, publish, stage(runtime, new_version))
+    commit(runtime, publish, from_version(runtime, 2))
+    late = from_version(runtime, 2)
+    commit(runtime, deleting.delete_version, "risk", "2")
+    assert kept_blobs(runtime) == 2 * for_one
+    commit(runtime, deleting.delete_version, "risk", "3")
+    assert kept_blobs(runtime) == for_one
+    with pytest.raises(NotFound, match="deleted"):
+        commit(runtime, publish, late)
+    commit(runtime, deleting.delete_model, "risk", "test")
+    assert kept_blobs(runtime) == 0
+
+
+def test_the_migration_makes_the_tables_that_the_code_declares(runtime):
+    ours = {row.__tablename__ for row in (ModelRow, VersionRow, AliasRow, MoveRow, EvaluationRow)}
+
+    def is_ours(item, name, kind, *_):
+        return kind != "table" or name in ours
+
+    with runtime.engine.connect() as connection:
+        context = MigrationContext.configure(connection, opts={"include_object": is_ours})
+        assert compare_metadata(context, Base.metadata) == []

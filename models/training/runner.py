@@ -30,11 +30,7 @@ def run_tasks(
     """The tasks' results, in order. A lone task's progress is counted in hundredths."""
     report = progress or (lambda done, total, step: None)
     if len(tasks) == 1:
-        step, run = tasks[0]
-        report(0, _PERCENT, step)
-        return [
-            run(Context(0, threads, progress=lambda s: report(int(s * _PERCENT), _PERCENT, step)))
-        ]
+        return [_run_alone(tasks[0], threads, report)]
     at_once = max(1, min(at_once, len(tasks)))
     done, counting = 0, Lock()
 
@@ -45,12 +41,24 @@ def run_tasks(
         result = task.run(Context(threads=threads // at_once))
         with counting:
             done += 1
+            if done == len(tasks):
+                report(done, done, tasks[-1].step)
         return result
 
     if at_once == 1:
         return [counted(task) for task in tasks]
     with ThreadPoolExecutor(at_once) as pool:
         return list(pool.map(counted, tasks))
+
+
+def _run_alone(task: Task, threads: int, report: Progress) -> Any:
+    def advance(share: float) -> None:
+        report(int(share * _PERCENT), _PERCENT, task.step)
+
+    advance(0)
+    result = task.run(Context(threads=threads, progress=advance))
+    advance(1)
+    return result
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:

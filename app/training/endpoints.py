@@ -1,3 +1,36 @@
-from fastapi import APIRouter
+"""The route that starts a training job."""
 
-router = APIRouter()
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Response
+from starlette.concurrency import run_in_threadpool
+
+from app.jobs.replies import JOB_RESPONSES, IdempotencyKey, Wait, respond
+from app.jobs.schemas import JobOut
+from app.registry.schemas import ModelName
+from app.training import service
+from app.training.examples import EXAMPLES
+from app.training.schemas import VersionRequest
+from app.web.dependencies import Caller, CurrentRuntime
+
+router = APIRouter(tags=["Training"])
+
+
+@router.post(
+    "/models/{name}/versions", status_code=202, response_model=JobOut, responses=JOB_RESPONSES
+)
+async def train_model(
+    name: ModelName,
+    request: Annotated[VersionRequest, Body(openapi_examples=EXAMPLES)],
+    runtime: CurrentRuntime,
+    caller: Caller,
+    wait: Wait = 0,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    """Start a job that adds a version to a model, creating the model if it is new."""
+
+    def submit() -> str:
+        with runtime.transaction() as db:
+            return service.submit(runtime, db, name, request, caller, idempotency_key)
+
+    return await respond(runtime, await run_in_threadpool(submit), wait)

@@ -190,8 +190,9 @@ class Plan:
             rows = replace(rows, groups=train)
         seed = Context(self._seed).branch(_FOLD_BRANCH, index).seed
         trained = self._recipe.fit(rows, Context(seed, context.threads), like=lead)
-        predictions = trained.model.predict(self._rows.table.take(test))
-        return Tested(test, predictions, trained.adjustment.threshold)
+        model, threshold = trained.model, trained.adjustment.threshold
+        del rows, trained  # The test rows take their place.
+        return Tested(test, model.predict(self._rows.table.take(test)), threshold)
 
     def _measure(self, final: Final, folds: list[Tested]) -> HeldOut | None:
         rows = self._rows

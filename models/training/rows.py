@@ -22,6 +22,7 @@ class Rows:
     weights: Floats | None = None
     groups: Integers | None = None
     times: Array | None = None
+    origins: Integers | None = None
 
     def __len__(self) -> int:
         return len(self.target)
@@ -34,11 +35,19 @@ class Rows:
             weights=pick(self.weights, rows),
             groups=pick(self.groups, rows),
             times=pick(self.times, rows),
+            origins=rows if self.origins is None else self.origins[rows],
         )
 
     def encoded(self, encoder: Encoder) -> Sample:
-        features = encoder.encode(self.table)
-        return Sample(features, self.target, self.classes, self.positive, self.weights, self.groups)
+        return Sample(
+            encoder.encode(self.table),
+            self.target,
+            self.classes,
+            self.positive,
+            self.weights,
+            self.groups,
+            self.origins,
+        )
 
 
 def pick(values: Array | None, rows: Array) -> Array | None:

@@ -1,0 +1,182 @@
+"""Chooses a request's columns and checks them, from the dataset's profile alone."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+from app.datasets import service as datasets
+from app.datasets.tables import DatasetRow
+from app.settings import Settings
+from app.training.schemas import TrainingRequest
+from models.errors import BadInput, Fault
+from models.notice import Notice
+from models.table import Kind
+
+Profile = dict[str, Any]
+
+_MOST_NAMED = 50
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that are not features."""
+
+    target: Profile
+    weights: Profile | None
+    group: Profile | None
+    time: Profile | None
+
+    def names(self) -> dict[str, str | None]:
+        return {role: column and column["name"] for role, column in vars(self).items()}
+
+
+class Columns:
+    """Looks up many names in a wide dataset without searching it each time."""
+
+    def __init__(self, dataset: DatasetRow) -> None:
+        self.dataset = dataset
+        self._exact: dict[str, Profile] = {column["name"]: column for column in dataset.columns}
+
+    def __getitem__(self, name: str) -> Profile:
+        if name not in self._exact:
+            self._exact[name] = datasets.column(self.dataset, name)
+        return self._exact[name]
+
+    def names(self, asked: list[str]) -> list[str]:
+        return list(dict.fromkeys(self[name]["name"] for name in asked))
+
+
+def find_roles(columns: Columns, request: TrainingRequest, settings: Settings) -> Roles:
+    optional = (request.weights, request.evaluation.group, request.evaluation.time)
+    roles = Roles(columns[request.target], *(None if n is None else columns[n] for n in optional))
+    named = [(role, name) for role, name in roles.names().items() if name is not None]
+    for (role, name), (other_role, other_name) in combinations(named, 2):
+        if name == other_name:
+            raise BadInput(
+                "invalid_column", f"`{name}` cannot be both `{role}` and `{other_role}`."
+            )
+    if request.task == "regression":
+        _require_numbers(roles.target, "A regression's target")
+    else:
+        _check_classes(roles.target, columns.dataset.rows, settings)
+    if roles.weights is not None:
+        _require_numbers(roles.weights, "`weights`")
+    if roles.time is not None and roles.time["type"] != "date":
+        _require_numbers(roles.time, "`time`, unless it holds dates,")
+    return roles
+
+
+def choose_features(
+    columns: Columns, request: TrainingRequest, roles: Roles, reads_text: bool
+) -> tuple[dict[str, Kind], list[Notice]]:
+    """Each feature's type, and a warning for each column that was left out unasked."""
+    types = {columns[name]["name"]: kind for name, kind in request.types.items()}
+    role_of = {name: role for role, name in roles.names().items()}
+    excluded = set(columns.names(request.exclude))
+    listed = request.features is not None
+    names = columns.names(request.features or [c["name"] for c in columns.dataset.columns])
+    kinds: dict[str, Kind] = {}
+    left_out: list[Notice] = []
+    for name in names:
+        if name in excluded or (name in role_of and not listed):
+            continue
+        kind = types.get(name, columns[name]["type"])
+        asked_for = listed or name in types
+        notice = _role_notice(name, role_of[name]) if name in role_of else None
+        notice = notice or (None if asked_for else _useless(columns[name]))
+        notice = notice or (_text_notice(name) if kind == "text" and not reads_text else None)
+        if notice is not None:
+            left_out.append(notice)
+            continue
+        if name not in types:
+            _check_inferred_type(columns[name])
+        kinds[name] = kind
+    if not kinds:
+        reasons = " ".join(notice.message for notice in left_out[:5])
+        raise BadInput("no_features", f"No column is left to learn from. {reasons}".strip())
+    return kinds, _abridged(left_out)
+
+
+def _role_notice(name: str, role: str) -> Notice:
+    if role == "target":
+        raise BadInput("invalid_column", f"`{name}` is the target. Take it out of `features`.")
+    return Notice("column_left_out", f"Left out `{name}`, since it is the `{role}` column.", name)
+
+
+def _useless(column: Profile) -> Notice | None:
+    name, keep = column["name"], "To use it, name it in `features` or `types`."
+    if column["distinct"] + (column["missing"] > 0) < 2:
+        return Notice("constant_column", f"Left out `{name}`: it is the same in every row.", name)
+    if column["type"] == "date":
+        message = f"Left out `{name}`: it holds dates. It can order a split, as `evaluation.time`."
+        return Notice("date_column", message, name)
+    if column["identifier"]:
+        message = f"Left out `{name}`: it looks like an identifier. {keep}"
+        return Notice("identifier_column", message, name)
+    return None
+
+
+def _text_notice(name: str) -> Notice:
+    message = (
+        f"Left out `{name}`: this algorithm does not read text. `naive_bayes` and `logistic` do; "
+        "or give it the type `category` in `types`."
+    )
+    return Notice("text_unused", message, name)
+
+
+def _abridged(notices: list[Notice]) -> list[Notice]:
+    if len(notices) <= _MOST_NAMED:
+        return notices
+    message = f"Left out {len(notices) - _MOST_NAMED:,} more columns. `features` lists those used."
+    return [*notices[:_MOST_NAMED], Notice("column_left_out", message)]
+
+
+def _check_inferred_type(column: Profile) -> None:
+    _refuse_stray(column)
+    if column["type"] == "date":
+        raise BadInput(
+            "invalid_column",
+            f"`{column['name']}` holds dates, but a feature is a number, a category or text. "
+            "Take it out of `features`, or give it the type `category` in `types`.",
+        )
+
+
+def _refuse_stray(column: Profile) -> None:
+    if stray := column.get("stray"):
+        fault: Fault = {key: item for key, item in stray.items() if key != "value"}  # type: ignore[assignment]
+        raise BadInput("stray_value", stray["message"], [fault])
+
+
+def _require_numbers(column: Profile, role: str) -> None:
+    _refuse_stray(column)
+    if column["type"] != "number":
+        raise BadInput(
+            "invalid_column",
+            f"{role} must hold numbers, but `{column['name']}` is of type `{column['type']}`.",
+        )
+
+
+def _check_classes(target: Profile, rows: int, settings: Settings) -> None:
+    name, distinct, labelled = target["name"], target["distinct"], rows - target["missing"]
+    if distinct < 2:
+        raise one_class(name, distinct)
+    mend = "Choose a column of class labels."
+    if target["type"] == "number":
+        mend = 'To predict the number itself, set `"task": "regression"`.'
+    if distinct > 4 and distinct > labelled * (0.5 if distinct > 20 else 0.8):
+        raise BadInput(
+            "too_many_classes",
+            f"`{name}` has {distinct:,} different values in {labelled:,} rows, so there is no "
+            f"class to learn. {mend}",
+        )
+    if distinct > settings.max_classes:
+        raise BadInput(
+            "too_many_classes",
+            f"`{name}` has {distinct:,} classes; the limit is {settings.max_classes:,} "
+            f"(ODDSMITH_MAX_CLASSES). {mend}",
+        )
+
+
+def one_class(name: str, found: int) -> BadInput:
+    got = "only one class" if found else "no values"
+    return BadInput("one_class", f"Expected at least two classes, but `{name}` has {got}.")

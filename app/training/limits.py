@@ -1,0 +1,50 @@
+"""Refuses a request that the settings would stop anyway, before it takes a worker."""
+
+from app.settings import MIB, Settings
+from models.errors import BadInput
+from models.family import Cost, Family, Shape
+from models.training import cost
+from models.training.evaluation import Evaluation
+from models.training.recipe import Recipe
+
+
+def check_size(family: Family, settings: Settings) -> None:
+    if (depth := cost.nesting(family)) > settings.max_nesting:
+        raise BadInput(
+            "too_deeply_nested",
+            f"The algorithms are nested {depth} deep; the limit is {settings.max_nesting} "
+            "(ODDSMITH_MAX_NESTING).",
+        )
+    if (count := cost.count_estimators(family)) > settings.max_estimators:
+        raise BadInput(
+            "too_many_estimators",
+            f"The model would hold {count:,} estimators, counting nested ones; the limit is "
+            f"{settings.max_estimators:,} (ODDSMITH_MAX_ESTIMATORS). Lower `n_estimators`.",
+        )
+
+
+def check_cost(
+    recipe: Recipe, evaluation: Evaluation, shape: Shape, units: int, settings: Settings
+) -> Cost:
+    """Returns the estimate, whose seconds are those of one core."""
+    needed = cost.estimate(recipe, evaluation, shape, units)
+    fits = cost.count_refits(recipe.family, evaluation, units) + 1
+    outputs = f" and {shape.outputs:,} classes" if shape.outputs > 1 else ""
+    work = (
+        f"{fits:,} fit{'s' * (fits > 1)} of `{recipe.family.name}` on {shape.rows:,} rows, "
+        f"{shape.columns:,} columns{outputs} would take an estimated"
+    )
+    mend = "Use fewer rows, features, folds or estimators, or raise the limit."
+    if needed.memory > settings.job_memory_bytes:
+        raise BadInput(
+            "too_costly",
+            f"{work} {needed.memory / MIB:,.0f} MiB of memory; the limit is "
+            f"{settings.job_memory_bytes / MIB:,.0f} MiB (ODDSMITH_JOB_MEMORY_BYTES). {mend}",
+        )
+    if (seconds := needed.seconds / settings.job_threads) > settings.job_seconds:
+        raise BadInput(
+            "too_costly",
+            f"{work} {seconds:,.0f} seconds; the limit is {settings.job_seconds:,g} "
+            f"(ODDSMITH_JOB_SECONDS). {mend}",
+        )
+    return needed

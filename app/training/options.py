@@ -1,0 +1,87 @@
+"""Checks that a request's options suit each other and the target."""
+
+from app.training.columns import Profile
+from app.training.schemas import TrainingRequest
+from app.training.targets import Positive, choose_positive
+from models import catalog
+from models.errors import BadInput
+from models.family import BootstrapFamily, Family
+from models.labels import label_of, sort_labels
+from models.reports.thresholds import DEFAULT_THRESHOLD, Rule
+from models.training.recipe import Calibration, Recipe
+
+
+def recipe_of(request: TrainingRequest) -> Recipe:
+    threshold = DEFAULT_THRESHOLD if request.threshold is None else request.threshold
+    return Recipe(catalog.build(request.algorithm), request.calibration, threshold)
+
+
+def settle_calibration(request: TrainingRequest, family: Family) -> Calibration:
+    """Only the `auto` algorithm keeps `auto`, since there it depends on the winner."""
+    if request.calibration != "auto":
+        return request.calibration
+    if request.task == "regression":
+        return "none"
+    by_family: dict[str, Calibration] = {"adaboost": "sigmoid", "auto": "auto"}
+    return by_family.get(family.name, "none")
+
+
+def check_options(request: TrainingRequest, family: Family, target: Profile) -> None:
+    if request.evaluation.method == "out_of_bag" and not isinstance(family, BootstrapFamily):
+        raise _invalid(
+            f"`out_of_bag` needs `random_forest` or `bagging`, got `{family.name}`. "
+            "Use the method `cross_validation` or `bootstrap`."
+        )
+    if request.task == "regression":
+        _check_regression(request, family)
+        refuse_two_class_options(request, "this is a regression")
+    elif target["distinct"] > 2:
+        refuse_two_class_options(request, f"`{target['name']}` has {target['distinct']}")
+    elif classes := _two_classes(target, request):
+        settle_positive(request, classes, [0, 0])
+
+
+def settle_positive(
+    request: TrainingRequest, classes: tuple[str, ...], counts: list[int]
+) -> Positive:
+    positive, rule = choose_positive(classes, counts, request.positive_class), request.threshold
+    if positive.guessed and isinstance(rule, Rule) and rule.needs_stated_positive:
+        raise BadInput(
+            "positive_class_required",
+            f"The rule `{rule.rule}` depends on which class is positive. "
+            f"Set `positive_class` to one of {list(classes)}.",
+        )
+    return positive
+
+
+def _two_classes(target: Profile, request: TrainingRequest) -> tuple[str, ...] | None:
+    """The labels, where the profile shows them."""
+    if target["type"] == "number":
+        # The profile has the values, but not how the file spells them: `+1`, or `10%`.
+        asked = request.positive_class
+        if isinstance(asked, str) and any(map(str.isdigit, asked)):
+            return None
+        return sort_labels(label_of(target[end]) for end in ("min", "max"))
+    labels = [label_of(common["value"]) for common in target.get("commonest") or ()]
+    return sort_labels(labels) if target["type"] == "category" and len(labels) == 2 else None
+
+
+def _check_regression(request: TrainingRequest, family: Family) -> None:
+    if not family.regresses():
+        raise _invalid(
+            f"This `{family.name}` cannot do a regression. "
+            "Use `tree`, `random_forest`, `bagging` of trees, or `auto`."
+        )
+    if request.calibration not in ("auto", "none"):
+        raise _invalid("A regression has no probabilities to calibrate. Leave out `calibration`.")
+
+
+def refuse_two_class_options(request: TrainingRequest, but: str) -> None:
+    if request.positive_class is not None:
+        raise _invalid(f"`positive_class` needs two classes, but {but}. Leave it out.")
+    if request.threshold not in (None, DEFAULT_THRESHOLD):
+        raise _invalid(f"`threshold` needs two classes, but {but}. Leave it out.")
+
+
+def _invalid(detail: str) -> BadInput:
+    return BadInput("invalid_option", detail)

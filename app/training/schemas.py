@@ -1,0 +1,71 @@
+"""What a training request may hold."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Discriminator, Field, StrictBool, Tag
+
+from app.registry.schemas import VersionReference
+from app.web.schemas import Name, RequestBody, ShortText
+from models.catalog import Algorithm
+from models.reports.thresholds import Threshold
+from models.table import Kind
+from models.training.evaluation import Evaluation
+from models.training.recipe import Calibration
+
+Alias = Annotated[
+    Name | None,
+    Field(description="An alias to move to the new version. A model's first gets `production`."),
+]
+_THRESHOLD = "A row is positive when its probability is at least this: a number, or a rule."
+
+
+class TrainingRequest(RequestBody):
+    """Fit a model on a dataset. Only `dataset` and `target` are required."""
+
+    dataset: ShortText = Field(description="The id of the dataset to learn from.")
+    target: str = Field(description="The column to predict.")
+    algorithm: Algorithm = Field(default={"name": "auto"}, validate_default=True)  # type: ignore[assignment]
+    features: list[str] | None = Field(
+        default=None,
+        min_length=1,
+        description="Default: every other column, except identifiers, constants and dates.",
+    )
+    exclude: list[str] = Field(default=[], description="Columns to leave out.")
+    types: dict[str, Kind] = Field(default={}, description="Overrides the inferred types.")
+    task: Literal["classification", "regression"] = "classification"
+    positive_class: str | StrictBool | int | float | None = Field(
+        default=None, description="For two classes. Default: yes, true or 1; else the rarer."
+    )
+    weights: str | None = Field(default=None, description="A column of row weights.")
+    alias: Alias = None
+    threshold: Threshold | None = Field(default=None, description=f"{_THRESHOLD} Default: 0.5.")
+    calibration: Calibration = Field(
+        default="auto",
+        description="`auto` is `sigmoid` for AdaBoost, and for the `auto` algorithm's winner "
+        "where that lowers the log loss; else `none`.",
+    )
+    evaluation: Evaluation = Evaluation()
+    seed: int = Field(default=0, ge=0, lt=2**32, description="The same seed gives the same model.")
+
+
+class ThresholdChange(RequestBody):
+    """Add a version that is another one with a new threshold, without fitting again."""
+
+    from_version: VersionReference
+    threshold: Threshold = Field(description=_THRESHOLD)
+    positive_class: str | StrictBool | int | float | None = Field(
+        default=None, description="Confirms the version's positive class, where that was a guess."
+    )
+    alias: Alias = None
+
+
+def _kind_of(body: Any) -> str:
+    changes = "from_version" in body if isinstance(body, dict) else hasattr(body, "from_version")
+    return "threshold_change" if changes else "training"
+
+
+VersionRequest = Annotated[
+    Annotated[TrainingRequest, Tag("training")]
+    | Annotated[ThresholdChange, Tag("threshold_change")],
+    Discriminator(_kind_of),
+]

@@ -13,7 +13,7 @@ from app.datasets import service as datasets
 from app.errors import Conflict, NotFound
 from app.jobs import service as jobs
 from app.jobs.tables import JobRow
-from app.prediction.columns import find_columns
+from app.reading.names import match_names
 from app.registry.service import resolve
 from app.runtime import Runtime
 
@@ -28,7 +28,7 @@ def start(
     dataset = datasets.hold(db, request.dataset)
     version = resolve(db, request.model, request.version)
     needed = [feature["name"] for feature in version.features]
-    find_columns(needed, [column["name"] for column in dataset.columns])
+    match_names(needed, [column["name"] for column in dataset.columns])
     keep = list(dict.fromkeys(datasets.column(dataset, name)["name"] for name in request.keep))
     return jobs.submit(
         runtime,

@@ -13,7 +13,7 @@ from app.inference_protocol.tensors import Elements, read_tensors
 from app.json_values import encode_json
 from app.prediction.call import JSON, Call, Reply, parse_json
 from app.prediction.codec import validate
-from app.prediction.columns import find_columns, places_of
+from app.prediction.columns import places_of
 from app.prediction.encoding import Cells, Rows
 from app.prediction.predictor import Predictor
 from app.prediction.records import Scored
@@ -71,8 +71,7 @@ def _encode(predictor: Predictor, tensors: list[InputTensor], elements: list[Ele
         matrix = f", or one of shape [N, {len(cells.names)}]" if cells.is_all_numbers else ""
         detail = f"Got shape {tensors[0].shape}. Send one input for each column{matrix}."
         raise Malformed("bad_shape", detail)
-    places = places_of([tensor.name for tensor in tensors])
-    chosen = [places[name] for name in find_columns(cells.names, list(places))]
+    chosen = places_of(cells.names, [tensor.name for tensor in tensors])
     rows = tensors[chosen[0]].shape[0]
     columns = []
     for known, place in zip(predictor.model.encoder.inputs, chosen, strict=True):

@@ -103,7 +103,8 @@ class ModelCache:
     def _follow_registry(self) -> None:
         with self._changing:
             loaded = set(self._loaded)
-            remaining, keys = iter(loaded), {}
+            remaining = iter(loaded)
+            keys: dict[tuple[str, str], Key] = {}
             while some := list(islice(remaining, KEYS_PER_QUERY)):
                 keys |= self._names_of(some)
             self._keys = keys

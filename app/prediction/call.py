@@ -69,8 +69,8 @@ class Call:
                 f"The reply would hold {numbers:,} numbers, and the limit is {limit:,} (half of "
                 "ODDSMITH_MAX_PREDICTION_BYTES). Send fewer rows at a time, or use /batches.",
             )
-        seconds = rows * predictor.seconds_per_row * (EXPLAIN_FACTOR if explain else 1)
-        if self.inline and seconds > INLINE_SECONDS:
+        work = rows * EXPLAIN_FACTOR if explain else rows
+        if self.inline and work * predictor.seconds_per_row > INLINE_SECONDS:
             raise NotInline
 
 

@@ -19,7 +19,7 @@ from models.errors import MAX_LISTED, BadInput, Fault
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
-_NO_QUERY = PredictQuery()
+_NO_QUERY = PredictQuery.model_validate({})
 _BOM = b"\xef\xbb\xbf"
 _STARTS_AS_JSON = re.compile(rb"(?:%b)?\s*(?:\{|\[\s*[{\]])" % _BOM)
 #: An envelope up to its rows. It may hold options, but nothing nested and no escape.
@@ -124,7 +124,7 @@ def _starts_with_record(content: bytes) -> bool:
 def _request(envelope: dict[str, Any], query: Options) -> PredictRequest:
     """Check all but the cells. An option in the body wins over the same in the query."""
     inherited = {name: getattr(query, name) for name in Options.model_fields}
-    without_rows = {"rows": []} if isinstance(envelope.get("rows"), list) else {}
+    without_rows: dict[str, Any] = {"rows": []} if isinstance(envelope.get("rows"), list) else {}
     return validate(PredictRequest, inherited | envelope | without_rows)
 
 

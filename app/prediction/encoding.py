@@ -1,9 +1,9 @@
 """Turns a request's cells into features, by the version's own column types and missing marks."""
 
-import contextlib
 import json
 import math
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from scipy import sparse
 
 from app.prediction.scanner import RowScanner
 from app.reading.cells import CellRule
-from models.arrays import Array, Floats, Integers
+from models.arrays import Array, Integers
 from models.encoder import Encoder, Input
 from models.errors import MAX_LISTED, BadInput, Fault
 from models.table import Features, Table
@@ -21,6 +21,9 @@ from models.text import Words, count_words, tokenize
 
 #: One column of a request: JSON values, or a tensor of numbers.
 Cells = Sequence[Any] | Array
+
+_PLAIN_NUMBERS = frozenset({int, float, type(None)})
+_SHORT_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 
 
 @dataclass(slots=True)
@@ -63,62 +66,49 @@ class CellEncoder:
 
     def from_columns(self, columns: Sequence[Cells], rows: int) -> Rows:
         """Encode one column of cells for each input, in order."""
-        encoder = self._encoder
-        values = np.empty((rows, len(encoder.columns)))
-        position, words, missing_texts = 0, [], []
         try:
-            for known, cells in zip(encoder.inputs, columns, strict=True):
-                if known.kind == "text":
-                    texts = [self._label(cell) for cell in _listed(cells)]
-                    words.append(count_words([tokenize(text or "") for text in texts], known.codes))
-                    if None in texts:
-                        missing_texts.append((known, np.flatnonzero([t is None for t in texts])))
-                else:
-                    is_number = known.kind == "number"
-                    values[:, position] = (
-                        self._numbers(cells) if is_number else self._codes(known, cells)
-                    )
-                    position += 1
+            return self._encode(columns, rows)
         except (ValueError, TypeError, OverflowError):
             self._refuse(columns)
             raise
-        return Rows(Features(encoder.columns, values, encoder.texts, _joined(words)), missing_texts)
 
     @cached_property
     def scanner(self) -> RowScanner | None:
         inputs = self._encoder.inputs
-        levels = [self._spellings(known) if known.kind == "category" else {} for known in inputs]
-        # The scanner takes any column that has no spellings for a number.
-        is_plain = all(
-            bool(found) != (i.kind == "number") for i, found in zip(inputs, levels, strict=True)
-        )
-        if self._missing_numbers or not is_plain or not inputs:
+        # The scanner takes any column that has no levels for a number.
+        fits = all(i.kind == "number" or (i.kind == "category" and i.levels) for i in inputs)
+        if self._missing_numbers or not fits or not inputs:
             return None
-        return RowScanner(
-            [json.dumps(name, ensure_ascii=False).encode() for name in self.names], levels
-        )
+        names = {text: at for at, name in enumerate(self.names) for text in _spellings(name)}
+        levels = [
+            {text: self._code(known, cell) for cell in _forms(known) for text in _spellings(cell)}
+            for known in inputs
+        ]
+        return RowScanner(names, levels)
 
-    def _spellings(self, known: Input) -> dict[bytes, float]:
-        """How JSON writers spell each level, with the code that the full rule gives to that."""
-        cells: list[Any] = list(known.levels)
-        for level in known.levels:
-            with contextlib.suppress(ValueError):
-                cells += (
-                    [level == "true"] if level in ("true", "false") else [int(level), float(level)]
-                )
-        return {
-            json.dumps(cell, ensure_ascii=escaped).encode(): self._code(known, cell)
-            for cell in cells
-            if cell not in (math.inf, -math.inf)
-            for escaped in (False, True)
-        }
+    def _encode(self, columns: Sequence[Cells], rows: int) -> Rows:
+        encoder = self._encoder
+        dense, words, missing_texts = [], [], []
+        for known, cells in zip(encoder.inputs, columns, strict=True):
+            if known.kind == "number":
+                dense.append(self._numbers(cells))
+            elif known.kind == "category":
+                dense.append(self._codes(known, cells))
+            else:
+                texts = [self._label(cell) for cell in _listed(cells)]
+                words.append(count_words([tokenize(text or "") for text in texts], known.codes))
+                if None in texts:
+                    missing_texts.append((known, np.flatnonzero([t is None for t in texts])))
+        values = np.array(dense, np.float64).T.copy() if dense else np.empty((rows, 0))
+        if dense and np.isinf(values).any():
+            raise ValueError("infinity")
+        return Rows(Features(encoder.columns, values, encoder.texts, _joined(words)), missing_texts)
 
-    def _numbers(self, cells: Cells) -> Floats | list[float]:
+    def _numbers(self, cells: Cells) -> Cells:
+        """Cells that NumPy can read as they are, with None for a missing one."""
         is_tensor = isinstance(cells, np.ndarray) and cells.dtype != np.bool_
-        if not self._missing_numbers and (is_tensor or set(map(type, cells)) <= {int, float}):
-            numbers = np.asarray(cells, np.float64)
-            if not np.isinf(numbers).any():
-                return numbers
+        if not self._missing_numbers and (is_tensor or _PLAIN_NUMBERS.issuperset(map(type, cells))):
+            return cells
         return [self._number(cell) for cell in _listed(cells)]
 
     def _codes(self, known: Input, cells: Cells) -> list[float]:
@@ -168,6 +158,19 @@ def _scalar(cell: Any) -> Any:
             return None
         raise ValueError("Expected a finite value, got infinity. Send null for a missing one.")
     return cell
+
+
+def _forms(known: Input) -> Iterator[Any]:
+    """The JSON values that are likely to be sent for a category's levels."""
+    yield from known.levels
+    yield from (level == "true" for level in known.levels if level in ("true", "false"))
+    for level in known.levels:
+        if _SHORT_NUMBER.fullmatch(level):
+            yield from (float(level), json.loads(level))
+
+
+def _spellings(value: Any) -> set[bytes]:
+    return {json.dumps(value, ensure_ascii=escaped).encode() for escaped in (False, True)}
 
 
 def _listed(cells: Cells) -> Sequence[Any]:

@@ -3,6 +3,7 @@
 import math
 import time
 from functools import cached_property
+from timeit import Timer
 
 import numpy as np
 
@@ -61,9 +62,8 @@ class Predictor:
         """Measured, since it runs from nanoseconds to milliseconds with the model."""
         probes = probe_rows(self.model.encoder)
         features = probes.take(np.arange(TIMED_ROWS) % len(probes))
-        started = time.thread_time()
-        self.model.scorer.predict(features)
-        return (time.thread_time() - started) / TIMED_ROWS + self.outputs * SECONDS_PER_NUMBER
+        timer = Timer(lambda: self.model.scorer.predict(features), timer=time.thread_time)
+        return min(timer.repeat(2, 1)) / TIMED_ROWS + self.outputs * SECONDS_PER_NUMBER
 
 
 def _refuse_overflow(answers: Floats, first_row: int) -> None:

@@ -33,16 +33,16 @@ _POWERS = np.array([(float(ten), float(ten - Fraction(float(ten)))) for ten in _
 
 
 class RowScanner:
-    def __init__(self, names: Sequence[bytes], levels: Sequence[Mapping[bytes, float]]) -> None:
-        """Take each column's name and, for a category, the code of each spelling, all as JSON."""
-        groups = [*levels, {name: position for position, name in enumerate(names)}]
+    def __init__(self, names: Mapping[bytes, int], levels: Sequence[Mapping[bytes, float]]) -> None:
+        """Take the JSON spellings of each column's name, and of each column's levels if any."""
+        groups = [*levels, names]
         entries = [entry for group in groups for entry in sorted(group.items())]
         self._spellings = b"".join(spelling for spelling, _ in entries) + _PADDING
         self._starts = np.array([0, *accumulate(len(spelling) for spelling, _ in entries)])
         self._codes = np.array([code for _, code in entries], np.float64)
         self._groups = np.array([0, *accumulate(map(len, groups))])
-        self._width = len(names)
-        self._shortest_row = sum(len(name) + len(":0,") for name in names) + len("{}")
+        self._width = len(levels)
+        self._shortest_row = len(levels) * (min(map(len, names)) + len(":0,"))
 
     def scan(self, body: bytes, start: int) -> tuple[Floats, int] | None:
         """The rows of the list whose `[` is just before `start`, and the place after its `]`."""

@@ -120,8 +120,14 @@ def copy_of(row: VersionRow) -> VersionRow:
     return VersionRow(**{column.key: getattr(row, column.key) for column in VersionRow.__table__.c})
 
 
+def without_alias(request: dict[str, Any]) -> dict[str, Any]:
+    """Posted again, it must serve a new model's first version, yet move no existing alias."""
+    return {field: value for field, value in request.items() if field != "alias"}
+
+
 def _describe(new: NewVersion) -> VersionRow:
     classes, positive = new.model.classes, new.model.positive
+    is_default = new.alias is None and new.serve_if_first
     return VersionRow(
         model=new.name,
         dataset=new.dataset,
@@ -132,7 +138,7 @@ def _describe(new: NewVersion) -> VersionRow:
         classes=list(classes),
         features=[{"name": known.name, "type": known.kind} for known in new.model.encoder.inputs],
         algorithm=new.algorithm,
-        request=new.request,
+        request=without_alias(new.request) if is_default else new.request,
         reading=new.reading,
         example=new.example,
         notices=[notice.to_json() for notice in new.warnings],

@@ -4,7 +4,7 @@ from pydantic import TypeAdapter
 
 from app.registry import service
 from app.registry.contents import load_held_out, require_two_classes
-from app.registry.publishing import StagedVersion, copy_of, stage_report
+from app.registry.publishing import StagedVersion, copy_of, stage_report, without_alias
 from app.registry.tables import VersionRow
 from app.runtime import Runtime
 from models.errors import BadInput
@@ -61,7 +61,7 @@ def stage_from_version(
     row = copy_of(source)
     row.from_version, row.created_by = source.number, created_by
     stated = _THRESHOLD.dump_python(threshold, mode="json")
-    row.request = source.request | {"threshold": stated, "alias": alias}
+    row.request = without_alias(source.request) | {"threshold": stated}
     if positive_class is not None:
         row.notices = [notice for notice in source.notices if notice["code"] != GUESSED]
     held_out = load_held_out(runtime, source)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.special import chdtrc
 from models.arrays import Floats, Integers
 from models.encoder import Input
 from models.jit import kernel, reads
+from models.model import Model
 from models.reports.fingerprints import fingerprints
 from models.stored import Stored
 from models.table import Table
@@ -22,7 +24,8 @@ LEAST_SHARE = 1e-4
 MODERATE, LARGE = 0.1, 0.25
 SIGNIFICANCE = 0.001
 
-_ROWS_FOR_EDGES = 4096
+_SAMPLED_ROWS = 4096
+_PSI = itemgetter("psi")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +37,17 @@ class NumberBins(Stored, tag="number_bins"):
     counts: Integers
 
     @classmethod
-    def learn(cls, values: Floats, positions: Sequence[int]) -> Self:
-        rows = np.arange(len(values))
-        if len(rows) > _ROWS_FOR_EDGES:
-            rows = np.sort(np.random.default_rng(0).choice(len(rows), _ROWS_FOR_EDGES, False))
+    def learn(
+        cls, values: Floats, positions: Sequence[int], *, probabilities: bool = False
+    ) -> Self:
+        rows = _some_rows(len(values))
         edges = np.array([_deciles(values[rows, p]) for p in positions]).reshape(-1, EDGES)
         chosen = np.array(positions, np.int64)
+        if probabilities:
+            # Very sure scores share a bin. Among them, deciles would mostly tell how many trees
+            # voted, which is fewer out of bag.
+            means = values.mean(axis=0)[chosen, None]
+            edges = edges.clip(means / 2, (1 + means) / 2)
         return cls(chosen, edges, _count_bins(np.ascontiguousarray(values), chosen, edges))
 
     def shifts(self, values: Floats) -> dict[int, dict[str, Any]]:
@@ -78,37 +86,48 @@ class Baseline(Stored, tag="baseline"):
 
     numbers: NumberBins
     levels: tuple[LevelBins, ...]
-    scores: NumberBins | None
+    scores: tuple[NumberBins, ...]
     fingerprints: Hashes
 
     @classmethod
-    def learn(cls, table: Table, predictions: Floats | None) -> Self:
-        """`table` holds the model's inputs, in order. Give held-out `predictions` if any exist.
+    def learn(cls, table: Table, predictions: Floats | None, model: Model | None = None) -> Self:
+        """From the rows that the `model` was fitted on, and the held-out `predictions`, if any.
 
-        A model is surer of its own training rows, so against those, all new scores would drift.
+        Neither kind of score is a fair reference alone. A flexible model is surer of its own rows
+        than of new ones, and one with few distinct scores gives other ones in each fold.
         """
         numeric = [p for p, column in enumerate(table.columns) if column.kind == "number"]
         others = [p for p, column in enumerate(table.columns) if column.kind != "number"]
-        scores = None
-        if predictions is not None and len(predictions):
-            outputs = predictions.shape[1]
-            scores = NumberBins.learn(predictions, [1] if outputs == 2 else range(outputs))
+        fitted = None if model is None else model.predict(table.take(_some_rows(len(table))))
         return cls(
             NumberBins.learn(table.values, numeric),
             tuple(LevelBins.learn(table, position) for position in others),
-            scores,
+            tuple(_score_bins(s) for s in (predictions, fitted) if s is not None and len(s)),
             np.sort(fingerprints(table)),
         )
 
     def drift(self, table: Table, predictions: Floats) -> dict[str, Any]:
-        """Each column's shift, and that of the scores: with many classes, the largest."""
+        """Each column's shift, and that of the class that moved most from the nearer reference."""
         shifts = self.numbers.shifts(table.values)
         shifts |= {bins.position: bins.shift(table) for bins in self.levels}
-        by_class = self.scores.shifts(predictions).values() if self.scores else ()
+        by_reference = [max(bins.shifts(predictions).values(), key=_PSI) for bins in self.scores]
         return {
-            "scores": max(by_class, key=lambda shift: shift["psi"], default=None),
+            "scores": min(by_reference, key=_PSI, default=None),
             "columns": [{"column": c.name, **shifts[p]} for p, c in enumerate(table.columns)],
         }
+
+
+def _score_bins(scores: Floats) -> NumberBins:
+    outputs = scores.shape[1]
+    return NumberBins.learn(
+        scores, [1] if outputs == 2 else range(outputs), probabilities=outputs > 1
+    )
+
+
+def _some_rows(rows: int) -> Integers:
+    if rows <= _SAMPLED_ROWS:
+        return np.arange(rows)
+    return np.sort(np.random.default_rng(0).choice(rows, _SAMPLED_ROWS, replace=False))
 
 
 def _shift(before: Integers | Floats, after: Integers | Floats) -> dict[str, Any]:

@@ -32,7 +32,7 @@ class Units:
         """Kish's count of the equal, independent rows that the chosen ones are worth."""
         if self.are_plain_rows:
             return float(np.count_nonzero(among))
-        sizes = self._by_group(among * (1.0 if self.weights is None else self.weights))
+        sizes = self._by_group(np.where(among, 1.0 if self.weights is None else self.weights, 0.0))
         total = sizes.sum()
         return 1 / float(np.square(sizes / total).sum()) if total else 0.0
 

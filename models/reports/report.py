@@ -22,6 +22,8 @@ RESAMPLED = ("cross_validation", "leave_one_out", "out_of_bag", "bootstrap")
 #: The curves of all classes share this many points.
 _POINTS_FOR_ALL_CLASSES = 10_000
 _MAX_LISTED_FOLDS = 20
+#: An average of probabilities can pass 1 by a rounding error.
+_ROUNDING = 1e-12
 _AVERAGED = (
     "sensitivity",
     "specificity",
@@ -113,7 +115,9 @@ def _two_classes(
         order = RowOrder(scores)
         ranking = order.rank(is_positive, units.weights)
         variance = auc_variance(ranking, order, is_positive, units)
-    are_probabilities = bool(ranking.scores[-1] >= 0 and ranking.scores[0] <= 1)
+    are_probabilities = bool(
+        ranking.scores[-1] >= -_ROUNDING and ranking.scores[0] <= 1 + _ROUNDING
+    )
     return {
         **_one_class(
             ranking, variance, counts[positive], is_positive, predicted == positive, units

@@ -94,6 +94,15 @@ def test_drift_needs_no_labels(api, version, unlabel):
     assert (result["reports"], codes(result)) == ([], ["no_labels", "drift", "drift"])
 
 
+@pytest.mark.parametrize(("algorithm", "features"), [("random_forest", None), ("lda", ["town"])])
+def test_scores_of_the_same_population_do_not_drift(api, algorithm, features):
+    name = f"steady-{algorithm}"
+    api.train(api.upload(loans(0, 2000)), "late", algorithm, name, features=features)
+    for seed in (0, 1):
+        (drift,) = evaluate(api, loans(seed, 2000), {"model": name})["drift"]
+        assert drift["scores"]["psi"] < 0.1
+
+
 def test_training_rows_in_another_file_are_counted(api, version):
     (warning,) = evaluate(api, pd.concat([loans(1), loans(0)[:40]]), RISK)["warnings"]
     assert warning["code"] == "test_rows_in_training"

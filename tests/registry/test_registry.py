@@ -180,7 +180,7 @@ def test_a_version_that_was_not_evaluated_says_so(model):
 
 
 def test_more_than_two_classes_have_no_threshold(api):
-    version = api.train("example-iris", "species", "lda")
+    version = api.train("example-iris", "Species", "lda")
     assert api.read(version)["threshold"] is None
     assert failure(api.get(f"{version}/report?threshold=0.3")) == (422, "invalid_threshold")
 

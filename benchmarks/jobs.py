@@ -37,7 +37,7 @@ def _within(work: str, ours: float, bound: float, unit: str = "s") -> Comparison
 def _small_jobs(server: Server, database: str, quick: bool) -> Iterator[Comparison]:
     wait_until_ready(server)
     for algorithm in ("lda",) if quick else ("logistic", "lda", "random_forest", "auto"):
-        times = [_train_seconds(server, "example-iris", "species", algorithm) for _ in range(5)]
+        times = [_train_seconds(server, "example-iris", "Species", algorithm) for _ in range(5)]
         work = f"iris, {algorithm}, request to finished job, {database}"
         yield _within(work, statistics.median(times), 0.3)
     idle = _idle_percent(server, 2 if quick else 10)

@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import psutil
@@ -39,8 +40,13 @@ class Attempt:
 
     def run(self) -> Problem | None:
         """Why the task failed; or None if it is done, is no longer wanted or was interrupted."""
+        # The child's temporary files go here, since a killed child cannot remove them.
+        with TemporaryDirectory(prefix="oddsmith-job-", ignore_cleanup_errors=True) as scratch:
+            return self._run_child(scratch)
+
+    def _run_child(self, scratch: str) -> Problem | None:
         pipe, childs_end = FORKS.Pipe(duplex=False)
-        arguments = (self._task, self._queue, self._runtime.settings, childs_end)
+        arguments = (self._task, self._queue, self._runtime.settings, scratch, childs_end)
         child = FORKS.Process(target=run_in_child, args=arguments, name="job")
         with pipe:
             try:

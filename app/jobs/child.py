@@ -3,6 +3,8 @@
 import logging
 import multiprocessing
 import os
+import shutil
+import tempfile
 import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -42,12 +44,15 @@ class Reporter:
             self._pipe.send_bytes(encode_json(message))
 
 
-def run_in_child(task: Task, queue: str, settings: Settings, pipe: Connection) -> None:
+def run_in_child(
+    task: Task, queue: str, settings: Settings, scratch: str, pipe: Connection
+) -> None:
+    tempfile.tempdir = scratch
     if queue == LARGE:
         os.nice(LARGE_JOB_NICENESS)
     with suppress(OSError):  # If the machine runs out of memory, Linux should pick this process.
         Path("/proc/self/oom_score_adj").write_text("1000")
-    threading.Thread(target=_exit_with_worker, daemon=True).start()
+    threading.Thread(target=_exit_with_worker, args=(scratch,), daemon=True).start()
     reporter = Reporter(pipe)
     try:
         _run(task, Runtime(settings), reporter)
@@ -82,8 +87,9 @@ def _problem(error: Exception) -> dict[str, Any]:
     return problem_of(error)
 
 
-def _exit_with_worker() -> None:
+def _exit_with_worker(scratch: str) -> None:
     worker = multiprocessing.parent_process()
     assert worker is not None
     worker.join()
+    shutil.rmtree(scratch, ignore_errors=True)
     os._exit(1)

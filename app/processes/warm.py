@@ -51,10 +51,7 @@ def _load() -> None:
     configure_logging(Settings())
     numerical = [module.name for module in pkgutil.walk_packages(models.__path__, "models.")]
     for name in (*_MODULES, *numerical, *HANDLER_MODULES.values()):
-        try:
-            importlib.import_module(name)
-        except ImportError as error:
-            print("TEMPORARY: cannot preload", name, error)
+        importlib.import_module(name)
     configure_mappers()
     load_kernels()
 
@@ -62,5 +59,8 @@ def _load() -> None:
 os.nice(NICENESS)
 signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the worker to act on.
 with _ending_with_worker():
-    _load()
+    try:
+        _load()
+    except ImportError as error:  # multiprocessing would pass over it, and start cold.
+        raise RuntimeError("Jobs need a module that cannot be imported.") from error
 gc.freeze()  # A child's collector would otherwise touch, and so copy, every inherited page.

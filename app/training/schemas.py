@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, StrictBool, Tag
+from pydantic import Field, StrictBool, ValidatorFunctionWrapHandler, WrapValidator
 
 from app.registry.schemas import VersionReference
 from app.web.schemas import Name, RequestBody, ShortText
@@ -59,13 +59,10 @@ class ThresholdChange(RequestBody):
     alias: Alias = None
 
 
-def _kind_of(body: Any) -> str:
-    changes = "from_version" in body if isinstance(body, dict) else hasattr(body, "from_version")
-    return "threshold_change" if changes else "training"
+def _as_its_kind(body: Any, _: ValidatorFunctionWrapHandler) -> TrainingRequest | ThresholdChange:
+    """Unlike a union's, these errors name only the fields of the request that was meant."""
+    is_change = isinstance(body, dict) and "from_version" in body
+    return (ThresholdChange if is_change else TrainingRequest).model_validate(body)
 
 
-VersionRequest = Annotated[
-    Annotated[TrainingRequest, Tag("training")]
-    | Annotated[ThresholdChange, Tag("threshold_change")],
-    Discriminator(_kind_of),
-]
+VersionRequest = Annotated[TrainingRequest | ThresholdChange, WrapValidator(_as_its_kind)]

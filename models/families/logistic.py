@@ -14,7 +14,7 @@ from models.labels import label_of
 from models.linear.curvature import MAX_EXACT
 from models.linear.estimate import Estimate, estimate_penalized, estimate_plain
 from models.linear.notices import notices_of
-from models.linear.regression import Regression
+from models.linear.regression import ESTIMATES, Regression
 from models.linear.summary import summarize
 
 
@@ -69,8 +69,10 @@ class Logistic(Family):
             order = regression.order
             shifts = np.log(class_priors(self.priors, sample)[order] / sample.class_totals()[order])
             coefficients[:, 0] += (shifts - shifts[0])[-len(coefficients) :]
+        scorer = regression.scorer(coefficients)
+        ESTIMATES[scorer] = estimate
         return Fitted(
-            regression.scorer(coefficients),
+            scorer,
             partial(summarize, regression, estimate, coefficients, self.penalty),
             list(notices_of(regression, estimate, self.penalty)),
         )

@@ -58,10 +58,17 @@ def fits_hessian(likelihood: Likelihood) -> bool:
 class Curvature:
     """The Hessian at one point: whole where it fits, and its diagonal for words or many terms.
 
-    Later gradients correct it, as in L-BFGS (Nocedal and Wright, *Numerical Optimization*, 7.2).
+    `information` is a near enough Hessian that costs nothing. Later gradients correct either,
+    as in L-BFGS.
     """
 
-    def __init__(self, likelihood: Likelihood, penalty: Penalty, point: Point) -> None:
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        penalty: Penalty,
+        point: Point,
+        information: Floats | None = None,
+    ) -> None:
         design = likelihood.design
         self._penalty = penalty
         self._steps: deque[tuple[Floats, Floats, float]] = deque(maxlen=REMEMBERED_STEPS)
@@ -69,7 +76,9 @@ class Curvature:
         if fits_hessian(likelihood) and not (penalty.lasso.any() and design.words is not None):
             self._whole[:, : design.tabular] = penalty.free[:, : design.tabular]
             chosen = self._whole[:, : design.tabular].ravel()
-            hessian = likelihood.information(point.fitted)[np.ix_(chosen, chosen)]
+            if information is None:
+                information = likelihood.information(point.fitted)
+            hessian = information[np.ix_(chosen, chosen)]
             hessian.flat[:: len(hessian) + 1] += self._chosen(penalty.ridge)
             self._hessian, self._factor = hessian, Cholesky(hessian)
         self.exact = bool((self._whole == penalty.free).all())

@@ -127,6 +127,15 @@ class Design:
         original[..., 0] -= original[..., self.dense] @ self.shifts
         return original
 
+    def from_design(self, other: "Design", products: Floats) -> Floats:
+        """Restate sums of products of `other`'s columns, such as a Hessian, in these units."""
+        for _ in ("columns", "rows"):
+            sums = products.reshape(len(products), -1, self.tabular).copy()
+            sums[..., self.dense] *= other.units / self.units
+            sums[..., self.dense] += sums[..., :1] * ((other.shifts - self.shifts) / self.units)
+            products = sums.reshape(products.shape).T
+        return products
+
     def from_original(self, coefficients: Floats) -> Floats:
         converted = coefficients.copy()
         converted[..., 0] += converted[..., self.dense] @ self.shifts

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -24,10 +25,18 @@ AUTO_STRENGTHS: dict[Reason, float] = {"separation": 0.16, "text": 1, "wide": 1,
 TRACE = 1e-6
 
 
+class Guess(NamedTuple):
+    """Where a fit on similar rows ended, and its Hessian there if that is at hand."""
+
+    coefficients: Floats
+    information: Floats | None
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
     """The masks have an entry for each column of the design."""
 
+    likelihood: Likelihood
     solution: Solution
     penalty: Penalty
     constant: Mask
@@ -36,6 +45,14 @@ class Estimate:
     strength: float | None = None
     trials: list[Trial] = field(default_factory=list)
 
+    @cached_property
+    def information(self) -> Floats | None:
+        """The Hessian of the loss at the answer, if a whole one fits."""
+        likelihood = self.likelihood
+        if likelihood.design.words is not None or not fits_hessian(likelihood):
+            return None
+        return likelihood.information(likelihood.at(self.solution.coefficients).fitted)
+
 
 def estimate_penalized(
     likelihood: Likelihood,
@@ -43,7 +60,7 @@ def estimate_penalized(
     strength: float | None,
     groups: Integers | None,
     seed: int,
-    guess: Floats | None,
+    guess: Guess | None,
 ) -> Estimate:
     constant = identify.constant_columns(likelihood)
     shrinkage = Shrinkage(kind, likelihood.equations, ~constant, spreads(likelihood))
@@ -52,9 +69,10 @@ def estimate_penalized(
         trials = try_strengths(likelihood, shrinkage, groups, seed)
         strength = best_strength(trials)
     # The lasso may have several equally good answers, and the start would choose among them.
-    solution = _solve(likelihood, shrinkage.at(strength), guess if kind == "l2" else None)
+    penalty = shrinkage.at(strength)
+    solution = _solve(likelihood, penalty, guess if kind == "l2" else None)
     nothing = np.zeros_like(constant)
-    return Estimate(solution, shrinkage.at(strength), constant, nothing, {}, strength, trials)
+    return Estimate(likelihood, solution, penalty, constant, nothing, {}, strength, trials)
 
 
 def estimate_plain(
@@ -62,7 +80,7 @@ def estimate_plain(
     terms: Terms,
     kind: Literal["auto", "none"],
     strength: float | None,
-    guess: Floats | None,
+    guess: Guess | None,
 ) -> Estimate:
     """Maximum likelihood, with a ridge on just the terms for which that has no answer."""
     design = likelihood.design
@@ -98,33 +116,36 @@ def estimate_plain(
         solution = _solve(likelihood, penalty, None)
     found = {reason: members for reason, members in concerned.items() if members.any()}
     strengths = [strength or _default_strength(kind, reason, likelihood) for reason in found]
-    return Estimate(solution, penalty, constant, collinear, found, max(strengths, default=None))
+    strongest = max(strengths, default=None)
+    return Estimate(likelihood, solution, penalty, constant, collinear, found, strongest)
 
 
 def _solve_separated(
     likelihood: Likelihood,
     penalty_of: Callable[[Likelihood], Penalty],
     separated: Mask,
-    guess: Floats | None,
+    guess: Guess | None,
 ) -> Solution:
     """Fit, adding to `separated` whatever runs off to infinity, until nothing does."""
     width = likelihood.design.width
     while True:
         penalty = penalty_of(likelihood)
-        solution = _solve(likelihood, penalty, None if guess is None else guess[:, :width])
+        solution = _solve(likelihood, penalty, guess)
         found = identify.separating_columns(likelihood, penalty, solution.point)
         if not found[1:].any():
             return solution
         separated[:width] |= found
 
 
-def _solve(likelihood: Likelihood, penalty: Penalty, guess: Floats | None) -> Solution:
+def _solve(likelihood: Likelihood, penalty: Penalty, guess: Guess | None) -> Solution:
     # A fit without a whole Hessian stops earlier, where its start would still show.
-    if likelihood.design.words is not None or not fits_hessian(likelihood):
-        guess = None
-    if guess is not None and likelihood.equations > 1:
-        guess = guess - np.where(penalty.free[0], guess.mean(axis=0), guess[0])
-    return minimize(likelihood, penalty, first_point(likelihood, penalty, guess))
+    if guess is None or likelihood.design.words is not None or not fits_hessian(likelihood):
+        return minimize(likelihood, penalty, first_point(likelihood, penalty, None))
+    start = guess.coefficients
+    if likelihood.equations > 1:
+        start = start - np.where(penalty.free[0], start.mean(axis=0), start[0])
+    point = first_point(likelihood, penalty, start)
+    return minimize(likelihood, penalty, point, information=guess.information)
 
 
 def _default_strength(kind: str, reason: Reason, likelihood: Likelihood) -> float:

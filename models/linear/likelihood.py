@@ -9,10 +9,16 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from models.arrays import Floats, Integers
+from models.jit import kernel, reads, writes
 from models.linear.design import Design
 
 #: A fitted probability below this is as good as zero.
 NEGLIGIBLE = 1e-8
+
+# This floor keeps products of probabilities clear of subnormal numbers, which are slow.
+_LOWEST_SCORE = -200.0
+# So many rows at a time stay in the nearest cache.
+_RUN = 16
 
 
 class Point(NamedTuple):
@@ -50,8 +56,14 @@ class Likelihood(ABC):
         """`fitted`, as if the classes that a row could belong to were all equally likely."""
 
     @abstractmethod
-    def _misfit(self, scores: Floats, rows: slice, fitted: Floats) -> tuple[Floats, Floats]:
-        """Each row's loss and its derivatives by `scores`. Writes `fitted`, and spoils `scores`."""
+    def _sweep(
+        self, coefficients: Floats, shared: Floats, fitted: Floats, gradient: Floats
+    ) -> float:
+        """Return the loss, and fill in `fitted` and the gradient of the intercepts and numbers.
+
+        `shared` comes with the sparse columns' part of the scores, and leaves with the loss's
+        derivatives by the scores. It has shape (n_rows, equations), or no rows if not needed.
+        """
 
     @cached_property
     def class_totals(self) -> Floats:
@@ -95,32 +107,13 @@ class Likelihood(ABC):
     def at(self, coefficients: Floats) -> Point:
         """The loss and its gradient, in one pass over the numbers."""
         design = self.design
-        slopes = np.ascontiguousarray(coefficients[:, design.dense])
-        gradient, loss = np.zeros_like(coefficients), 0.0
-        fitted = np.empty((self.equations, len(design)))
-        # Holds the sparse columns' part of the scores until a block's residuals replace it.
-        shared = None
-        for span, part, _ in design.sparse_parts:
-            product = part @ coefficients[:, span].T
-            shared = product if shared is None else shared + product
-        for rows in design.blocks(design.dense.stop + 3 * self.equations):
-            block = design.numbers[rows]
-            scores = slopes @ block.T
-            scores += coefficients[:, :1]
-            if shared is not None:
-                scores += shared[rows].T
-            losses, residuals = self._misfit(scores, rows, fitted[:, rows])
-            if self.weights is not None:
-                losses *= self.weights[rows]
-                residuals *= self.weights[rows]
-            loss += losses.sum()
-            gradient[:, 0] += residuals.sum(axis=1)
-            gradient[:, design.dense] += residuals @ block
-            if shared is not None:
-                shared[rows] = residuals.T
+        products = [part @ coefficients[:, span].T for span, part, _ in design.sparse_parts]
+        shared = sum(products[1:], products[0]) if products else np.zeros((0, self.equations))
+        gradient, fitted = np.zeros_like(coefficients), np.empty((self.equations, len(design)))
+        loss = self._sweep(coefficients, shared, fitted, gradient)
         for span, _, transposed in design.sparse_parts:
             gradient[:, span] = (transposed @ shared).T
-        return Point(coefficients, float(loss), gradient, fitted)
+        return Point(coefficients, loss, gradient, fitted)
 
     def variances(self, fitted: Floats) -> Floats:
         """Each row's weight in each equation's own block of the Hessian."""
@@ -141,16 +134,12 @@ class Binary(Likelihood):
     def overlap(self, fitted: Floats) -> Floats:
         return (fitted > NEGLIGIBLE) / 2
 
-    @cached_property
-    def _signs(self) -> Floats:
-        return 1.0 - 2.0 * self.target
-
-    def _misfit(self, scores: Floats, rows: slice, fitted: Floats) -> tuple[Floats, Floats]:
-        signs = self._signs[rows]
-        scores *= signs
-        odds = np.exp(scores.clip(-200, 200))
-        np.divide(odds, 1 + odds, out=fitted)
-        return np.maximum(np.log1p(odds), scores)[0], fitted * signs
+    def _sweep(
+        self, coefficients: Floats, shared: Floats, fitted: Floats, gradient: Floats
+    ) -> float:
+        weights = np.zeros(0) if self.weights is None else self.weights
+        rows = self.design.numbers, self.target, weights
+        return _sweep_binary(*rows, coefficients[0], shared.reshape(-1), fitted[0], gradient[0])
 
 
 class Multinomial(Likelihood):
@@ -184,14 +173,71 @@ class Multinomial(Likelihood):
         possible[self.target, np.arange(len(self.target))] = True
         return possible / possible.sum(axis=0)
 
-    def _misfit(self, scores: Floats, rows: slice, fitted: Floats) -> tuple[Floats, Floats]:
-        actual = self.target[rows] * scores.shape[1] + np.arange(scores.shape[1])
-        scores -= scores.max(axis=0)
-        losses = -scores.take(actual)
-        # The floor keeps products of probabilities clear of slow subnormal numbers.
-        np.exp(np.maximum(scores, -200, out=scores), out=scores)
-        sums = scores.sum(axis=0)
-        scores /= sums
-        fitted[:] = scores
-        scores.reshape(-1)[actual] -= 1
-        return losses + np.log(sums), scores
+    def _sweep(
+        self, coefficients: Floats, shared: Floats, fitted: Floats, gradient: Floats
+    ) -> float:
+        design, weights, loss = self.design, self.row_weights(), 0.0
+        slopes = np.ascontiguousarray(coefficients[:, design.dense])
+        for rows in design.blocks(design.dense.stop + 3 * self.classes):
+            block = design.numbers[rows]
+            scores = slopes @ block.T
+            scores += coefficients[:, :1] + shared[rows].T if len(shared) else coefficients[:, :1]
+            actual = self.target[rows] * len(block) + np.arange(len(block))
+            scores -= scores.max(axis=0)
+            own = scores.take(actual)
+            np.exp(np.maximum(scores, _LOWEST_SCORE, out=scores), out=scores)
+            sums = scores.sum(axis=0)
+            loss += weights[rows] @ (np.log(sums) - own)
+            residuals = np.multiply(scores, 1 / sums, out=fitted[:, rows]) * weights[rows]
+            residuals.reshape(-1)[actual] -= weights[rows]
+            gradient[:, 0] += residuals.sum(axis=1)
+            gradient[:, design.dense] += residuals @ block
+            if len(shared):
+                shared[rows] = residuals.T
+        return float(loss)
+
+
+_ROWS = (reads(np.float64, 2), reads(np.int64), reads(np.float64))
+
+
+@kernel((*_ROWS, reads(np.float64), *[writes(np.float64)] * 3), fastmath={"reassoc", "contract"})
+def _sweep_binary(
+    numbers: Floats,
+    target: Integers,
+    weights: Floats,
+    coefficients: Floats,
+    shared: Floats,
+    fitted: Floats,
+    gradient: Floats,
+) -> float:
+    width, loss = numbers.shape[1], 0.0
+    scores, slopes = np.empty(_RUN), np.zeros(width)
+    for start in range(0, len(numbers), _RUN):
+        run = numbers[start : start + _RUN]
+        for i in range(len(run)):
+            score = coefficients[0] + (shared[start + i] if len(shared) else 0.0)
+            for j in range(width):
+                score += coefficients[1 + j] * run[i, j]
+            scores[i] = score
+        # Rows of equal weight share one logarithm, which would cost as much as all the rest.
+        run_loss, product = 0.0, 1.0
+        for i in range(len(run)):
+            sign = 1.0 - 2.0 * target[start + i]
+            wrong = sign * scores[i]
+            small = np.exp(max(-abs(wrong), _LOWEST_SCORE))
+            weight = weights[start + i] if len(weights) else 1.0
+            run_loss += weight * (max(wrong, 0.0) + (np.log1p(small) if len(weights) else 0.0))
+            product *= 1 + small
+            fitted[start + i] = (1.0 if wrong > 0 else small) / (1 + small)
+            scores[i] = weight * sign * fitted[start + i]
+            gradient[0] += scores[i]
+        loss += run_loss + (0.0 if len(weights) else np.log(product))
+        for i in range(len(run)):
+            residual = scores[i]
+            if len(shared):
+                shared[start + i] = residual
+            for j in range(width):
+                slopes[j] += residual * run[i, j]
+    for j in range(width):
+        gradient[1 + j] = slopes[j]
+    return loss

@@ -2,16 +2,21 @@
 
 from dataclasses import dataclass
 from typing import Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from models.arrays import Floats, Integers
 from models.family import Sample
 from models.linear.design import Design
+from models.linear.estimate import Estimate, Guess
 from models.linear.likelihood import Likelihood
 from models.linear.scorer import LinearScorer
 from models.linear.terms import Terms
 from models.scorer import Scorer
+
+#: While a fit is alive, folds that start from its scorer can borrow its Hessian too.
+ESTIMATES: WeakValueDictionary[Scorer, Estimate] = WeakValueDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +61,12 @@ class Regression:
             self.terms, by_class[:, 0], by_class[:, design.places], by_class[:, design.tabular :]
         )
 
-    def guess(self, start: Scorer | None) -> Floats | None:
-        """Another fit's coefficients in this design, if it had the same columns and levels."""
+    def guess(self, start: Scorer | None) -> Guess | None:
+        """Another fit's answer in this design, if it had the same columns and levels."""
         terms, design = self.terms, self.likelihood.design
         if not (
             isinstance(start, LinearScorer)
+            and design.words is None
             and len(start.intercepts) == self.sample.outputs
             and np.array_equal(np.diff(start.level_starts), [len(known) for known in terms.known])
             and np.isfinite(start.intercepts[self.order]).all()
@@ -77,4 +83,14 @@ class Regression:
                 by_class[:, 0] += first
                 by_class[:, design.places[own]] = (others - first).T
         against_baseline = by_class[self.order] - by_class[self.order[0]]
-        return design.from_original(against_baseline[-self.likelihood.equations :])
+        coefficients = design.from_original(against_baseline[-self.likelihood.equations :])
+        return Guess(coefficients, self._borrowed_information(ESTIMATES.get(start)))
+
+    def _borrowed_information(self, other: Estimate | None) -> Floats | None:
+        ours = self.likelihood
+        if other is None or other.information is None or other.likelihood.classes != ours.classes:
+            return None
+        if not np.array_equal(other.likelihood.design.places, ours.design.places):
+            return None
+        information = ours.design.from_design(other.likelihood.design, other.information)
+        return information * (ours.total / other.likelihood.total)

@@ -26,15 +26,19 @@ class Solution(NamedTuple):
 
 
 def minimize(
-    likelihood: Likelihood, penalty: Penalty, start: Point, tolerance: float = EXACT
+    likelihood: Likelihood,
+    penalty: Penalty,
+    start: Point,
+    tolerance: float = EXACT,
+    information: Floats | None = None,
 ) -> Solution:
     """Descend from `start`. Where classes are separated, stop once the loss is flat."""
-    point, curvature = start, Curvature(likelihood, penalty, start)
+    point, curvature = start, Curvature(likelihood, penalty, start, information)
     exact, slow = curvature.exact, _slow_rate(likelihood)
     enough = likelihood.null_loss * (tolerance if exact else max(tolerance, APPROXIMATE))
     flat = max(FLAT * likelihood.least_weight, 1e-18 * likelihood.null_loss)
     unpenalized = not (penalty.ridge.any() or penalty.lasso.any())
-    last_gain = np.inf
+    last_gain, renewed = np.inf, 0
     for count in range(MAX_NEWTON_STEPS if exact else MAX_STEPS):
         gradient = penalty.gradient(point)
         step = curvature.step(point, gradient)
@@ -44,9 +48,9 @@ def minimize(
         if gain * min(rate, 1) <= enough:
             return Solution(point.coefficients + step * exact, point, True)
         if count and (rate > slow if exact else count in _RENEWALS):
-            if exact and gain < flat and rate > 0.01:
+            if exact and gain < flat and renewed == count - 1:
                 return Solution(point.coefficients, point, True)
-            curvature = Curvature(likelihood, penalty, point)
+            curvature, renewed = Curvature(likelihood, penalty, point), count
             step = curvature.step(point, gradient)
             gain = -float(np.vdot(gradient, step))
         after = _search(likelihood, penalty, point, step, gradient, exact)
@@ -89,7 +93,7 @@ def _rough_fit(likelihood: Likelihood, penalty: Penalty) -> Floats | None:
 
 def _slow_rate(likelihood: Likelihood) -> float:
     """The least progress in a step that does not call for a new Hessian, given what one costs."""
-    passes = 1 + likelihood.equations * likelihood.design.dense.stop / 25
+    passes = 2.5 + likelihood.equations * likelihood.design.dense.stop / 25
     return min(10 ** (-6 / passes), 0.1)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from models.arrays import Floats, Mask
-from models.linear.curvature import Cholesky, fits_hessian
+from models.linear.curvature import Cholesky
 from models.linear.diagnostics import confounding, diagnostic_notices, variance_inflation
 from models.linear.estimate import Estimate
 from models.linear.regression import Regression
@@ -67,10 +67,9 @@ class _Uncertainty:
         if penalty.lasso.any():
             chosen = np.count_nonzero(estimate.solution.coefficients, axis=0)
             return cls(errors, None, float(np.minimum(chosen, likelihood.classes - 1).sum()))
-        if design.words is not None or not fits_hessian(likelihood):
+        if (hessian := estimate.information) is None:
             return cls(errors)
         free, ridge = penalty.free.ravel(), np.tile(penalty.ridge, equations)
-        hessian = likelihood.information(likelihood.at(estimate.solution.coefficients).fitted)
         covariance = np.zeros_like(hessian)
         covariance[np.ix_(free, free)] = Cholesky(
             (hessian + np.diag(ridge))[free][:, free]

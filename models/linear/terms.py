@@ -1,19 +1,22 @@
 """Columns as the numeric terms of a linear model, coded as R codes them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from models.arrays import Floats, Integers, Mask
-from models.stored import Stored
+from models.arrays import Array, Floats, Integers, Mask
+from models.jit import kernel, reads, writes
+from models.stored import Stored, require
 from models.table import Column, Features
 
 #: In `Terms.slots`, the mark of a term that is a number.
 NUMBER = -1
 MISSING_LEVEL = "(missing)"
-#: A column with no gaps takes its median from this many evenly spaced rows at most.
-MEDIAN_ROWS = 50_000
+#: Columns with no gaps take their medians from evenly spaced rows, with this many cells in all.
+MEDIAN_CELLS = 500_000
+LEAST_MEDIAN_ROWS = 2000
 
 # Either side of one half, so that rounding in the weights cannot break a tie.
 _AROUND = np.array([1 - 1e-12, 1 + 1e-12])
@@ -85,16 +88,33 @@ class Terms(Stored, tag="terms"):
     def matrix(self, features: Features) -> Floats:
         """Shape (n_rows, n_terms). It may be `features.values` itself, so do not write to it."""
         values = features.values
-        if len(self) == values.shape[1] and self.is_number.all():
-            gaps = np.isnan(values)
-            return np.where(gaps, self.fills, values) if gaps.any() else values
-        matrix = values.take(self.columns, axis=1)
-        np.copyto(matrix, self.fills, where=np.isnan(matrix))
-        for position, column in enumerate(features.columns):
-            if column.kind == "category":
-                slots = level_slots(values[:, position], column)
-                matrix[:, self.of_column(position)] = self.coding(position)[slots]
+        if self._are_the_columns and not _has_gaps.compiled(values):
+            return values
+        matrix = np.empty((len(values), len(self.names)))
+        _expand.compiled(values, self.columns, self.slots, self.fills, *self._known_slots, matrix)
         return matrix
+
+    def check(self, features: Features) -> None:
+        """Raise `DamagedArtifact` unless `matrix` is safe to run on features of this layout."""
+        for array, dtype in (self.columns, np.int64), (self.slots, np.int64), (self.fills, float):
+            require(array.shape == (len(self),) and array.dtype == dtype, "its terms are uneven")
+        counts = np.array([slot_count(column) for column in features.columns], np.int64)
+        require(
+            [(known.shape, known.dtype) for known in self.known] == [((n,), bool) for n in counts]
+            and ((self.columns >= 0) & (self.columns < len(counts))).all()
+            and np.array_equal(counts[self.columns] == 0, self.is_number),
+            "its terms are not those of its columns",
+        )
+
+    @cached_property
+    def _are_the_columns(self) -> bool:
+        return len(self) == len(self.known) and bool(self.is_number.all())
+
+    @cached_property
+    def _known_slots(self) -> tuple[Array, Array]:
+        """Where each column's slots start, and all of `known` in one array."""
+        starts = np.cumsum([0, *map(len, self.known)], dtype=np.int64)
+        return starts, np.concatenate([np.zeros(0, bool), *self.known])
 
 
 def slot_count(column: Column) -> int:
@@ -113,7 +133,7 @@ def _centres(features: Features, weights: Floats | None) -> tuple[Floats, Floats
     means = shares @ values
     medians, complete = np.zeros(len(means)), True
     rows = np.arange(len(values)) if weights is None else np.flatnonzero(weights)
-    spaced = rows[:: -(-len(rows) // MEDIAN_ROWS)]
+    spaced = rows[:: -(-len(rows) // max(MEDIAN_CELLS // max(len(means), 1), LEAST_MEDIAN_ROWS))]
     spaced_values = values if len(spaced) == len(values) else values.take(spaced, axis=0)
     for position, column in enumerate(features.columns):
         if column.kind != "number":
@@ -144,3 +164,40 @@ def _median(cells: Floats, weights: Floats | None) -> float:
     reached = np.cumsum(weights[order])
     lower, upper = cells[order[np.searchsorted(reached, reached[-1] / 2 * _AROUND)]]
     return float(lower / 2 + upper / 2)
+
+
+_MATRIX, _POSITIONS = reads(np.float64, 2), reads(np.int64)
+
+
+@kernel((_MATRIX,), serving=True)
+def _has_gaps(values: Floats) -> bool:
+    gaps = False
+    for row in range(values.shape[0]):
+        for column in range(values.shape[1]):
+            gaps |= values[row, column] != values[row, column]
+    return gaps
+
+
+_TERMS = (_POSITIONS, _POSITIONS, reads(np.float64), _POSITIONS, reads(np.bool_))
+
+
+@kernel((_MATRIX, *_TERMS, writes(np.float64, 2)), serving=True)
+def _expand(
+    values: Floats,
+    columns: Integers,
+    slots: Integers,
+    fills: Floats,
+    starts: Integers,
+    known: Mask,
+    matrix: Floats,
+) -> None:
+    for row in range(len(values)):
+        for term in range(len(columns)):
+            value, start = values[row, columns[term]], starts[columns[term]]
+            if slots[term] == NUMBER:
+                matrix[row, term] = value if value == value else fills[term]
+            else:
+                slot = int(value) + 1 if value == value else starts[columns[term] + 1] - start - 1
+                matrix[row, term] = (
+                    float(slot == slots[term]) if known[start + slot] else fills[term]
+                )

@@ -16,6 +16,8 @@ from app.observe import endpoints as operations
 from app.observe.logs import configure_logging
 from app.pages import endpoints as pages
 from app.prediction import endpoints as prediction
+from app.prediction.lean import LeanRoutes
+from app.prediction.lifecycle import serving
 from app.registry import endpoints as registry
 from app.runtime import Runtime
 from app.settings import Settings
@@ -30,13 +32,13 @@ def create_app() -> ASGIApp:
     settings = Settings()
     configure_logging(settings)
     runtime = Runtime(settings)
-    return Gateway(JsonBodies(create_api(runtime)), runtime)
+    return Gateway(LeanRoutes(JsonBodies(create_api(runtime)), runtime), runtime)
 
 
 def create_api(runtime: Runtime) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with runtime.changes.watching():
+        with serving(runtime), runtime.changes.watching():
             yield
 
     api = FastAPI(

@@ -151,7 +151,9 @@ class Family(ClassifierMixin, BaseEstimator, ABC):
         weights = None
         if sample_weight is not None:
             weights = np.ascontiguousarray(
-                _check_sample_weight(sample_weight, values, np.float64, ensure_non_negative=True)
+                _check_sample_weight(
+                    sample_weight, values, dtype=np.float64, ensure_non_negative=True
+                )
             )
         classes = tuple(map(label_of, self.classes_.tolist()))
         positive = 1 if len(classes) == 2 else None

@@ -60,9 +60,17 @@ def document_shared_parts(api: FastAPI) -> None:
         for path, operations in document["paths"].items():
             for method, operation in operations.items():
                 _document_operation(method.upper(), path, operation)
+        document["tags"] = _tags_in_order(document)
         return document
 
     api.openapi = describe  # type: ignore[method-assign]
+
+
+def _tags_in_order(document: dict[str, Any]) -> list[dict[str, str]]:
+    """Deleting comes last, so that each example finds what the ones above it made."""
+    operations = [each for methods in document["paths"].values() for each in methods.values()]
+    tags = dict.fromkeys(tag for operation in operations for tag in operation.get("tags", ()))
+    return [{"name": tag} for tag in sorted(tags, key=lambda tag: tag == "Clean up")]
 
 
 def _replace_error_schemas(schemas: dict[str, Any]) -> None:

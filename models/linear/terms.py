@@ -198,6 +198,6 @@ def _expand(
                 matrix[row, term] = value if value == value else fills[term]
             else:
                 slot = int(value) + 1 if value == value else starts[columns[term] + 1] - start - 1
-                matrix[row, term] = (
-                    float(slot == slots[term]) if known[start + slot] else fills[term]
-                )
+                matrix[row, term] = slot == slots[term]
+                if not known[start + slot]:
+                    matrix[row, term] = fills[term]

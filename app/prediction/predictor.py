@@ -3,7 +3,6 @@
 import math
 import time
 from functools import cached_property
-from timeit import Timer
 
 import numpy as np
 
@@ -62,8 +61,10 @@ class Predictor:
         """Measured, since it runs from nanoseconds to milliseconds with the model."""
         probes = probe_rows(self.model.encoder)
         features = probes.take(np.arange(TIMED_ROWS) % len(probes))
-        timer = Timer(lambda: self.model.scorer.predict(features), timer=time.thread_time)
-        return min(timer.repeat(2, 1)) / TIMED_ROWS + self.outputs * SECONDS_PER_NUMBER
+        self.model.scorer.predict(features)  # The first time also fills the processor's caches.
+        started = time.thread_time()
+        self.model.scorer.predict(features)
+        return (time.thread_time() - started) / TIMED_ROWS + self.outputs * SECONDS_PER_NUMBER
 
 
 def _refuse_overflow(answers: Floats, first_row: int) -> None:

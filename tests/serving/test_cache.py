@@ -1,0 +1,134 @@
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+from sqlalchemy import event, select, update
+from sqlalchemy.exc import OperationalError
+
+from app.blobs.tables import ChunkRow
+from app.prediction.cache import BASE_BYTES, ModelCache
+from app.registry.tables import VersionRow
+from app.runtime import Runtime
+from app.settings import Settings
+from tests.support.loans import ROW, loans, risks, train
+from tests.support.server import Api, checked, eventually
+
+
+def add_version(api, model, threshold):
+    body = {"from_version": 1, "threshold": threshold}
+    checked(api.post(f"/models/{model.name}/versions", params={"wait": 60}, json=body))
+
+
+@pytest.fixture(scope="module")
+def three_versions(api):
+    model = train(api, loans(), "default")
+    add_version(api, model, 0.2)
+    add_version(api, model, 0.3)
+    return model.name
+
+
+@pytest.fixture
+def replica(sqlite_server, monkeypatch):
+    """Another process's view of the shared server's database, with room for two versions."""
+    data_dir = psutil.Process(sqlite_server.process.pid).environ()["ODDSMITH_DATA_DIR"]
+    settings = Settings(data_dir=data_dir, database_url=None, model_cache_bytes=BASE_BYTES * 5 // 2)
+    runtime = Runtime(settings)
+    runtime.reads, read = [], runtime.blobs.read
+    monkeypatch.setattr(runtime.blobs, "read", lambda id: runtime.reads.append(id) or read(id))
+    yield runtime
+    runtime.engine.dispose()
+
+
+def fetch(runtime, name, *versions):
+    async def together():
+        return await asyncio.gather(*(runtime.shared(ModelCache).get(name, v) for v in versions))
+
+    return [predictor.version.number for predictor in asyncio.run(together())]
+
+
+def test_concurrent_first_requests_load_a_version_once(replica, three_versions):
+    assert fetch(replica, three_versions, *["production", "1"] * 10) == [1] * 20
+    assert len(replica.reads) == 1
+
+
+def test_the_least_recently_used_version_makes_room(replica, three_versions):
+    for version in "1213":
+        fetch(replica, three_versions, version)
+    cache = replica.shared(ModelCache)
+    assert [version for version in "123" if cache.peek(three_versions, version)] == ["1", "3"]
+
+
+def test_latest_sees_another_process_at_once(api, replica):
+    model = train(api, loans(), "default")
+    assert fetch(replica, model.name, "latest") == [1]
+    add_version(api, model, 0.2)
+    assert fetch(replica, model.name, "latest") == [2]
+
+
+def test_loaded_versions_answer_without_the_database(replica, three_versions):
+    fetch(replica, three_versions, "1", "3")
+
+    @event.listens_for(replica.engine, "before_cursor_execute")
+    def fail(*_):
+        raise OperationalError("", None, ConnectionError())
+
+    assert fetch(replica, three_versions, "production", "1", "3", "latest") == [1, 1, 3, 3]
+    with pytest.raises(OperationalError):
+        fetch(replica, three_versions, "2")
+    event.remove(replica.engine, "before_cursor_execute", fail)
+    assert fetch(replica, three_versions, "2") == [2]
+
+
+def test_a_damaged_artifact_harms_no_other_version(api, replica, credit):
+    model = train(api, loans(), "default")
+    with replica.transaction() as db:
+        blob = db.scalar(select(VersionRow.artifact_blob).filter_by(model=model.name))
+        content = db.scalar(select(ChunkRow.content).filter_by(blob_id=blob))
+        damaged = content[:300] + bytes(50) + content[350:]
+        db.execute(update(ChunkRow).filter_by(blob_id=blob).values(content=damaged))
+    response = api.post(f"{model.path}/predict", json={"rows": [ROW]})
+    assert (response.status_code, response.json()["code"]) == (500, "damaged_artifact")
+    assert api.predict(credit.path, [ROW])["version"] == 1
+
+
+def test_an_alias_moves_under_load_and_a_deleted_model_stops_answering(each_api):
+    api = each_api
+    model = train(api, loans(), "default")
+    add_version(api, model, 0.01)
+    path, stop = f"/models/{model.name}", threading.Event()
+
+    def keep_asking():
+        seen = set()
+        with Api(api.url) as client:
+            while not stop.is_set():
+                reply = client.predict(path, [ROW])
+                seen.add((reply["version"], reply["threshold"], reply["predictions"][0]["label"]))
+        return seen
+
+    with ThreadPoolExecutor() as threads:
+        askers = [threads.submit(keep_asking) for _ in range(3)]
+        try:
+            for version in (2, 1, 2, 1, 2):
+                checked(api.put(f"{path}/aliases/production", json={"version": version}))
+                assert api.predict(path, [ROW])["version"] == version
+        finally:
+            stop.set()
+    assert set().union(*(a.result() for a in askers)) <= {(1, 0.5, "No"), (2, 0.01, "Yes")}
+    assert api.delete(path).is_success
+    for version in ("1", "production", "latest"):
+        assert api.post(f"{path}/versions/{version}/predict", json={"rows": []}).status_code == 404
+
+
+def test_a_killed_helper_is_replaced(sqlite_server, api, credit):
+    def score_a_file():
+        content = "balance,income,student\n1500,40000,Yes\n"
+        return risks(checked(api.post(f"{credit.path}/predict", content=content)))
+
+    before = score_a_file()
+    children = psutil.Process(sqlite_server.process.pid).children(recursive=True)
+    [helper] = [child for child in children if "app.prediction.helper" in child.cmdline()]
+    helper.kill()
+    eventually(lambda: helper.status() == psutil.STATUS_ZOMBIE and helper.num_threads() == 1)
+    assert score_a_file() == before

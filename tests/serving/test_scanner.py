@@ -1,0 +1,82 @@
+"""Whenever the scanner gives an answer, it is the one that a full JSON parser leads to."""
+
+import json
+import random
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from app.prediction.call import parse_json
+from app.prediction.columns import columns_of_objects
+from app.prediction.encoding import CellEncoder
+from app.prediction.scanner import RowScanner
+from models.encoder import Encoder, Input
+
+LEVELS = ("1", "10", "2.5", "No", "Not known at all", 'a"b', "true", "é")
+NAMES = ("x", "xx", "a rather long näme")
+INPUTS = [Input(name, "number", True) for name in NAMES] + [Input("c", "category", True, LEVELS)]
+CELLS = CellEncoder(Encoder(tuple(INPUTS)), {})
+ONE_NUMBER = RowScanner({b'"x"': 0}, [{}])
+
+numbers = (
+    st.none() | st.integers(-(10**15), 10**15) | st.floats(-1e9, 1e9).map(lambda x: round(x, 9))
+)
+plain_rows = st.fixed_dictionaries(
+    {**dict.fromkeys(NAMES, numbers), "c": st.sampled_from([*LEVELS, None, 1, 10.0, True])},
+    optional={"id": numbers | st.booleans() | st.text("abc ,}")},
+).flatmap(lambda row: st.permutations(list(row.items())).map(dict))
+plain_bodies = st.builds(
+    lambda rows, indent, escaped: json.dumps(rows, indent=indent, ensure_ascii=escaped).encode(),
+    st.lists(plain_rows, min_size=1, max_size=4),
+    st.sampled_from([None, 1, "\t"]),
+    st.booleans(),
+)
+
+
+def assert_same_as_parsed(body, scanned):
+    rows, end = scanned
+    parsed = parse_json(body[:end])
+    expected = CELLS.from_columns(columns_of_objects(CELLS.names, parsed), len(parsed))
+    np.testing.assert_array_equal(rows.features.values, expected.features.values)
+
+
+@given(plain_bodies)
+def test_plain_rows_are_taken(body):
+    assert_same_as_parsed(body, CELLS.from_plain_json(body, 1))
+
+
+@settings(max_examples=30)
+@given(plain_bodies, st.integers())
+def test_damaged_rows_are_never_misread(body, seed):
+    draw = random.Random(seed)
+    for _ in range(300):
+        at = draw.randrange(1, len(body))
+        patch = bytes(draw.choices(b'{}[]",:\\.-+eE019 \n\0ntx\xff', k=draw.randrange(3)))
+        damaged = body[:at] + patch + body[at + draw.choice([0, 1, 2, len(body)]) :]
+        if scanned := CELLS.from_plain_json(damaged, 1):
+            assert_same_as_parsed(damaged, scanned)
+
+
+def scan_number(text):
+    scanned = ONE_NUMBER.scan(b'{"x":%b}]' % text.encode(), 0)
+    return scanned and scanned[0][0, 0]
+
+
+def test_numbers_are_rounded_exactly_as_python_rounds_them():
+    draw = np.random.default_rng(0)
+    values = (draw.normal(size=10_000) * 10.0 ** draw.integers(-70, 70, 10_000)).tolist()
+    near_ties = [(Decimal(x) + Decimal(np.nextafter(x, 0))) / 2 for x in values]
+    texts = [*map(repr, values), *(f"{x:.5E}" for x in values), *(f"{x:.17e}" for x in near_ties)]
+    taken = {text: value for text in texts if (value := scan_number(text)) is not None}
+    assert len(taken) > 0.98 * len(texts)
+    assert all(value == float(text) for text, value in taken.items())
+
+
+@pytest.mark.parametrize(
+    "text", ["01", "1.", ".5", "+1", "-", "1e", "1e+", "0x1", "1e999", "9" * 19, str(2**53 + 1)]
+)
+def test_invalid_and_delicate_numbers_are_left_to_the_parser(text):
+    assert scan_number(text) is None

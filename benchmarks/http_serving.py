@@ -1,0 +1,161 @@
+"""Requests a second and p99 over HTTP, beside FastAPI, MLServer and BentoML.
+
+Every server runs on one core and wrk on another. Each peer scores with ONNX Runtime and takes the
+form of JSON that suits it. Only Oddsmith checks a key and keeps metrics.
+"""
+
+import json
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import psutil
+
+from benchmarks.harness import KEY, Comparison, oddsmith
+from benchmarks.load import CLIENT_CORE, SERVER_CORE, Load, Traffic, measure, on_core
+from benchmarks.peer_servers import Peers, mlserver_python, peer_servers
+from benchmarks.served_models import FAMILIES, PEERS, make_table, train_everywhere
+from tests.support.server import Api
+
+HEADLINE = ["numbers-logistic", "numbers-random_forest"]
+OTHER_TABLES = ["text-naive_bayes", "mixed-logistic", "mixed-random_forest"]
+AUTHORIZED = {"Authorization": f"Bearer {KEY}"}
+#: For each number of rows in a request: how many different bodies, and how many connections.
+BODIES = {1: 2000, 1000: 20}
+CONNECTIONS = {1: 16, 1000: 4}
+
+
+def run(quick: bool) -> Iterator[Comparison]:
+    numeric = HEADLINE[:1] if quick else [f"numbers-{family}" for family in FAMILIES]
+    others = [] if quick else OTHER_TABLES
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        server = stack.enter_context(oddsmith())
+        train_everywhere(server.api, folder, numeric + others, 1000 if quick else 10_000)
+        with on_core(SERVER_CORE):
+            peers = stack.enter_context(peer_servers(folder, quick))
+        bench = Bench(server.api, peers, seconds=1 if quick else 2)
+        if not quick:
+            yield bench.beside_large_requests("numbers-random_forest")
+        for thread in psutil.Process(server.process.pid).threads():
+            psutil.Process(thread.id).cpu_affinity([SERVER_CORE])
+        for model in numeric:
+            yield from bench.json_rows(model, 1)
+            yield from bench.json_rows(model, 1000)
+        for model in others:
+            yield from bench.json_rows(model, 1)
+        if not quick:
+            yield from map(bench.binary_tensors, HEADLINE)
+
+
+@dataclass(frozen=True)
+class Bench:
+    api: Api
+    peers: Peers
+    seconds: int
+
+    def json_rows(self, model: str, rows: int) -> Iterator[Comparison]:
+        frames = _requests(model, rows)
+        bodies = [_json(rows=frame.to_dicts()) for frame in frames]
+        ours = self._measure(self._predict(model, bodies), rows)
+        rivals = self._rivals(model, frames, bodies)
+        theirs = {name: self._measure(traffic, rows) for name, traffic in rivals.items()}
+        work = f"{model.replace('-', ', ')}, {rows:,} JSON row{'s' * (rows > 1)}"
+        fastest = max(theirs, key=lambda name: theirs[name].per_second)
+        yield _rate(work, ours.per_second, fastest, theirs[fastest].per_second, target=3)
+        if rows == 1 and model.startswith("numbers"):
+            yield Comparison(f"{work}: p99", ours.p99_ms, fastest, theirs[fastest].p99_ms, "ms")
+        if model in HEADLINE:
+            typed = self._measure(Traffic(f"{self.peers.fastapi}/typed/{model}", bodies), rows)
+            peer = "FastAPI + ONNX Runtime, typed body"
+            yield _rate(work, ours.per_second, peer, typed.per_second, target=3)
+
+    def binary_tensors(self, model: str, rows: int = 1000) -> Comparison:
+        frames = _requests(model, rows)
+        contents = [frame.to_numpy().astype(np.float32).tobytes() for frame in frames]
+        tensor = {"name": "numbers", "datatype": "FP32", "shape": frames[0].shape}
+        head = _json(
+            inputs=[{**tensor, "parameters": {"binary_data_size": len(contents[0])}}],
+            parameters={"binary_data_output": True},
+        )
+        headers = {**AUTHORIZED, "Inference-Header-Content-Length": str(len(head))}
+        url = f"{self.api.url}/v2/models/{model}/infer"
+        ours = self._measure(Traffic(url, [head + content for content in contents], headers), rows)
+        arguments = map(str, (self.peers.mlserver_grpc_port, model, rows, self.seconds))
+        with on_core(CLIENT_CORE):
+            command = [mlserver_python(), PEERS / "mlserver_grpc_load.py", *arguments]
+            theirs = {"MLServer, gRPC": float(subprocess.check_output(command))}
+        theirs["MLServer, JSON"] = self._measure(self._mlserver(model, frames), rows).per_second
+        fastest = max(theirs, key=theirs.__getitem__)
+        work = f"{model.replace('-', ', ')}, {rows:,} rows as a binary tensor"
+        return _rate(work, ours.per_second, fastest, theirs[fastest], target=4)
+
+    def beside_large_requests(self, model: str) -> Comparison:
+        """One-row p99 at a moderate rate, while 100,000-row requests follow one another."""
+        small = self._predict(model, [_json(rows=row.to_dicts()) for row in _requests(model, 1)])
+        table = make_table("numbers", 100_000, seed=2).drop("label")
+        large, stop = _json(columns=table.columns, rows=table.rows()), threading.Event()
+
+        def send_large() -> None:
+            self.api.post(small.url, content=large).raise_for_status()
+
+        def keep_sending() -> None:
+            while not stop.is_set():
+                send_large()
+
+        send_large()
+        idle = measure(small, connections=2, seconds=4, pause_ms=5)
+        with ThreadPoolExecutor() as threads:
+            sending = threads.submit(keep_sending)
+            try:
+                busy = measure(small, connections=2, seconds=4, pause_ms=5)
+            finally:
+                stop.set()
+            sending.result()
+        work, bound = "1 row beside 100,000-row requests: p99", max(5 * idle.p99_ms, 10)
+        return Comparison(work, busy.p99_ms, "5x idle, or 10 ms", bound, "ms", target=1)
+
+    def _rivals(
+        self, model: str, frames: list[pl.DataFrame], bodies: list[bytes]
+    ) -> dict[str, Traffic]:
+        peers = self.peers
+        rivals = {"FastAPI + ONNX Runtime": Traffic(f"{peers.fastapi}/onnx/{model}", bodies)}
+        if not model.startswith("numbers"):
+            rivals["FastAPI + scikit-learn"] = Traffic(f"{peers.fastapi}/sklearn/{model}", bodies)
+        elif peers.bentoml:
+            named = [_json(name=model, rows=frame.to_dicts()) for frame in frames]
+            rivals["BentoML"] = Traffic(f"{peers.bentoml}/predict", named)
+            rivals["MLServer"] = self._mlserver(model, frames)
+        return rivals
+
+    def _mlserver(self, model: str, frames: list[pl.DataFrame]) -> Traffic:
+        tensor = {"name": "numbers", "datatype": "FP32", "shape": frames[0].shape}
+        bodies = [_json(inputs=[{**tensor, "data": f.to_numpy().ravel().tolist()}]) for f in frames]
+        return Traffic(f"{self.peers.mlserver}/v2/models/{model}/infer", bodies)
+
+    def _predict(self, model: str, bodies: list[bytes]) -> Traffic:
+        return Traffic(f"{self.api.url}/api/v1/models/{model}/predict", bodies, AUTHORIZED)
+
+    def _measure(self, traffic: Traffic, rows: int) -> Load:
+        return measure(traffic, CONNECTIONS[rows], self.seconds)
+
+
+def _requests(model: str, rows: int) -> list[pl.DataFrame]:
+    table = make_table(model.split("-")[0], rows * BODIES[rows], seed=1).drop("label")
+    return list(table.iter_slices(rows))
+
+
+def _json(**fields: Any) -> bytes:
+    return json.dumps(fields).encode()
+
+
+def _rate(work: str, ours: float, peer: str, theirs: float, target: float) -> Comparison:
+    return Comparison(work, ours, peer, theirs, "req/s", target, higher_is_better=True)

@@ -1,0 +1,43 @@
+"""What the peer services share: the models in the working folder, and Oddsmith's JSON."""
+
+from operator import itemgetter
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+
+def open_session(path, threads=1):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(str(path), options)
+
+
+def open_sessions():
+    return {path.stem: open_session(path) for path in Path().glob("*.onnx")}
+
+
+NUMBERS = itemgetter(*(f"x{position}" for position in range(20)))
+MIXED_NUMBERS = itemgetter(*(f"x{position}" for position in range(6)))
+MIXED_LEVELS = itemgetter(*(f"c{position}" for position in range(8)))
+
+
+def inputs_of(name, rows):
+    if name.startswith("text"):
+        return {"text": np.array([row["message"].lower() for row in rows], object)}
+    if name.startswith("mixed"):
+        return {
+            "numbers": np.array(list(map(MIXED_NUMBERS, rows)), np.float32),
+            "levels": np.array(list(map(MIXED_LEVELS, rows)), object),
+        }
+    return {"numbers": np.array(list(map(NUMBERS, rows)), np.float32)}
+
+
+def reply_of(name, probabilities):
+    predictions = [
+        {"label": "yes" if yes >= 0.5 else "no", "probabilities": {"no": no, "yes": yes}}
+        for no, yes in probabilities.tolist()
+    ]
+    about = {"model": name, "version": 1, "positive_class": "yes", "threshold": 0.5}
+    return {**about, "warnings": [], "predictions": predictions}

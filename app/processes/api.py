@@ -21,6 +21,7 @@ class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         gc.freeze()  # A full collection over every imported module would stall requests.
+        gc.enable()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         Waiters.closing_time = time.monotonic() + LAST_WAIT_SECONDS

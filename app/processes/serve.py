@@ -1,5 +1,6 @@
 """`oddsmith serve`: the API's processes and a worker, under one supervisor."""
 
+import gc
 import logging
 import os
 import socket
@@ -82,6 +83,7 @@ def _close(listeners: list[socket.socket]) -> None:
 
 
 def _run_api(listeners: list[socket.socket], position: int) -> None:
+    gc.disable()  # Until the server has started: importing makes many objects and no garbage.
     from app.processes.api import serve_http
 
     own = listeners.pop(position)

@@ -47,6 +47,7 @@ def _load() -> None:
     from app.observe.logs import configure_logging
     from app.settings import Settings
     from models.jit import load_kernels
+    from models.training.runner import one_blas_thread
 
     configure_logging(Settings())
     numerical = [module.name for module in pkgutil.walk_packages(models.__path__, "models.")]
@@ -54,9 +55,12 @@ def _load() -> None:
         importlib.import_module(name)
     configure_mappers()
     load_kernels()
+    with one_blas_thread():
+        pass  # Its first use searches every loaded library.
 
 
 os.nice(NICENESS)
+gc.disable()
 signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the worker to act on.
 with _ending_with_worker():
     try:
@@ -64,3 +68,4 @@ with _ending_with_worker():
     except ImportError as error:  # multiprocessing would pass over it, and start cold.
         raise RuntimeError("Jobs need a module that cannot be imported.") from error
 gc.freeze()  # A child's collector would otherwise touch, and so copy, every inherited page.
+gc.enable()

@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, expit, logit
 
 from models.arrays import Floats, Integers
 from models.encoder import Input
@@ -18,6 +18,7 @@ from models.table import Table
 from models.training.duplicates import Hashes
 
 EDGES = 9
+PROBABILITY_EDGES = 5
 MAX_LEVELS = 30
 #: The index takes a logarithm, so an empty bin counts as this share.
 LEAST_SHARE = 1e-4
@@ -30,24 +31,19 @@ _PSI = itemgetter("psi")
 
 @dataclass(frozen=True, eq=False)
 class NumberBins(Stored, tag="number_bins"):
-    """The deciles of some columns of a matrix, and the rows in each. The last count is missing."""
+    """Bins for some columns of a matrix, and the rows in each. The last count is of missing."""
 
     positions: Integers
     edges: Floats
     counts: Integers
 
     @classmethod
-    def learn(
-        cls, values: Floats, positions: Sequence[int], *, probabilities: bool = False
-    ) -> Self:
-        rows = _some_rows(len(values))
-        edges = np.array([_deciles(values[rows, p]) for p in positions]).reshape(-1, EDGES)
+    def learn(cls, values: Floats, positions: Sequence[int], edges: Floats | None = None) -> Self:
+        """Without `edges`, the bins are each column's deciles."""
+        if edges is None:
+            rows = _some_rows(len(values))
+            edges = np.array([_deciles(values[rows, p]) for p in positions]).reshape(-1, EDGES)
         chosen = np.array(positions, np.int64)
-        if probabilities:
-            # Very sure scores share a bin. Among them, deciles would mostly tell how many trees
-            # voted, which is fewer out of bag.
-            means = values.mean(axis=0)[chosen, None]
-            edges = edges.clip(means / 2, (1 + means) / 2)
         return cls(chosen, edges, _count_bins(np.ascontiguousarray(values), chosen, edges))
 
     def shifts(self, values: Floats) -> dict[int, dict[str, Any]]:
@@ -118,10 +114,16 @@ class Baseline(Stored, tag="baseline"):
 
 
 def _score_bins(scores: Floats) -> NumberBins:
+    """Probabilities get wide bins. Deciles would tell how many trees voted, fewer out of bag."""
     outputs = scores.shape[1]
-    return NumberBins.learn(
-        scores, [1] if outputs == 2 else range(outputs), probabilities=outputs > 1
-    )
+    if outputs == 1:
+        return NumberBins.learn(scores, [0])
+    positions = [1] if outputs == 2 else list(range(outputs))
+    means = np.array([scores[:, p].mean() for p in positions]).clip(1e-9, 1 - 1e-9)
+    edges = np.full((len(positions), EDGES), np.inf)
+    log_odds = np.linspace(logit(means / 2), logit((1 + means) / 2), PROBABILITY_EDGES, axis=1)
+    edges[:, :PROBABILITY_EDGES] = expit(log_odds)
+    return NumberBins.learn(scores, positions, edges)
 
 
 def _some_rows(rows: int) -> Integers:

@@ -188,7 +188,7 @@ def test_more_than_two_classes_have_no_threshold(api):
 def test_bad_names_and_numbers_are_refused(each_model):
     model, api = each_model, each_model.api
     version = model.train()
-    for wanted in ("0", "7", "9" * 30, "%00", "-1", "１"):  # noqa: RUF001
+    for wanted in ("0", "7", "9" * 30, "a%20b", "-1", "１"):  # noqa: RUF001
         assert failure(api.get(f"{model.path}/versions/{wanted}")) == (404, "version_not_found")
     for threshold in ("nan", "2", "high"):
         assert api.get(f"{version}/report?threshold={threshold}").status_code == 422

@@ -55,7 +55,15 @@ def quadratic_scores(
                     deviation = (values[start + row, column] - mean) * inverse_scale
                     deviations[i, row] = min(max(deviation, -FARTHEST), FARTHEST)
                     whitened[row] = 0
-                for j in range(i + 1):
+                # Four terms at a time spare three loads and stores of `whitened`.
+                for j in range(0, i - 2, 4):
+                    a, b = whiteners[k, i, j], whiteners[k, i, j + 1]
+                    c, d = whiteners[k, i, j + 2], whiteners[k, i, j + 3]
+                    for row in range(rows):
+                        total = whitened[row] + a * deviations[j, row] + b * deviations[j + 1, row]
+                        total = total + c * deviations[j + 2, row] + d * deviations[j + 3, row]
+                        whitened[row] = total
+                for j in range((i + 1) // 4 * 4, i + 1):
                     weight = whiteners[k, i, j]
                     for row in range(rows):
                         whitened[row] += weight * deviations[j, row]

@@ -82,7 +82,7 @@ def outliers(groups: Groups, whiteners: Floats) -> dict[str, Any] | None:
         "expected_count": OUTLIER_P_VALUE * len(sample),
         "farthest": [
             {
-                "row": int(row),
+                "row": int(row if sample.origins is None else sample.origins[row]),
                 "class": sample.classes[sample.target[row]],
                 "d2": float(squares[row]),
                 "p_value": float(special.chdtrc(terms, squares[row])),

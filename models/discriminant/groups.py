@@ -32,7 +32,7 @@ class Measured:
 
     @property
     def varying(self) -> Integers:
-        return np.flatnonzero(self.moments.total.diagonal() > 0)
+        return np.flatnonzero(self.moments.varies)
 
     def names(self, terms: Integers) -> list[str]:
         return [self.terms.names[term] for term in terms]
@@ -130,7 +130,8 @@ def class_covariances(groups: Groups, blend: float, gamma: float) -> tuple[Float
 
     One that is still singular borrows from the pooled covariance, with a notice.
     """
-    covariances, notices = groups.class_scatters(), []
+    covariances, labels = groups.class_scatters(), groups.measured.sample.classes
+    shares, dependent = {}, np.zeros(len(groups.used), np.bool_)
     for k, freedom in enumerate(groups.moments.freedoms):
         own = covariances[k] / freedom if freedom else groups.correlation
         covariances[k] = shrink((1 - blend) * own + blend * groups.correlation, gamma)
@@ -138,9 +139,10 @@ def class_covariances(groups: Groups, blend: float, gamma: float) -> tuple[Float
         if not independent.all():
             share = float(borrowed_share(len(own), freedom)) if blend < 1 else 1.0
             covariances[k] = (1 - share) * covariances[k] + share * groups.pooled
-            names = groups.measured.names(groups.used[~independent])
-            notices.append(_class_notice(groups.measured.sample.classes[k], names, share))
-    return covariances, notices
+            shares[labels[k]] = share
+            dependent |= ~independent
+    names = groups.measured.names(groups.used[dependent])
+    return covariances, [_class_notice(shares, names)] if shares else []
 
 
 def whiteners_of(groups: Groups, covariances: Floats | None) -> Floats:
@@ -157,7 +159,7 @@ def _can_invert(covariance: Floats) -> bool:
 def _term_notices(measured: Measured, candidates: Integers, used: Integers) -> list[Notice]:
     moments = measured.moments
     findings = (
-        ("constant_terms", np.flatnonzero(moments.total.diagonal() <= 0), "Left out as constant"),
+        ("constant_terms", np.flatnonzero(~moments.varies), "Left out as constant"),
         (
             "collinear_terms",
             np.setdiff1d(candidates, used),
@@ -185,9 +187,10 @@ def _pooled_notice(names: list[str], correlation: Floats, amount: float) -> Noti
     )
 
 
-def _class_notice(label: str, names: list[str], share: float) -> Notice:
+def _class_notice(shares: dict[str, float], names: list[str]) -> Notice:
     return Notice(
         "class_covariance_shrunk",
-        f"The covariance of class `{label}` is singular: within it, {listing(names)} never "
-        f"vary or follow from other terms. It was shrunk by {share:.3g} towards the pooled one.",
+        f"The covariance is singular in the class {listing([*shares])}. These terms are constant "
+        f"there, or follow from others: {listing(names)}. It was shrunk towards the pooled "
+        f"covariance, by up to {max(shares.values()):.3g}.",
     )

@@ -8,7 +8,7 @@ from typing import Self
 import numba
 import numpy as np
 
-from models.arrays import Floats, Integers
+from models.arrays import Floats, Integers, Mask
 from models.family import Sample
 from models.jit import kernel, reads
 from models.linear.terms import Terms
@@ -18,6 +18,8 @@ from models.table import Features
 #: Rows are expanded to terms in chunks that stay in the processor's cache.
 CHUNK_CELLS = 80_000
 LEAST_CHUNK_ROWS = 2048
+#: A smaller sum of squares counts as none: its inverse could overflow.
+LEAST_SQUARES = 1e-250
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,10 @@ class Moments:
     def total(self) -> Floats:
         return self.within + self.between
 
+    @property
+    def varies(self) -> Mask:
+        return self.total.diagonal() > LEAST_SQUARES
+
     def select(self, terms: Integers) -> Self:
         if np.array_equal(terms, np.arange(len(self.within))):
             return self
@@ -72,15 +78,14 @@ def class_moments(terms: Terms, sample: Sample, *, by_class: bool) -> Moments:
     """The moments of a sample in which every class has a row."""
     classes, width = len(sample.classes), len(terms)
     # Sums about a row of the class itself lose few digits, and are exactly 0 for a constant.
-    firsts, rows = _first_rows_and_counts(sample.target, classes)
-    origins = terms.matrix(sample.features.take(firsts))
-    sizes = rows if sample.weights is None else sample.class_totals()
+    weights = sample.row_weights()
+    heaviest, rows, sizes = _survey(sample.target, weights, classes)
+    origins = terms.matrix(sample.features.take(heaviest))
     sums = np.zeros((classes, width))
     products = np.zeros((classes if by_class else 1, width, width))
     with np.errstate(over="ignore", invalid="ignore"):
         for span, matrix in term_chunks(terms, sample.features):
-            weights = np.ones(len(matrix)) if sample.weights is None else sample.weights[span]
-            grouped, ends, chunk_sums = _group(matrix, sample.target[span], weights, origins)
+            grouped, ends, chunk_sums = _group(matrix, sample.target[span], weights[span], origins)
             sums += chunk_sums
             for k, block in enumerate(np.split(grouped, ends[:-1]) if by_class else [grouped]):
                 products[k] += block.T @ block
@@ -100,13 +105,17 @@ def term_chunks(terms: Terms, features: Features) -> Iterator[tuple[slice, Float
         yield span, terms.matrix(Features(features.columns, features.values[span]))
 
 
-@kernel((reads(np.int64), numba.int64))
-def _first_rows_and_counts(target: Integers, classes: int) -> tuple[Integers, Floats]:
-    firsts, counts = np.zeros(classes, np.int64), np.zeros(classes)
-    for row in range(len(target) - 1, -1, -1):
-        firsts[target[row]] = row
-        counts[target[row]] += 1
-    return firsts, counts
+@kernel((reads(np.int64), reads(np.float64), numba.int64))
+def _survey(target: Integers, weights: Floats, classes: int) -> tuple[Integers, Floats, Floats]:
+    """Each class's heaviest row, its count of rows and its total weight."""
+    heaviest, totals = np.zeros(classes, np.int64), np.zeros((3, classes))
+    for row in range(len(target)):
+        k, weight = target[row], weights[row]
+        if weight > totals[0, k]:
+            heaviest[k], totals[0, k] = row, weight
+        totals[1, k] += 1
+        totals[2, k] += weight
+    return heaviest, totals[1], totals[2]
 
 
 @kernel((reads(np.float64, 2), reads(np.int64), reads(np.float64), reads(np.float64, 2)))

@@ -29,7 +29,8 @@ class Step:
 
 def select_terms(moments: Moments, criterion: Criterion, p_to_enter: float) -> list[Step]:
     """Enter the best of the terms whose partial F is significant, until none is."""
-    left = _Residuals(moments)
+    candidates = np.flatnonzero(moments.varies)
+    left = _Residuals(moments.select(candidates))
     steps: list[Step] = []
     df1, wilks = len(moments.sizes) - 1, 1.0
     while df1 and (df2 := moments.freedom - len(steps)) > 0:
@@ -44,7 +45,8 @@ def select_terms(moments: Moments, criterion: Criterion, p_to_enter: float) -> l
         wilks *= within[term] / total[term]
         separates = within[term] <= left.least_within[term]
         least_d2 = left.enter(term)
-        steps.append(Step(term, float(f[term]), df1, df2, float(p[term]), wilks, least_d2))
+        test = (float(f[term]), df1, df2, float(p[term]))
+        steps.append(Step(int(candidates[term]), *test, wilks, least_d2))
         if separates:
             break
     return steps

@@ -15,6 +15,8 @@ from models.table import Kind
 Profile = dict[str, Any]
 
 _MOST_NAMED = 50
+_MANY_CLASSES = 20
+_USE_REGRESSION = 'To predict the number itself, set `"task": "regression"`.'
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ def find_roles(columns: Columns, request: TrainingRequest, settings: Settings) -
         _require_numbers(roles.target, "A regression's target")
     else:
         _check_classes(roles.target, columns.dataset.rows, settings)
+        if roles.target["name"] not in columns.names(list(request.types)):
+            _refuse_measurements(roles.target)
     if roles.weights is not None:
         _require_numbers(roles.weights, "`weights`")
     if roles.time is not None and roles.time["type"] != "date":
@@ -162,8 +166,8 @@ def _check_classes(target: Profile, rows: int, settings: Settings) -> None:
         raise one_class(name, distinct)
     mend = "Choose a column of class labels."
     if target["type"] == "number":
-        mend = 'To predict the number itself, set `"task": "regression"`.'
-    if distinct > 4 and distinct > labelled * (0.5 if distinct > 20 else 0.8):
+        mend = _USE_REGRESSION
+    if distinct > 4 and distinct > labelled * (0.5 if distinct > _MANY_CLASSES else 0.8):
         raise BadInput(
             "too_many_classes",
             f"`{name}` has {distinct:,} different values in {labelled:,} rows, so there is no "
@@ -174,6 +178,15 @@ def _check_classes(target: Profile, rows: int, settings: Settings) -> None:
             "too_many_classes",
             f"`{name}` has {distinct:,} classes; the limit is {settings.max_classes:,} "
             f"(ODDSMITH_MAX_CLASSES). {mend}",
+        )
+
+
+def _refuse_measurements(target: Profile) -> None:
+    if target["type"] == "number" and not target["whole"] and target["distinct"] > _MANY_CLASSES:
+        raise BadInput(
+            "too_many_classes",
+            f"`{target['name']}` holds {target['distinct']:,} different numbers with decimals. "
+            f"{_USE_REGRESSION} If they are class labels, give it the type `category` in `types`.",
         )
 
 

@@ -90,7 +90,7 @@ def _training_job(
         "algorithm": catalog.describe(family),
         "features": list(kinds),
         "exclude": [],
-        "types": kinds,
+        "types": kinds | _target_type(columns, request, roles.target["name"]),
         "weights": names["weights"],
         "calibration": settle_calibration(request, family),
     }
@@ -109,6 +109,10 @@ def _training_job(
     }
     parts = count_refits(family, request.evaluation, units) + shards
     return payload, {"datasets": ids, "seconds": cost.seconds, "parts": parts}
+
+
+def _target_type(columns: Columns, request: TrainingRequest, target: str) -> dict[str, Kind]:
+    return {target: kind for name, kind in request.types.items() if columns[name]["name"] == target}
 
 
 def _shape(columns: Columns, kinds: dict[str, Kind], rows: int, classes: int) -> Shape:

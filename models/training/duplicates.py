@@ -54,7 +54,7 @@ def join_groups(first: Integers | None, second: Integers | None) -> Integers | N
 
 
 def hash_rows(values: Floats) -> Hashes:
-    """64 bits for each row. A collision would only keep two unlike rows on the same side."""
+    """64 bits for each row. Versions store these, so the recipe is part of the stored format."""
     hashes = np.zeros(len(values), np.uint64)
     _absorb(hashes, values)
     return hashes

@@ -110,7 +110,8 @@ class Plan:
             final = self._merge(finals, threads) if self._shards(count) > 1 else finals[0]
             held_out = self._measure(final, folds)
         table = self._final_rows().table
-        baseline = Baseline.learn(table, None if held_out is None else held_out.predictions)
+        predictions = None if held_out is None else held_out.predictions
+        baseline = Baseline.learn(table, predictions, final.model)
         return Outcome(
             final.model,
             final.threshold,

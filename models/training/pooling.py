@@ -40,8 +40,8 @@ def pool(method: Method, rows: Rows, fits: Sequence[Tested], by_rule: bool, seed
     if folds.max() < 0:
         raise BadInput(
             "nothing_held_out",
-            f"The method `{method}` left no row to test on, since each had a copy or a group "
-            "member among the training rows. Use `cross_validation` without `time`.",
+            f"The method `{method}` left no row to test on: every fit saw each row, a copy of it "
+            "or a row of its group. Use the method `cross_validation`, without `time`.",
         )
     tested: Any = slice(None) if folds.min() >= 0 else np.flatnonzero(folds >= 0)
     return HeldOut(

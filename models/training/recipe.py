@@ -95,8 +95,11 @@ class Recipe:
         self, encoder: Encoder, sample: Sample, fitted: Fitted, context: Context
     ) -> Trained:
         """Add the calibration and the threshold to a fitted family."""
-        unseen = self._unseen(sample, fitted, context)
-        adjustment = self._adjust(unseen, sample.positive)
+        recipe = self
+        if self.calibration == "auto" and not self._may_gain(sample, fitted):
+            recipe = replace(self, calibration="none")
+        unseen = recipe._unseen(sample, fitted, context)
+        adjustment = recipe._adjust(unseen, sample.positive)
         scorer, notices = fitted.scorer, tuple(fitted.notices)
         if adjustment.calibrator is not None:
             scorer = CalibratedScorer(scorer, adjustment.calibrator)
@@ -123,7 +126,7 @@ class Recipe:
 
     def _unseen(self, sample: Sample, fitted: Fitted, context: Context) -> Unseen | None:
         family = fitted.winner if isinstance(fitted, Selected) else self.family
-        if not (self.needs_unseen or self._may_gain(sample, fitted)):
+        if self.calibration == "none" and not self.learns_threshold:
             return None
         if fitted.out_of_bag is not None and bag_suffices(family, sample.groups):
             tested = rows_out_of_bag(fitted.out_of_bag)
@@ -132,7 +135,10 @@ class Recipe:
 
     def _may_gain(self, sample: Sample, fitted: Fitted) -> bool:
         """The winner's trial tells whether inner folds for a calibration are worth their time."""
-        if self.calibration != "auto" or not sample.classes or not isinstance(fitted, Selected):
+        if not sample.classes or not isinstance(fitted, Selected):
+            return False
+        # Priors and class weights shift the probabilities on purpose; a calibration would undo it.
+        if any(getattr(fitted.winner, option, None) for option in ("priors", "class_weight")):
             return False
         return self._calibrator(fitted.trial) is not None
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from functools import cache
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -15,6 +14,8 @@ from models.family import Context
 Progress = Callable[[int, int, str], None]
 
 _PERCENT = 100
+# Finding the loaded libraries takes longer than a small fit, so children inherit the result.
+_THREAD_POOLS = ThreadpoolController()
 
 
 class Task(NamedTuple):
@@ -63,9 +64,4 @@ def _run_alone(task: Task, threads: int, report: Progress) -> Any:
 
 def one_blas_thread() -> AbstractContextManager[Any]:
     """A threaded BLAS adds in another order, which would tie a model to its thread count."""
-    return _thread_pools().limit(limits=1, user_api="blas")
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+    return _THREAD_POOLS.limit(limits=1, user_api="blas")

@@ -14,6 +14,8 @@ Metric = Literal["auc", "log_loss", "accuracy", "rmse"]
 
 _RATES = ("auc", "accuracy")
 _BLOCKS = 8
+#: The spread of fewer blocks is too often zero by luck.
+_FEWEST_BLOCKS = 4
 
 
 def log_loss(unseen: Unseen) -> float:
@@ -72,7 +74,7 @@ class Standing:
     def _error(self, other: "Standing") -> float:
         """The standard error of the gap, from its spread over blocks of the rows."""
         gaps = self._block_losses - other._block_losses
-        return float(gaps.std(ddof=1) / np.sqrt(len(gaps))) if len(gaps) > 1 else np.inf
+        return float(gaps.std(ddof=1) / np.sqrt(len(gaps))) if len(gaps) else np.inf
 
     @cached_property
     def _block_losses(self) -> Floats:
@@ -84,4 +86,4 @@ class Standing:
         most = len(actual) - np.bincount(actual).max() if self.metric == "auc" else len(actual)
         count = min(_BLOCKS, int(most))
         order = np.argsort(actual, kind="stable")
-        return [order[block::count] for block in range(count)]
+        return [order[block::count] for block in range(count) if count >= _FEWEST_BLOCKS]

@@ -39,6 +39,12 @@ def test_an_overconfident_winner_is_calibrated():
     assert outcome.summary["calibration"]["slope"] == pytest.approx(1 / 8, rel=0.3)
 
 
+def test_a_winners_priors_are_not_calibrated_away():
+    rare = {"name": "lda", "priors": {"0": 0.99, "1": 0.01}}
+    outcome = choose(rows_of(*shifted(rows=1000)), candidates=[rare])
+    assert "calibration" not in outcome.summary
+
+
 def test_a_candidate_that_cannot_fit_is_left_out_with_a_warning():
     broken = {"name": "lda", "priors": {"cat": 0.5, "dog": 0.5}}
     outcome = choose(rows_of(*shifted()), candidates=[broken, {"name": "tree"}])

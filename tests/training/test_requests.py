@@ -227,6 +227,13 @@ def test_work_past_the_time_limit_is_refused_with_its_estimate(api):
     assert "20,001 fits" in problem["detail"]
 
 
+def test_a_target_of_measurements_points_to_regression(api):
+    dataset = api.upload([{"x": row, "price": row % 30 + 0.5} for row in range(300)])
+    assert "regression" in post(api, {"dataset": dataset, "target": "price"}).json()["detail"]
+    path = api.train(dataset, "price", "lda", types={"price": "category", "x": "number"})
+    assert len(api.read(api.train(**api.read(path)["request"]))["classes"]) == 30
+
+
 def test_a_word_among_numbers_is_named(api):
     lines = [f"{'pending' if row == 900 else row / 8},{row % 2}" for row in range(1000)]
     dataset = api.upload("\n".join(["amount,y", *lines]))

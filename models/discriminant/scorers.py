@@ -74,6 +74,7 @@ class Gaussians(Stored, tag="gaussians"):
         ]
 
     def check(self, features: Features, outputs: int, covariances: int) -> None:
+        self.terms.check(features)
         size = len(self.used)
         require_fit(
             self.used,

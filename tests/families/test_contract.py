@@ -28,10 +28,15 @@ INVERTING = {"logistic", "lda", "qda", "rda"}
 
 _RANDOM_ROWS = "Rows are drawn at random, so repeating a row is not the same as weighting it."
 _WEIGHTS = "check_sample_weight_equivalence_on_dense_data"
+_CLASS_WEIGHTS = "check_class_weight_classifiers"
 KNOWN_FAILURES = {
     "rda": {_WEIGHTS: _RANDOM_ROWS},
+    "tree": {_CLASS_WEIGHTS: "Leaves grow until they are pure, and then weights change no vote."},
     "random_forest": {_WEIGHTS: _RANDOM_ROWS},
     "bagging": {_WEIGHTS: _RANDOM_ROWS},
+    "adaboost": {_CLASS_WEIGHTS: "Each round gives weight back to the class that was missed."},
+    "gradient_boosting": {_WEIGHTS: "Weights are scaled to average 1, so they are not counts."},
+    "voting": {_WEIGHTS: "Its default members include a forest, which draws rows at random."},
     "auto": {_WEIGHTS: _RANDOM_ROWS},
 }
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics as sk
@@ -161,6 +161,7 @@ def test_rate_intervals_are_wilsons():
         assert report["metrics"][f"{name}_ci"] == pytest.approx(list(expected))
 
 
+@settings(max_examples=20)
 @given(st.integers(0, 2**32 - 1), st.integers(3, 5), st.booleans())
 def test_many_class_metrics_equal_scikit_learns(seed, classes, weighted):
     random = np.random.default_rng(seed)

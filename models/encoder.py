@@ -77,14 +77,17 @@ class Encoder(Stored, tag="encoder"):
     def texts(self) -> tuple[Column, ...]:
         return tuple(Column(i.name, i.kind, i.levels) for i in self.inputs if i.kind == "text")
 
-    def encode(self, table: Table) -> Features:
-        """Encode a table whose columns are the inputs, in order. Values are shared if unchanged."""
+    def encode(self, table: Table, *, overwrite: bool = False) -> Features:
+        """Encode a table whose columns are the inputs, in order. Values are shared if unchanged.
+
+        With `overwrite`, the table's own values may be recoded, which saves a copy of them.
+        """
         dense = [p for p, known in enumerate(self.inputs) if known.kind != "text"]
         values = table.select(dense).values
         for target, position in enumerate(dense):
             known, column = self.inputs[position], table.columns[position]
             if known.levels != column.levels:
-                values = values.copy() if values is table.values else values
+                values = values.copy() if values is table.values and not overwrite else values
                 codes = np.array([*map(known.code, column.levels), np.nan])
                 values[:, target] = codes[table.positions(position)]
         return Features(self.columns, values, self.texts, self._words(table))

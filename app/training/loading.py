@@ -36,7 +36,7 @@ def load(runtime: Runtime, request: TrainingRequest) -> Loaded:
     with runtime.transaction() as db:
         dataset = datasets.get(db, request.dataset)
         test_set = None if test_id is None else datasets.get(db, test_id)
-    rows, notices = _read(runtime, request, dataset, dataset, None)
+    rows, notices = _read(runtime, request, dataset)
     if request.task == "classification":
         rows = _with_present_classes(rows, request.target)
     if len(rows.classes) == 2:
@@ -46,71 +46,79 @@ def load(runtime: Runtime, request: TrainingRequest) -> Loaded:
         notices += [targets.guess_notice(request.target, rows.classes[positive])] * guessed
     elif rows.classes:
         refuse_two_class_options(request, f"`{request.target}` has {len(rows.classes)}")
+    training = Loaded(dataset, rows, None, notices)
     if test_set is None:
-        return Loaded(dataset, rows, None, notices)
-    test, test_notices = _read(runtime, request, test_set, dataset, rows.classes)
+        return training
+    test, test_notices = _read(runtime, request, test_set, training)
     return Loaded(dataset, rows, replace(test, positive=rows.positive), notices + test_notices)
 
 
 def _read(
-    runtime: Runtime,
-    request: TrainingRequest,
-    dataset: DatasetRow,
-    training: DatasetRow,
-    classes: tuple[str, ...] | None,
+    runtime: Runtime, request: TrainingRequest, dataset: DatasetRow, training: Loaded | None = None
 ) -> tuple[Rows, list[Notice]]:
-    """A test set is given the training set's `classes`, and is read as a request would be."""
-    is_test = classes is not None
-    present = {column["name"] for column in dataset.columns}
-    weights, group = request.weights, request.evaluation.group
-    others: dict[str, Kind] = {
-        request.target: "number" if request.task == "regression" else "category"
-    }
-    if weights in present:
-        others[weights] = "number"
-    if group in present:
-        others[group] = "category"
+    """A test set takes the `training` set's classes, and is read as a request would be."""
     kinds = {name: request.types[name] for name in request.features or ()}
-    whole = load_table(runtime, dataset, kinds | others, training.reading if is_test else None)
+    others = _other_columns(request, dataset)
+    reading = None if training is None else training.dataset.reading
+    whole = load_table(runtime, dataset, kinds | others, reading)
     columns = {name: whole.select([len(kinds) + place]) for place, name in enumerate(others)}
-    table, target = _narrow(whole, len(kinds)), columns[request.target]
+    rows, labelled = _label(request, columns, None if training is None else training.rows.classes)
+    if request.evaluation.time is not None:
+        rows = replace(rows, times=load_order(runtime, dataset, request.evaluation.time))
+    usable, notices = _usable(rows, labelled, request.target, "test rows" if training else "rows")
+    if len(usable) < len(rows):
+        rows = rows.take(usable)
+    groups = None if rows.groups is None else np.unique(rows.groups, return_inverse=True)[1]
+    return replace(rows, table=_compact(whole, usable, len(kinds)), groups=groups), notices
+
+
+def _other_columns(request: TrainingRequest, dataset: DatasetRow) -> dict[str, Kind]:
+    """The target, weights and groups. A test set need not have the last two."""
+    present = {column["name"] for column in dataset.columns}
+    target: Kind = "number" if request.task == "regression" else "category"
+    optional: dict[str | None, Kind] = {
+        request.weights: "number",
+        request.evaluation.group: "category",
+    }
+    return {request.target: target} | {n: kind for n, kind in optional.items() if n in present}
+
+
+def _label(
+    request: TrainingRequest, columns: dict[str, Table], classes: tuple[str, ...] | None
+) -> tuple[Rows, Mask]:
+    """Rows that have no features yet, and which of them have a target."""
+    target = columns[request.target]
     if request.task == "regression":
-        rows = Rows(table, _values(target), ())
+        rows = Rows(target.select([]), _values(target), ())
         labelled = ~np.isnan(rows.target)
     else:
         positions = targets.class_positions(target, 0, classes)
-        rows = Rows(table, positions, classes or target.columns[0].levels)
+        rows = Rows(target.select([]), positions, classes or target.columns[0].levels)
         labelled = positions != targets.UNLABELLED
-    if weights in columns:
-        rows = replace(rows, weights=_weights(columns[weights], labelled))
-    if group in columns:
-        rows = replace(rows, groups=_groups(columns[group]))
-    if request.evaluation.time is not None:
-        rows = replace(rows, times=load_order(runtime, dataset, request.evaluation.time))
-    return _usable(rows, labelled, request.target, "test rows" if is_test else "rows")
+    if request.weights in columns:
+        rows = replace(rows, weights=_weights(columns[request.weights], labelled))
+    if request.evaluation.group in columns:
+        rows = replace(rows, groups=_groups(columns[request.evaluation.group]))
+    return rows, labelled
 
 
-def _narrow(table: Table, width: int) -> Table:
-    """The first columns, moved up within the table's own memory so that no copy is held."""
-    narrow = table.values.reshape(-1)[: len(table) * width].reshape(len(table), width)
-    step = max(1, _CELLS_AT_A_TIME // width)
-    for start in range(0, len(table), step):
-        narrow[start : start + step] = table.values[start : start + step, :width].copy()
-    return Table(table.columns[:width], narrow)
-
-
-def _usable(rows: Rows, labelled: Mask, target: str, what: str) -> tuple[Rows, list[Notice]]:
+def _usable(rows: Rows, labelled: Mask, target: str, what: str) -> tuple[Integers, list[Notice]]:
     notices = targets.unlabelled_notice(target, int(np.count_nonzero(~labelled)), what)
-    usable = labelled if rows.weights is None else labelled & (rows.weights > 0)
-    if weightless := np.count_nonzero(labelled) - np.count_nonzero(usable):
+    usable = np.flatnonzero(labelled if rows.weights is None else labelled & (rows.weights > 0))
+    if weightless := np.count_nonzero(labelled) - len(usable):
         notices.append(Notice("zero_weight", f"Left out {weightless:,} {what} of weight 0."))
-    if not usable.any():
+    if not len(usable):
         raise BadInput("no_rows", f"None of the {what} has a `{target}` and a weight above 0.")
-    if not usable.all():
-        rows = rows.take(np.flatnonzero(usable))
-    if rows.groups is not None:
-        rows = replace(rows, groups=np.unique(rows.groups, return_inverse=True)[1])
-    return rows, notices
+    return usable, notices
+
+
+def _compact(table: Table, rows: Integers, width: int) -> Table:
+    """Some rows of the first columns, moved up within the table's own memory to save a copy."""
+    compact = table.values.reshape(-1)[: len(rows) * width].reshape(len(rows), width)
+    step = max(1, _CELLS_AT_A_TIME // width)
+    for start in range(0, len(rows), step):
+        compact[start : start + step] = table.take(rows[start : start + step]).values[:, :width]
+    return Table(table.columns[:width], compact)
 
 
 def _with_present_classes(rows: Rows, target: str) -> Rows:

@@ -8,22 +8,21 @@ from pydantic import Field
 # Imported here so that the catalog defines the stored types of a calibrated model too.
 import models.training.calibration  # noqa: F401
 from models.errors import BadInput
+from models.families.adaboost import AdaBoost
+from models.families.gradient_boosting import GradientBoosting
+from models.families.lda import LDA
+from models.families.logistic import Logistic
+from models.families.naive_bayes import NaiveBayes
+from models.families.qda import QDA
+from models.families.random_forest import RandomForest
+from models.families.tree import Tree
 from models.family import BootstrapFamily, Context, Cost, Family, Sample, Shape
 from models.notice import Notice
 from models.training import selection
 from models.training.selection import Entry, Race, Selected
 from models.training.standings import Metric
 
-USUAL_CANDIDATES = (
-    "logistic",
-    "lda",
-    "qda",
-    "naive_bayes",
-    "tree",
-    "random_forest",
-    "adaboost",
-    "gradient_boosting",
-)
+USUAL_CANDIDATES = (Logistic, LDA, QDA, NaiveBayes, Tree, RandomForest, AdaBoost, GradientBoosting)
 #: A usual candidate is left out if one fit would take more than this.
 AFFORDABLE = Cost(seconds=120, memory=2**31)
 
@@ -106,13 +105,11 @@ class Auto(Family):
 
 
 def _usual_candidates(shape: Shape, only_text: bool) -> list[Family]:
-    from models.catalog import FAMILIES  # The catalog imports this module.
-
-    able = [FAMILIES[name]() for name in USUAL_CANDIDATES if name in FAMILIES]
+    able: list[Family] = [family() for family in USUAL_CANDIDATES]
     able = [family for family in able if family.regresses() or shape.outputs > 1]
     able = [family for family in able if family.reads_text() or not only_text]
     if shape.rows < 2 * shape.terms * shape.outputs:
-        able = [family for family in able if family.name != "qda"]
+        able = [family for family in able if not isinstance(family, QDA)]
     affordable = [
         family
         for family in able

@@ -190,7 +190,10 @@ class Plan:
         if self._method == "bootstrap" and rows.groups is None:
             rows = replace(rows, groups=train)
         seed = Context(self._seed).branch(_FOLD_BRANCH, index).seed
-        trained = self._recipe.fit(rows, Context(seed, context.threads), like=lead)
+        start = None if lead is None else lead.fitted.scorer
+        trained = self._recipe.fit(
+            rows, Context(seed, context.threads, start=start), overwrite=True
+        )
         model, threshold = trained.model, trained.adjustment.threshold
         del rows, trained  # The test rows take their place.
         return Tested(test, model.predict(self._rows.table.take(test)), threshold)

@@ -49,12 +49,6 @@ class Trained:
     adjustment: Adjustment
     notices: tuple[Notice, ...]
 
-    def can_start(self, encoder: Encoder) -> bool:
-        """A fit with warnings may have no unique optimum, so where it starts could leak into it."""
-        pairs = zip(self.model.encoder.inputs, encoder.inputs, strict=True)
-        alike = all((a.levels, a.had_missing) == (b.levels, b.had_missing) for a, b in pairs)
-        return alike and not self.fitted.notices
-
     def summarize(self) -> dict[str, Any]:
         calibrator = self.adjustment.calibrator
         calibration = {} if calibrator is None else {"calibration": calibrator.describe()}
@@ -77,12 +71,10 @@ class Recipe:
     def needs_unseen(self) -> bool:
         return self.learns_threshold or self.calibration in ("sigmoid", "isotonic")
 
-    def fit(self, rows: Rows, context: Context, like: Trained | None = None) -> Trained:
-        """`like` is a fit on similar rows, from which a solver may start."""
+    def fit(self, rows: Rows, context: Context, *, overwrite: bool = False) -> Trained:
+        """With `overwrite`, the rows are a copy that encoding may change."""
         encoder = Encoder.learn(rows.table)
-        sample = rows.encoded(encoder)
-        if like is not None and like.can_start(encoder):
-            context = replace(context, start=like.fitted.scorer)
+        sample = rows.encoded(encoder, overwrite=overwrite)
         fitted = self.family.learn(sample, self.prepare(sample, context))
         return self.complete(encoder, sample, fitted, context)
 

@@ -38,9 +38,9 @@ class Rows:
             origins=rows if self.origins is None else self.origins[rows],
         )
 
-    def encoded(self, encoder: Encoder) -> Sample:
+    def encoded(self, encoder: Encoder, *, overwrite: bool = False) -> Sample:
         return Sample(
-            encoder.encode(self.table),
+            encoder.encode(self.table, overwrite=overwrite),
             self.target,
             self.classes,
             self.positive,

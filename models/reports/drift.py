@@ -26,6 +26,8 @@ MODERATE, LARGE = 0.1, 0.25
 SIGNIFICANCE = 0.001
 
 _SAMPLED_ROWS = 4096
+#: Enough training rows to put the index's sampling error near 0.0001.
+_COUNTED_ROWS = 100_000
 _PSI = itemgetter("psi")
 
 
@@ -44,10 +46,12 @@ class NumberBins(Stored, tag="number_bins"):
             rows = _some_rows(len(values))
             edges = np.array([_deciles(values[rows, p]) for p in positions]).reshape(-1, EDGES)
         chosen = np.array(positions, np.int64)
-        return cls(chosen, edges, _count_bins(np.ascontiguousarray(values), chosen, edges))
+        counted = _some_rows(len(values), _COUNTED_ROWS)
+        return cls(chosen, edges, _count_bins(np.ascontiguousarray(values), counted, chosen, edges))
 
     def shifts(self, values: Floats) -> dict[int, dict[str, Any]]:
-        counts = _count_bins(np.ascontiguousarray(values), self.positions, self.edges)
+        rows = np.arange(len(values))
+        counts = _count_bins(np.ascontiguousarray(values), rows, self.positions, self.edges)
         return dict(zip(self.positions.tolist(), map(_shift, self.counts, counts), strict=True))
 
 
@@ -126,10 +130,10 @@ def _score_bins(scores: Floats) -> NumberBins:
     return NumberBins.learn(scores, positions, edges)
 
 
-def _some_rows(rows: int) -> Integers:
-    if rows <= _SAMPLED_ROWS:
+def _some_rows(rows: int, limit: int = _SAMPLED_ROWS) -> Integers:
+    if rows <= limit:
         return np.arange(rows)
-    return np.sort(np.random.default_rng(0).choice(rows, _SAMPLED_ROWS, replace=False))
+    return np.sort(np.random.default_rng(0).choice(rows, limit, replace=False))
 
 
 def _shift(before: Integers | Floats, after: Integers | Floats) -> dict[str, Any]:
@@ -166,10 +170,10 @@ def _tally(table: Table, position: int) -> tuple[tuple[str, ...], Floats, float]
     return words, counts @ by_text, float(counts[-1])
 
 
-@kernel((reads(np.float64, 2), reads(np.int64), reads(np.float64, 2)))
-def _count_bins(values: Floats, positions: Integers, edges: Floats) -> Integers:
+@kernel((reads(np.float64, 2), reads(np.int64), reads(np.int64), reads(np.float64, 2)))
+def _count_bins(values: Floats, rows: Integers, positions: Integers, edges: Floats) -> Integers:
     counts = np.zeros((len(positions), EDGES + 2), np.int64)
-    for row in range(len(values)):
+    for row in rows:
         for column in range(len(positions)):
             value = values[row, positions[column]]
             place = (EDGES + 1) * (value != value)

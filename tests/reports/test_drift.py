@@ -23,6 +23,10 @@ def test_a_number_is_compared_by_training_deciles():
     assert found["level"] == "large"
 
 
+def test_a_long_sorted_column_is_sampled_fairly():
+    assert shift(list(range(150_000)), list(range(150_000)))["psi"] < 0.001
+
+
 def test_a_category_has_bins_for_new_levels_and_for_missing_cells():
     found = shift(
         ["a"] * 50 + ["b"] * 40 + [None] * 10, ["A "] * 30 + ["b", "c"] * 20 + [None] * 30

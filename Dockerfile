@@ -15,7 +15,6 @@ COPY scripts/container-entrypoint /usr/local/bin/
 ENV PATH=/opt/oddsmith/bin:$PATH \
     ODDSMITH_DATA_DIR=/data \
     MPLCONFIGDIR=/tmp/matplotlib
-# The kernels are compiled in this stage because numba's cache is tied to the sources' times.
 RUN NUMBA_CACHE_DIR=/opt/kernels oddsmith compile \
     && chmod -R a+rX /opt/kernels \
     && useradd --uid 10001 --no-create-home oddsmith \

@@ -1,11 +1,13 @@
 """Compiled kernels: declared with their types, cached on disk, and loadable ahead of use.
 
-numba's cache notices changes only in the file that defines a kernel, so keep what a kernel
-calls in that same file. No kernel may use `parallel=True`, which hangs after a fork.
+A kernel may call compiled code from its own folder only, since that is what its cache watches.
+No kernel may use `parallel=True`, which hangs after a fork.
 """
 
+import zlib
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -30,10 +32,19 @@ class Kernel:
 
     @cached_property
     def compiled(self) -> Callable[..., Any]:
+        # numba watches only the kernel's own file, but names its cache after the function.
+        folder = Path(self._function.__code__.co_filename).parent
+        self._function.__qualname__ = f"{self._function.__name__}_{_checksum(folder):x}"
         return numba.njit(self._signatures, cache=True, **_OPTIONS, **self._options)(self._function)
 
     def __call__(self, *arguments: Any) -> Any:
         return self.compiled(*arguments)
+
+
+@cache
+def _checksum(folder: Path) -> int:
+    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
+    return zlib.crc32(b"".join(s for s in sources if b"numba" in s or b"models.jit" in s))
 
 
 _KERNELS: list[tuple[Kernel, bool]] = []

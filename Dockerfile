@@ -13,8 +13,7 @@ FROM python:3.12-slim
 COPY --from=build /opt/oddsmith /opt/oddsmith
 COPY scripts/container-entrypoint /usr/local/bin/
 ENV PATH=/opt/oddsmith/bin:$PATH \
-    ODDSMITH_DATA_DIR=/data \
-    MPLCONFIGDIR=/tmp/matplotlib
+    ODDSMITH_DATA_DIR=/data
 RUN NUMBA_CACHE_DIR=/opt/kernels oddsmith compile \
     && chmod -R a+rX /opt/kernels \
     && useradd --uid 10001 --no-create-home oddsmith \

@@ -11,7 +11,7 @@ from app.settings import Settings
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
-_CHATTY_LIBRARIES = ("alembic", "dbos", "httpx", "matplotlib", "numba", "python_multipart")
+_CHATTY_LIBRARIES = ("alembic", "dbos", "httpx", "numba", "python_multipart")
 
 
 class JsonFormatter(logging.Formatter):

@@ -1,3 +1,101 @@
-from fastapi import APIRouter
+import json
+import shlex
+from dataclasses import replace
 
-router = APIRouter()
+from fastapi import APIRouter, Request, Response
+from sqlalchemy import select, tuple_
+from sqlalchemy.orm import Session, load_only
+
+from app.access.keyring import KeyRing
+from app.jobs.tables import UNFINISHED, JobRow
+from app.pages import sign_in
+from app.pages.charts import COLOURS
+from app.pages.curves import report_charts, roc_chart
+from app.pages.rendering import render
+from app.registry import contents, service
+from app.registry.endpoints import list_history, list_models, list_versions
+from app.registry.schemas import ModelName, ModelOut, VersionName
+from app.registry.tables import VersionRow
+from app.runtime import Runtime
+from app.web.dependencies import CurrentRuntime, Db
+from app.web.paging import Cursor, Paging
+
+_SHOWN_JOBS = _SHOWN_MOVES = 20
+
+router = APIRouter(include_in_schema=False)
+router.include_router(sign_in.router)
+
+
+@router.get("/")
+def show_models(request: Request, db: Db, paging: Paging) -> Response:
+    page = list_models(db, paging)
+    unfinished = select(JobRow).where(JobRow.status.in_(UNFINISHED)).order_by(JobRow.id)
+    jobs = db.scalars(unfinished.limit(_SHOWN_JOBS)).all()
+    return render(
+        request.scope, "models.html", page=page, headlines=_headlines(db, page.items), jobs=jobs
+    )
+
+
+@router.get("/ui/models/{name}")
+def show_model(
+    name: ModelName, request: Request, runtime: CurrentRuntime, paging: Paging
+) -> Response:
+    with runtime.transaction() as db:
+        page = list_versions(name, db, replace(paging, limit=min(paging.limit, 50)))
+        moves = list_history(name, db, Cursor(_SHOWN_MOVES)).items
+        # Versions that have an alias come first, in case there are more than colours.
+        two_class = sorted((v for v in page.items if v.positive_class), key=lambda v: not v.aliases)
+        drawn = [service.resolve(db, name, v.version) for v in two_class[: len(COLOURS)]]
+    roc = roc_chart({f"Version {row.number}": contents.load_report(runtime, row) for row in drawn})
+    return render(request.scope, "model.html", name=name, page=page, moves=moves, roc=roc)
+
+
+@router.get("/ui/models/{name}/versions/{version}")
+def show_version(
+    name: ModelName,
+    version: VersionName,
+    request: Request,
+    runtime: CurrentRuntime,
+    download: bool = False,
+) -> Response:
+    with runtime.transaction() as db:
+        row = service.resolve(db, name, version)
+        aliases = service.aliases_by_version(db, name, [row.number])[row.number]
+    report = contents.load_report(runtime, row)
+    response = render(
+        request.scope,
+        "version.html",
+        version=row,
+        aliases=aliases,
+        report=report,
+        charts=report_charts(report),
+        summary=contents.load_summary(runtime, row),
+        command=_curl_command(request, runtime, row),
+        standalone=download,
+    )
+    if download:
+        response.headers["Content-Disposition"] = f'attachment; filename="{name}-{row.number}.html"'
+    return response
+
+
+def _headlines(db: Session, models: list[ModelOut]) -> dict[str, VersionRow]:
+    """Each model's production version, or else its latest."""
+    wanted = [(m.name, m.aliases.get("production", m.latest_version)) for m in models]
+    query = select(VersionRow).where(
+        VersionRow.model.in_([model.name for model in models]),
+        tuple_(VersionRow.model, VersionRow.number).in_(wanted),
+    )
+    shown = VersionRow.model, VersionRow.number, VersionRow.target, VersionRow.algorithm
+    rows = db.scalars(query.options(load_only(*shown, VersionRow.metrics)))
+    return {row.model: row for row in rows}
+
+
+def _curl_command(request: Request, runtime: Runtime, version: VersionRow) -> str:
+    server = f"{request.url.scheme}://{request.url.netloc}{runtime.settings.path_prefix}"
+    url = f"{server}/api/v1/models/{version.model}/versions/{version.number}/predict"
+    key = (
+        [] if runtime.shared(KeyRing).is_open else ['-H "Authorization: Bearer $ODDSMITH_API_KEY"']
+    )
+    body = shlex.quote(json.dumps(version.example, ensure_ascii=False))
+    lines = [f"curl {shlex.quote(url)}", *key, "-H 'Content-Type: application/json'", f"-d {body}"]
+    return " \\\n  ".join(lines)

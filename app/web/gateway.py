@@ -78,6 +78,7 @@ class Gateway:
     def _strip_prefix(self, scope: Scope) -> str:
         """A proxy may pass the prefix on or take it off; routes never see it."""
         path, prefix = scope["path"], self._settings.path_prefix
+        scope["path_prefix"] = prefix
         if prefix and (path == prefix or path.startswith(f"{prefix}/")):
             path = scope["path"] = path.removeprefix(prefix) or "/"
         return path

@@ -10,6 +10,7 @@ from starlette.types import Scope
 
 from app.errors import RETRY_AFTER_SECONDS, problem, problem_of
 from app.json_values import encode_json
+from app.pages.rendering import is_browsing, problem_page
 from models.errors import MAX_LISTED
 
 _MAX_QUOTED = 80
@@ -20,6 +21,8 @@ def problem_response(content: dict[str, Any], scope: Scope | None = None) -> Res
     headers = {"Retry-After": str(RETRY_AFTER_SECONDS)} if status in (429, 503) else {}
     if status == 401:
         headers["WWW-Authenticate"] = "Bearer"
+    if scope and is_browsing(scope):
+        return problem_page(content, scope)
     path = scope["path"] if scope else ""
     if path == "/v2" or path.startswith("/v2/"):
         body = encode_json({"error": content["detail"]})

@@ -1,0 +1,70 @@
+"""Discriminant analysis as a picture: Fisher's projection, beside the principal components."""
+
+from itertools import groupby
+
+import numpy as np
+from scipy.stats import multivariate_normal
+
+from app.pages.charts import BOTTOM, COLOURS, LEFT, RIGHT, TOP, Axis, Chart, Patch
+from app.pages.curves import Document
+
+_CELLS = 150
+_GOLDEN_RATIO = 0.618034
+
+
+def projection_charts(summary: Document) -> list[Chart]:
+    fisher, components = summary.get("projection"), summary.get("principal_components")
+    if not (fisher and fisher.get("points") and fisher["axes"]):
+        return []
+    note = "Shading shows the class that wins on these axes alone."
+    chart = _scatter("Fisher's projection", fisher, "proportion_of_trace", note)
+    chart.patches = _regions(chart, fisher, summary["priors"])
+    if not (components and components.get("points")):
+        return [chart]
+    note = "The directions of most variance, chosen without regard to class."
+    return [chart, _scatter("Principal components", components, "proportion_of_variance", note)]
+
+
+def _scatter(title: str, view: Document, share: str, note: str) -> Chart:
+    places = np.array([point["at"] for point in view["points"]], np.float64)
+    labels = np.array([point["class"] for point in view["points"]], object)
+    axes = [
+        Axis.around(f"{axis['name']} ({axis[share] or 0:.0%})", values.tolist())
+        for axis, values in zip(view["axes"][:2], places.T, strict=False)
+    ]
+    if len(axes) == 1:
+        # With a single axis, points are spread upwards only so that they can be seen.
+        axes.append(Axis("", -0.05, 1.05, ticked=False))
+        places = np.column_stack([places[:, 0], np.arange(len(places)) * _GOLDEN_RATIO % 1])
+    chart = Chart(title, axes[0], axes[1], note)
+    for label in view["centres"]:
+        own = places[labels == label]
+        chart.add(label, own[:, 0].tolist(), own[:, 1].tolist(), line=False, dots=True)
+    return chart
+
+
+def _regions(chart: Chart, view: Document, priors: Document) -> list[Patch]:
+    """Each class's Gaussian on the drawn axes, compared on a grid and drawn in runs of cells."""
+    if len(view["centres"]) > len(COLOURS):
+        return []
+    middles = (np.arange(_CELLS) + 0.5) / _CELLS
+    xs = chart.x.low + middles * (chart.x.high - chart.x.low)
+    ys = chart.y.high - middles * (chart.y.high - chart.y.low)
+    grid = np.stack(np.meshgrid(xs, ys), axis=-1)
+    scores = [
+        np.log(priors[label] or 1e-300)
+        + multivariate_normal(centre, view["covariances"][label], allow_singular=True).logpdf(
+            grid[..., : len(centre)]
+        )
+        for label, centre in view["centres"].items()
+    ]
+    width, height = (RIGHT - LEFT) / _CELLS, (BOTTOM - TOP) / _CELLS
+    patches = []
+    for row, winners in enumerate(np.argmax(scores, axis=0).tolist()):
+        start = 0
+        for winner, run in groupby(winners):
+            cells = len(list(run))
+            corner = LEFT + start * width, TOP + row * height
+            patches.append(Patch(*corner, cells * width, height, COLOURS[winner]))
+            start += cells
+    return patches

@@ -28,4 +28,5 @@ def decide(probabilities: Floats, positive: int | None, threshold: float | Float
     """Each row's class: the positive one at or above the threshold, or else the likeliest."""
     if positive is None:
         return probabilities.argmax(axis=1)
-    return np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
+    is_positive = probabilities[:, positive] >= threshold
+    return (is_positive if positive == 1 else ~is_positive).astype(np.int64)

@@ -12,14 +12,16 @@ from pydantic import Field
 
 from models.arrays import Floats
 from models.class_options import ClassWeight, weigh_classes
-from models.errors import BadInput
+from models.committee import Vote, require_vote_suits
+from models.error_curve import error_curve
 from models.family import BootstrapFamily, Context, Cost, Fitted, Sample, Shape
 from models.trees.bins import bin_features
-from models.trees.bootstrap import Bootstrap, OutOfBag, score_out_of_bag
+from models.trees.bootstrap import Bootstrap
 from models.trees.grower import Grower, growing_cost
 from models.trees.importance import importance_table
 from models.trees.nodes import Trees
 from models.trees.options import MaxDepth, MinSamplesLeaf
+from models.trees.out_of_bag import OutOfBag, score_out_of_bag
 from models.trees.scorer import TreeScorer
 from models.trees.threads import cut, map_in_threads
 
@@ -48,10 +50,7 @@ class RandomForest(BootstrapFamily):
     max_depth: MaxDepth = None
     min_samples_leaf: MinSamplesLeaf = 1
     class_weight: ClassWeight = None
-    vote: Annotated[
-        Literal["soft", "hard"],
-        Field(description="`soft` averages the leaves' class shares; `hard` counts trees."),
-    ] = "soft"
+    vote: Vote = "soft"
 
     def regresses(self) -> bool:
         return True
@@ -60,8 +59,7 @@ class RandomForest(BootstrapFamily):
         return self.n_estimators
 
     def learn_shard(self, sample: Sample, context: Context, members: range) -> Shard:
-        if self.vote == "hard" and not sample.classes:
-            raise BadInput("invalid_option", "A regression averages its trees. Leave out `vote`.")
+        require_vote_suits(self.vote, sample)
         bootstrap = self._bootstrap(sample, context)
         bins = bin_features(sample.features, context.threads)
         targets = sample.target.astype(np.float64)
@@ -112,11 +110,7 @@ class RandomForest(BootstrapFamily):
                 "mean_leaves": len(trees.covers) / len(trees),
                 "columns_tried": self._columns_tried(len(sample.features.columns)),
                 "importances": importance_table(gains, sample.features),
-                "error_curve": {
-                    "method": "out_of_bag",
-                    "metric": "error_rate" if sample.classes else "rmse",
-                    "points": out_of_bag().curve,
-                },
+                "error_curve": error_curve("out_of_bag", sample, out_of_bag().errors),
             }
 
         scorer = TreeScorer(trees, np.zeros(sample.outputs), divisor=len(trees), voters=True)

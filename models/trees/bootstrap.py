@@ -1,6 +1,5 @@
-"""Bootstrap samples, and what a forest says of the rows that each tree did not draw."""
+"""Bootstrap samples."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,15 +7,7 @@ from numba import types
 
 from models.arrays import Array, Floats, Integers
 from models.errors import BadInput
-from models.family import Sample
 from models.jit import kernel, reads, subroutine, writes
-from models.trees.nodes import Trees
-from models.trees.scorer import pack_in_turn
-from models.trees.threads import cut, map_in_threads
-
-_CURVE_POINTS = 12
-_CELLS_A_MASK = 16_000_000
-_ROWS_A_THREAD = 20_000
 
 
 def relative_weights(weights: Floats | None, rows: int) -> Floats:
@@ -52,51 +43,6 @@ class Bootstrap:
         """The rows of which the member drew neither the row itself nor another of its group."""
         drawn = self.draw(member)
         return drawn == 0 if groups is None else (np.bincount(groups, drawn) == 0)[groups]
-
-
-@dataclass(frozen=True, eq=False)
-class OutOfBag:
-    """`predictions` is NaN for a row that every tree drew. `curve` is the error as trees join."""
-
-    predictions: Floats
-    curve: list[dict[str, Any]]
-
-
-def score_out_of_bag(trees: Trees, bootstrap: Bootstrap, sample: Sample, threads: int) -> OutOfBag:
-    rows, values = len(sample), sample.features.values
-    threads = min(threads, 1 + rows // _ROWS_A_THREAD)
-    totals, voters = np.zeros((rows, sample.outputs)), np.zeros(rows, np.int32)
-    shares = [slice(part.start, part.stop) for part in cut(range(rows), rows // threads + 1)]
-
-    def add(members: range) -> None:
-        for part, packed in pack_in_turn(trees, members):
-            masks = map_in_threads(lambda m: bootstrap.left_out(m, sample.groups), part, threads)
-            wanted = np.array(list(masks))
-            np.add(voters, wanted.sum(axis=0, dtype=np.int32), out=voters)
-            tasks = [(packed, totals[s], values[s], wanted[:, s].copy()) for s in shares]
-            list(map_in_threads(lambda task: task[0].add_to(*task[1:]), tasks, threads))
-
-    curve, done = [], 0
-    for size in np.unique(np.geomspace(1, len(trees), _CURVE_POINTS).round().astype(int)).tolist():
-        for members in cut(range(done, size), max(1, _CELLS_A_MASK // rows)):
-            add(members)
-        curve.append({"learners": size, "error": _error(totals, voters, sample)})
-        done = size
-    with np.errstate(invalid="ignore"):
-        totals /= voters[:, None]
-    return OutOfBag(totals, curve)
-
-
-def _error(totals: Floats, voters: Array, sample: Sample) -> float | None:
-    """The share of rows misclassified, or a regression's root mean squared error."""
-    weights = sample.row_weights() * (voters > 0)
-    if not weights.any():
-        return None
-    if sample.classes:
-        return float(np.average(totals.argmax(axis=1) != sample.target, weights=weights))
-    misses = totals[:, 0] / np.maximum(voters, 1) - sample.target
-    unit = np.abs(misses).max() or 1.0
-    return float(unit * np.sqrt(np.average((misses / unit) ** 2, weights=weights)))
 
 
 @subroutine

@@ -8,11 +8,10 @@ import numpy as np
 from models.arrays import Array, Floats
 from models.errors import BadInput
 from models.family import Cost, Shape
-from models.trees.bins import CODES, Bins
-from models.trees.growing import BATCH, LANES, Limits, Output, Scratch, grow_tree
+from models.trees.bins import Bins
+from models.trees.growing import grow_tree
 from models.trees.nodes import Trees
-
-_CACHE_LINE = 64
+from models.trees.workspace import Limits, make_output, make_scratch
 
 
 class Grown(NamedTuple):
@@ -51,17 +50,8 @@ class Grower:
             int(min_samples_leaf),
             int(min(max_features or width, width)),
         )
-        self._scratch = _make_scratch(rows, width, classes)
-        self._out = Output(
-            nodes=np.empty(2 * rows, np.int32),
-            covers=np.empty(rows, np.float32),
-            splits=np.empty((rows, 2 + bins.levels.max(initial=0) // 64), np.int64),
-            leaf_starts=np.zeros(rows + 1, np.int64),
-            outputs=np.empty(rows + 1, np.int32),
-            amounts=np.empty(rows + 1),
-            gains=np.empty(bins.sources.max(initial=-1) + 1),
-            leaves=np.empty(0, np.int32),
-        )
+        self._scratch = make_scratch(rows, width, classes)
+        self._out = make_output(bins)
 
     def grow(
         self, targets: Array, weights: Floats, seed: int = 0, *, find_leaves: bool = False
@@ -102,33 +92,3 @@ def growing_cost(
     nodes = min(shape.rows / min_samples_leaf / 2, 2 ** (depth + 1))
     row_bytes = 2 * shape.columns + 8 * shape.outputs + 120
     return Cost(seconds=trees * steps * 1e-9, memory=shape.rows * row_bytes + trees * nodes * 12)
-
-
-def _make_scratch(rows: int, width: int, classes: int) -> Scratch:
-    lanes = classes + LANES
-    class_rows = rows if classes > 2 else 0
-    return Scratch(
-        rows=np.empty(2 * rows, np.uint32),
-        pairs=np.empty(4 * rows),
-        marks=np.empty(2 * class_rows),
-        lanes=np.empty(class_rows, np.int32),
-        pending=np.empty(2 * rows, np.int64),
-        columns=np.zeros(width + BATCH, np.int64),
-        histograms=_aligned_zeros(2 * BATCH * CODES + 2, np.float64),
-        touched=_aligned_zeros(BATCH * CODES, np.uint8),
-        order=np.empty(4 * CODES, np.int16),
-        keys=np.empty(CODES),
-        counts=np.empty(CODES, np.int64),
-        class_histogram=_aligned_zeros(lanes * CODES, np.float64),
-        class_totals=np.empty(lanes),
-        class_lanes=np.full(classes, classes),
-        lane_classes=np.empty(lanes, np.int64),
-        right_set=np.empty(CODES // 64, np.int64),
-    )
-
-
-def _aligned_zeros(size: int, dtype: type) -> Array:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    padded: Array = np.zeros(size + _CACHE_LINE, dtype)
-    start = -padded.ctypes.data % _CACHE_LINE // padded.itemsize
-    return padded[start : start + size]

@@ -1,17 +1,18 @@
-"""What the tree kernels need and numba lacks: bare pointers, bit counts and short vectors.
-
-All of it is portable LLVM. numba's cache does not watch this file: after a change here, delete
-the compiled kernels (`*.nbi`, `*.nbc`).
-"""
+"""What tree kernels need and numba lacks: pointers, bit counts and vectors, in portable LLVM."""
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from models.arrays import Array
+
+CACHE_LINE = 64
 
 #: For a step of a kernel's inner loop. It counts no references, so it cannot allocate.
 inlined = numba.njit(
@@ -23,6 +24,13 @@ inlined = numba.njit(
 )
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+def aligned_zeros(size: int, dtype: type) -> Array:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    padded: Array = np.zeros(size + CACHE_LINE, dtype)
+    start = -padded.ctypes.data % CACHE_LINE // padded.itemsize
+    return padded[start : start + size]
 
 
 def _instruction(result: Any, *arguments: Any, emit: Callable[..., Any]) -> Any:
@@ -110,6 +118,11 @@ def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, len(lanes))(lanes))
 
 
+def _spread(builder: Any, number: Any, vector: _Vector) -> Any:
+    first = builder.insert_element(vector.layout(None), number, _INT32(0))
+    return _shuffle(builder, first, [0] * vector.lanes)
+
+
 @intrinsic(prefer_literal=True)
 def load(typing: Any, start: Any, lanes: Any) -> Any:
     vector = _Vector(lanes.literal_value)
@@ -133,8 +146,7 @@ def repeat(typing: Any, number: Any, lanes: Any) -> Any:
     vector = _Vector(lanes.literal_value)
 
     def emit(builder: Any, value: Any, _: Any) -> Any:
-        first = builder.insert_element(vector.layout(None), value, _INT32(0))
-        return _shuffle(builder, first, [0] * vector.lanes)
+        return _spread(builder, value, vector)
 
     return _instruction(vector, types.float64, lanes, emit=emit)
 
@@ -150,3 +162,38 @@ def add_lanes(typing: Any, vector: Any) -> Any:
         return builder.extract_element(value, _INT32(0))
 
     return _instruction(types.float64, vector, emit=emit)
+
+
+@intrinsic(prefer_literal=True)
+def count_below(typing: Any, start: Any, lanes: Any, number: Any) -> Any:
+    """How many of the first `lanes` floats are less than the number."""
+    vector = _Vector(lanes.literal_value)
+
+    def emit(builder: Any, at: Any, _: Any, value: Any) -> Any:
+        cells = builder.load(builder.bitcast(at, vector.layout.as_pointer()), align=8)
+        below = builder.fcmp_ordered("<", cells, _spread(builder, value, vector))
+        return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(vector.lanes)), _INT64))
+
+    return _instruction(types.int64, start, lanes, types.float64, emit=emit)
+
+
+@intrinsic
+def shift_left(typing: Any, word: Any, places: Any) -> Any:
+    """Shift within 32 bits, by the last five bits of `places`."""
+
+    def emit(builder: Any, bits: Any, count: Any) -> Any:
+        return builder.shl(bits, builder.and_(count, _INT32(31)))
+
+    return _instruction(types.uint32, types.uint32, types.uint32, emit=emit)
+
+
+@intrinsic
+def prefetch(typing: Any, place: Any) -> Any:
+    """Ask for a cache line that will soon be read. Any address is safe."""
+
+    def emit(builder: Any, at: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [at.type, _INT32, _INT32, _INT32])
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(function, [at, _INT32(0), _INT32(2), _INT32(1)])
+
+    return _instruction(types.void, place, emit=emit)

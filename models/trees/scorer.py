@@ -1,6 +1,6 @@
 """The scorer of every tree and ensemble of trees."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Literal
@@ -13,21 +13,15 @@ from models.scorer import Explanation, Scorer
 from models.stored import require
 from models.table import Features
 from models.trees.nodes import Trees
-from models.trees.threads import cut
 from models.trees.tracing import Branches
-from models.trees.walking import PackedTrees
+from models.trees.walking import Walker
 
 Link = Literal["identity", "logistic", "softmax"]
 
-#: About how many nodes are unpacked at a time where they need not be kept.
-PASSING_NODES = 1_000_000
+#: Rows are scored in blocks whose cells stay in cache. Each block fetches every tree again, so
+#: a large model takes the larger size.
+_BLOCK_CELLS = (100_000, 250_000)
 _CACHED_MEANS = 4
-
-
-def pack_in_turn(trees: Trees, members: range) -> Iterator[tuple[range, PackedTrees]]:
-    """Some of the trees, a few at a time, so that memory holds only those few unpacked."""
-    for part in cut(members, max(1, PASSING_NODES * len(trees) // len(trees.nodes))):
-        yield part, PackedTrees.pack(trees, part)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,15 +40,13 @@ class TreeScorer(Scorer, tag="tree_scorer"):
 
     def scores(self, features: Features) -> Floats:
         """Each row's outputs before the link."""
-        values = features.values
+        values, block = features.values, self._block_rows
         totals = np.zeros((len(values), len(self.base)))
-        averaged = 0
-        for packed in self._parts():
-            averaged += packed.add_to(totals, values)
-        if averaged:
-            rows = np.isnan(totals[:, 0])
-            totals[rows] = self._branches.trace(values[rows], len(self.base)).totals
-        totals /= self.divisor
+        if len(values) <= block:
+            self._average(values, totals)
+        else:
+            for start in range(0, len(values), block):
+                self._average(values[start : start + block], totals[start : start + block])
         if self._has_base:
             totals += self.base
         return totals
@@ -99,20 +91,28 @@ class TreeScorer(Scorer, tag="tree_scorer"):
         require(np.shape(self.base) == (width,), "its trees are for other classes")
         require(np.isfinite(self.base).all() and self.divisor > 0, "its base is not a number")
         self.trees.check(np.array([c.kind == "category" for c in features.columns], bool), width)
-        _ = self._kept  # A model is checked when it is loaded to be served.
+        self._walker.keep()  # A model is checked when it is loaded to be served.
 
-    def _parts(self) -> Iterable[PackedTrees]:
-        """Unpacked trees are several times larger, and a training job scores its model once."""
-        if "_kept" in vars(self) or "_has_base" in vars(self):
-            return self._kept
-        return (packed for _, packed in pack_in_turn(self.trees, range(len(self.trees))))
+    def _average(self, values: Floats, totals: Floats) -> None:
+        walker = self._walker
+        cells, averaged = walker.tests.encode(values)
+        walker.add_all(cells, totals, self.divisor)
+        if averaged:
+            rows = cells[:, -1] > 0
+            totals[rows] = self._branches.trace(values[rows], len(self.base)).totals / self.divisor
 
     def _by_class(self, scores: Floats) -> Floats:
         return np.hstack([np.zeros_like(scores), scores]) if self.link == "logistic" else scores
 
     @cached_property
-    def _kept(self) -> tuple[PackedTrees]:
-        return (PackedTrees.pack(self.trees, range(len(self.trees))),)
+    def _walker(self) -> Walker:
+        return Walker(self.trees, len(self.base))
+
+    @cached_property
+    def _block_rows(self) -> int:
+        return max(
+            64, int(np.clip(len(self.trees.nodes) // 4, *_BLOCK_CELLS)) // self._walker.tests.width
+        )
 
     @cached_property
     def _has_base(self) -> bool:

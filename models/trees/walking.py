@@ -1,227 +1,247 @@
-"""The fast way down the trees: 16-byte nodes, and a step with no branch.
+"""The fast way down the trees: 8-byte nodes, a step with no branch, and many rows in flight.
 
-A row becomes unsigned `cells`, one for each slot that the splits read. A number's cell sorts as
-the number does, and a category's has its level's bit. A node holds a word, its slot, and its left
-child, which the right one follows. Numbers have the negative slots, so a row goes right if
-
-    cell > word & (cell | sign of the slot)
-
-that is, if it is above the threshold, or not in the set that goes left. Slot 0 is always 0: a leaf
-reads it and points at itself, which frees its word to hold its place in the table of leaves.
+A node is a test's word (see `cells.py`) and a link. The link's low bits are the test's slot, and
+the rest is the distance to the left child, which the right one follows. A leaf's link is 0, so
+it never moves on, and its word is its place in the table of leaves.
 """
 
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numba import types
 
 from models.arrays import Array, Floats, Integers
 from models.jit import kernel, reads, writes
-from models.trees.intrinsics import advance, bits_of, inlined, pointer
-from models.trees.nodes import (
-    COLUMN_SHIFT,
-    IS_CATEGORY,
-    MAX_SET_WORDS,
-    MISSING_AVERAGED,
-    MISSING_RIGHT,
-    Trees,
-)
+from models.trees.cells import Tests
+from models.trees.intrinsics import advance, inlined, load, pointer, prefetch, shift_left, store
+from models.trees.nodes import Trees
+from models.trees.threads import cut
 
-#: Pairs of a row and a tree that go down together, so that their loads overlap.
+#: Pairs of a row and a tree that go down together.
 WALKERS = 256
-#: Rows are turned into about this many cells at a time, which stay in cache for every tree.
-BLOCK_CELLS = 65_536
-#: A category has a slot for each word of its sets; the word's number is kept above the flags.
-_WORD_SHIFT = 56
-_SIGN = -(2**63)
-_EVERY_ROW = np.empty((0, 0), bool)
+#: Walkers whose steps are interleaved, so that none waits for its own loads.
+GROUP = 8
+#: Steps between one look for walkers that have arrived and the next.
+STRIDE = 4
+#: About how many nodes are unpacked at a time where they need not be kept.
+PASSING_NODES = 2_000_000
+#: The type of a node's halves. A tree so vast that a link outgrows the first takes the second.
+_HALVES = (np.uint32, np.int64)
+_ROOM = WALKERS + GROUP
+_EVERY_ROW = np.empty((0, 0), np.uint8)
+
+#: Some trees' nodes, and where each tree starts.
+Packed = tuple[Array, Integers]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class PackedTrees:
-    """`slots` describes each cell as a split's first word does; `zero` is the place of slot 0."""
+class Walker:
+    """Adds up the leaves that rows reach, always in the trees' order."""
 
-    trees: Trees
-    nodes: Integers
-    roots: Integers
-    slots: Integers
-    zero: int
+    def __init__(self, trees: Trees, outputs: int) -> None:
+        self.tests = Tests.of(trees.splits)
+        self._trees = trees
+        self._slot_bits = self.tests.width.bit_length()
+        chains = np.diff(self.tests.starts)
+        # A negative node reads past the splits, where a leaf adds nothing.
+        self._extra_nodes = np.pad((2 * chains - 2).astype(np.uint8), (0, len(trees.leaf_starts)))
+        # One or two outputs are quicker to add from a dense table.
+        amounts = trees.leaf_values(outputs).ravel() if outputs <= 2 else trees.amounts
+        self._leaves = (trees.leaf_starts, trees.outputs, amounts)
+        self._kept: Packed | None = None
+        self._used = False
 
-    @classmethod
-    def pack(cls, trees: Trees, members: range) -> Self:
-        starts = trees.starts[members.start : members.stop + 1]
-        nodes = trees.nodes[starts[0] : starts[-1]].astype(np.int32, copy=False)
-        return cls(trees, *_pack(starts - starts[0], nodes, trees.splits))
+    def keep(self) -> None:
+        """Unpack every tree for good."""
+        if self._kept is None:
+            self._kept = self.pack(range(len(self._trees)))
 
-    def add_to(self, totals: Floats, values: Floats, wanted: Array = _EVERY_ROW) -> int:
-        """Add each row's leaves to its totals, in the trees' order, where `wanted[tree, row]`.
+    def parts(self, members: range) -> list[range]:
+        """The members in runs that are small enough to unpack in passing."""
+        return cut(members, max(1, PASSING_NODES * len(self._trees) // len(self._trees.nodes)))
 
-        Returns the number of rows with a cell to average over, whose first total is made NaN.
-        """
-        trees = self.trees
-        return _walk(
-            self.nodes, self.roots, self.slots, self.zero,
-            trees.leaf_starts, trees.outputs, trees.amounts, values, wanted, totals,
-        )  # fmt: skip
+    def pack(self, members: range) -> Packed:
+        starts, tests = self._trees.starts[members.start : members.stop + 1], self.tests
+        nodes = self._trees.nodes[starts[0] : starts[-1]].astype(np.int32, copy=False)
+        starts = starts - starts[0]
+        sizes = np.diff(starts)
+        if len(tests.slots) > len(self._trees.splits):
+            sizes += np.add.reduceat(self._extra_nodes.take(nodes), starts[:-1], dtype=np.int64)
+        packed = np.empty((sizes.sum(), 2), _HALVES[int(sizes.max()) << self._slot_bits >= 2**32])
+        _pack(starts, nodes, tests.starts, tests.slots, tests.words, self._slot_bits, packed)
+        return packed, np.append(0, np.cumsum(sizes))
 
+    def add(
+        self, packed: Packed, cells: Array, totals: Floats, divisor: float, wanted: Array
+    ) -> None:
+        """Add to `totals` the leaf of each `wanted[tree, row]`, and then divide."""
+        _walk.compiled(*packed, self._slot_bits, *self._leaves, cells, wanted, totals, divisor)
 
-@inlined
-def _sortable(bits: int) -> int:
-    """A float's bits as an integer that sorts alike when unsigned. Minus zero is zero."""
-    return -bits if bits < 0 else bits ^ _SIGN
-
-
-@inlined
-def _chain_length(split: Any, words: int) -> int:
-    """A set of more than 64 codes is tested a word at a time, each sending its levels right."""
-    length = 1
-    for word in range(1, words if split[0] & IS_CATEGORY else 0):
-        length = word + 1 if split[1 + word] else length
-    return length
-
-
-@kernel((reads(np.int64), reads(np.int32), reads(np.int64, 2)), serving=True)
-def _pack(starts: Integers, nodes: Array, splits: Integers) -> tuple[Any, Any, Any, int]:
-    words = splits.shape[1] - 1
-    heads, size = 0, len(nodes)
-    for split in range(len(splits)):
-        heads = max(heads, splits[split, 0] + 1)
-    for i in range(len(nodes) if words > 1 else 0):
-        if nodes[i] >= 0:
-            size += 2 * _chain_length(advance(pointer(splits), nodes[i] * (words + 1)), words) - 2
-
-    slot_of = np.zeros(heads * MAX_SET_WORDS, np.int64)
-    slots = np.zeros(2 * len(slot_of) + 1, np.int64)
-    middle, numbers, categories = len(slot_of), 0, 0
-    for split in range(len(splits)):
-        head = splits[split, 0]
-        for word in range(_chain_length(advance(pointer(splits), split * (words + 1)), words)):
-            if slot_of[head * MAX_SET_WORDS + word] == 0:
-                categories += head & IS_CATEGORY > 0
-                numbers += head & IS_CATEGORY == 0
-                slot = categories if head & IS_CATEGORY else -numbers
-                slot_of[head * MAX_SET_WORDS + word] = slot
-                slots[middle + slot] = head | word << _WORD_SHIFT
-
-    # A node is two words, and is addressed by its first.
-    packed, roots = np.empty(2 * size, np.int64), np.empty(len(starts) - 1, np.int64)
-    pending, copies = np.empty(len(nodes) + 1, np.int64), np.empty(size - len(nodes), np.int64)
-    free = copied = 0
-    for tree in range(len(roots)):
-        roots[tree] = at = free
-        free, waiting = free + 2, 1
-        for i in range(starts[tree], starts[tree + 1]):
-            if nodes[i] < 0:
-                packed[at], packed[at + 1] = ~nodes[i], at
-                waiting -= 1
-                at = pending[waiting]
-                continue
-            test = advance(pointer(splits), nodes[i] * (words + 1))
-            length = _chain_length(test, words)
-            right = free + 4 * length - 2
-            for word in range(length):
-                packed[at] = ~test[1 + word] if test[0] & IS_CATEGORY else _sortable(test[1])
-                packed[at + 1] = slot_of[test[0] * MAX_SET_WORDS + word] << 32 | free
-                if free + 2 != right:
-                    copies[copied], copies[copied + 1] = free + 2, right
-                    copied += 2
-                at, free = free, free + 4
-            pending[waiting] = right
-            waiting += 1
-    for i in range(0, copied, 2):
-        packed[copies[i]], packed[copies[i] + 1] = packed[copies[i + 1]], packed[copies[i + 1] + 1]
-    return packed, roots, slots[middle - numbers : middle + categories + 1].copy(), numbers
-
-
-@inlined
-def _fill_cells(row: Any, slots: Integers, zero: int, cells: Any) -> bool:
-    """Returns whether the row has a cell that the trees must average over."""
-    averaged = False
-    for slot in range(zero):
-        value = row[slots[slot] >> COLUMN_SHIFT]
-        missing = value != value
-        cells[slot] = -(slots[slot] & MISSING_RIGHT) if missing else _sortable(bits_of(value))
-        averaged |= missing & (slots[slot] & MISSING_AVERAGED > 0)
-    cells[zero] = 0
-    for slot in range(zero + 1, len(slots)):
-        value = row[(slots[slot] & (1 << _WORD_SHIFT) - 1) >> COLUMN_SHIFT]
-        code = int(value) + 1 if value >= 0 else 0
-        cells[slot] = (code >> 6 == slots[slot] >> _WORD_SHIFT) << (code & 63)
-        averaged |= (value < 0) | ((value != value) & (slots[slot] & MISSING_AVERAGED > 0))
-    return averaged
-
-
-@inlined
-def _step(nodes: Any, at: int, cells: Any) -> int:
-    link = nodes[at + 1]
-    cell = cells[link >> 32]
-    return (link & 0xFFFFFFFF) + 2 * (np.uint64(cell) > np.uint64(nodes[at] & (cell | link >> 63)))
-
-
-@inlined
-def _descend(nodes: Any, cells: Any, count: int, at: Any, origins: Any, active: Any) -> None:
-    """Move `count` walkers to their leaves, dropping from each pass those that have arrived."""
-    while count:
-        remaining = 0
-        for i in range(count):
-            walker = active[i]
-            row = advance(cells, origins[walker])
-            before = _step(nodes, _step(nodes, at[walker], row), row)
-            at[walker] = after = _step(nodes, before, row)
-            active[remaining] = walker
-            remaining += after != before
-        count = remaining
+    def add_all(self, cells: Array, totals: Floats, divisor: float) -> None:
+        """The first call keeps nothing unpacked, since a training job makes only that one."""
+        if self._kept is None and self._used:
+            self.keep()
+        if self._kept is not None:
+            self.add(self._kept, cells, totals, divisor, _EVERY_ROW)
+            return
+        self._used = True
+        for part in self.parts(range(len(self._trees))):
+            self.add(self.pack(part), cells, totals, 1.0, _EVERY_ROW)
+        totals /= divisor
 
 
 @kernel(
-    (reads(np.int64), reads(np.int64), reads(np.int64), types.int64, reads(np.int64),
-     reads(np.int32), reads(float), reads(float, 2), reads(bool, 2), writes(float, 2)),
+    *[
+        (reads(np.int64), reads(np.int32), reads(np.int64), reads(np.uint32), reads(np.uint32),
+         types.int64, writes(half, 2))
+        for half in _HALVES
+    ],
+    serving=True,
+)  # fmt: skip
+def _pack(
+    starts: Integers,
+    nodes: Array,
+    chains: Integers,
+    slots: Array,
+    words: Array,
+    slot_bits: int,
+    packed: Array,
+) -> None:
+    pending = np.empty(len(nodes) + 1, np.int64)
+    copies = np.empty(len(packed) - len(nodes), np.int64)
+    free = copied = 0
+    for tree in range(len(starts) - 1):
+        at, free, waiting = free, free + 1, 1
+        for i in range(starts[tree], starts[tree + 1]):
+            node = nodes[i]
+            if node < 0:
+                packed[at, 0], packed[at, 1] = ~node, 0
+                waiting -= 1
+                at = pending[waiting]
+                continue
+            right = free + 2 * (chains[node + 1] - chains[node]) - 1
+            for test in range(chains[node], chains[node + 1]):
+                packed[at, 0], packed[at, 1] = words[test], free - at << slot_bits | slots[test]
+                if free + 1 != right:
+                    copies[copied], copies[copied + 1] = free + 1, right
+                    copied += 2
+                at, free = free, free + 2
+            pending[waiting] = right
+            waiting += 1
+    # Every test of a chain has its own copy of the split's right child.
+    for i in range(0, copied, 2):
+        copy, right = copies[i], copies[i + 1]
+        link = packed[right, 1]
+        packed[copy, 0] = packed[right, 0]
+        packed[copy, 1] = link + (right - copy << slot_bits) if link else 0
+
+
+@inlined
+def _step(nodes: Any, slot_bits: int, cells: Any, at: int, origin: int) -> int:
+    link = nodes[2 * at + 1]
+    cell = cells[origin + (link & (1 << slot_bits) - 1)]
+    return at + (link >> slot_bits) + (cell > shift_left(nodes[2 * at], cell))
+
+
+@inlined
+def _stride(nodes: Any, slot_bits: int, cells: Any, at: Any, origins: Any, steps: int) -> None:
+    a, b, c, d, e, f, g, h = at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7]
+    for _ in range(steps):
+        a = _step(nodes, slot_bits, cells, a, origins[0])
+        b = _step(nodes, slot_bits, cells, b, origins[1])
+        c = _step(nodes, slot_bits, cells, c, origins[2])
+        d = _step(nodes, slot_bits, cells, d, origins[3])
+        e = _step(nodes, slot_bits, cells, e, origins[4])
+        f = _step(nodes, slot_bits, cells, f, origins[5])
+        g = _step(nodes, slot_bits, cells, g, origins[6])
+        h = _step(nodes, slot_bits, cells, h, origins[7])
+    at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7] = a, b, c, d, e, f, g, h
+
+
+@inlined
+def _descend(nodes: Any, slot_bits: int, cells: Any, at: Any, count: int, lead: int) -> int:
+    """Move `count` walkers to their leaves. Returns how many were left after `lead` steps."""
+    origins, names, leaves = advance(at, _ROOM), advance(at, 2 * _ROOM), advance(at, 3 * _ROOM)
+    steps, late = lead, -1
+    while count:
+        for i in range(count, count + GROUP):
+            at[i], origins[i] = at[0], origins[0]
+        for i in range(0, count, GROUP):
+            _stride(nodes, slot_bits, cells, advance(at, i), advance(origins, i), steps)
+        remaining = 0
+        for i in range(count):
+            place, name = at[i], names[i]
+            leaves[name] = nodes[2 * place]
+            at[remaining], origins[remaining], names[remaining] = place, origins[i], name
+            remaining += nodes[2 * place + 1] != 0
+        count, steps, late = remaining, STRIDE, remaining if late < 0 else late
+    return late
+
+
+@inlined
+def _add_leaf(
+    sums: Any, classes: int, leaf: int, leaf_starts: Any, outputs: Any, amounts: Any
+) -> None:
+    if classes == 2:
+        store(sums, load(sums, 2) + load(advance(amounts, 2 * leaf), 2))
+    elif classes == 1:
+        sums[0] += amounts[leaf]
+    else:
+        entry = leaf_starts[leaf]
+        while entry < leaf_starts[leaf + 1]:
+            sums[outputs[entry]] += amounts[entry]
+            entry += 1
+
+
+@kernel(
+    *[
+        (reads(half, 2), reads(np.int64), types.int64, reads(np.int64), reads(np.int32),
+         reads(float), reads(np.uint32, 2), reads(np.uint8, 2), writes(float, 2), types.float64)
+        for half in _HALVES
+    ],
     serving=True,
 )  # fmt: skip
 def _walk(
-    nodes: Integers,
+    packed: Array,
     roots: Integers,
-    slots: Integers,
-    zero: int,
+    slot_bits: int,
     leaf_starts: Integers,
     outputs: Array,
     amounts: Floats,
-    values: Floats,
+    cells: Array,
     wanted: Array,
     totals: Floats,
-) -> int:
-    length, width = len(values), len(slots)
-    block = max(1, min(length, max(WALKERS, BLOCK_CELLS // width)))
-    memory = np.empty(4 * WALKERS + block * width, np.int64)
-    at, origins = pointer(memory), advance(pointer(memory), WALKERS)
-    active, places = advance(at, 2 * WALKERS), advance(at, 3 * WALKERS)
-    cells = advance(at, 4 * WALKERS)
-    averaged = 0
-    for first in range(0, length, block):
-        stop = min(first + block, length)
-        for row in range(first, stop):
-            cell_values = advance(pointer(values), row * values.shape[1])
-            if _fill_cells(cell_values, slots, zero, advance(cells, (row - first) * width)):
-                totals[row, 0] = np.nan
-                averaged += 1
-        tree, row = 0, first
-        while tree < len(roots):
-            count = 0
-            while count < WALKERS and tree < len(roots):
-                at[count], origins[count] = roots[tree], (row - first) * width + zero
-                active[count], places[count] = count, row * totals.shape[1]
-                count += len(wanted) == 0 or wanted[tree, row]
-                row += 1
-                if row == stop:
-                    tree, row = tree + 1, first
-            _descend(pointer(nodes), cells, count, at, origins, active)
-            for walker in range(count):
-                leaf = advance(pointer(leaf_starts), pointer(nodes)[at[walker]])
-                sums = advance(pointer(totals), places[walker])
-                entry = leaf[0]
-                while entry < leaf[1]:
-                    sums[pointer(outputs)[entry]] += pointer(amounts)[entry]
-                    entry += 1
+    divisor: float,
+) -> None:
+    (length, width), trees, classes = cells.shape, len(roots) - 1, totals.shape[1]
+    # For each walker: its node, its row's cells, its number, its leaf and its row's totals.
+    memory = np.empty(5 * _ROOM, np.int64)
+    at, nodes = pointer(memory), pointer(packed)
+    origins, names = advance(at, _ROOM), advance(at, 2 * _ROOM)
+    leaves, places = advance(at, 3 * _ROOM), advance(at, 4 * _ROOM)
+    table = (pointer(leaf_starts), pointer(outputs), pointer(amounts))
+    tree, row, lead = 0, 0, STRIDE
+    while tree < trees and length:
+        count = 0
+        while count < WALKERS and tree < trees:
+            root, stop = roots[tree], min(length, row + WALKERS - count)
+            if length >= WALKERS and tree + 1 < trees:
+                # Fetch the next tree in order, a little at a time, if rows will visit most of it.
+                size = roots[tree + 2] - roots[tree + 1]
+                if size < 8 * length:
+                    for i in range(size * row // length, size * stop // length, 8):
+                        prefetch(advance(nodes, 2 * (roots[tree + 1] + i)))
+            flags = advance(pointer(wanted), tree * length)
+            for i in range(row, stop):
+                at[count], origins[count] = root, i * width
+                names[count], places[count] = count, i * classes
+                count += len(wanted) == 0 or flags[i] > 0
+            tree, row = (tree + 1, 0) if stop == length else (tree, stop)
+        late = _descend(nodes, slot_bits & 31, pointer(cells), at, count, lead)
+        # The first look is best taken when about half have arrived.
+        lead = lead + 1 if 2 * late > count else max(1, lead - 1)
+        for walker in range(count):
+            sums = advance(pointer(totals), places[walker])
+            _add_leaf(sums, classes, leaves[walker], *table)
+    for i in range(0 if divisor == 1 else totals.size):
+        pointer(totals)[i] /= divisor
     memory[0] = 0  # numba frees an array after its last use, whatever still points into it.
-    return averaged

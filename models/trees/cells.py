@@ -1,0 +1,140 @@
+"""Rows and splits as 32-bit integers, so that every kind of split is the same comparison.
+
+A row has a cell for each slot, and a test has a slot and a word. The row goes right if
+
+    cell > word << (cell & 31)
+
+A number's cell is its rank among the slot's thresholds, times 32: nothing shifts, and the
+comparison is as exact as one of float64s. A category's cell is the top bit, plus the shift that
+brings its level's bit of the word to the top. A word holds 31 levels, so a larger set is a chain
+of tests, each sending its own levels right. Slot 0 is always 0, which goes left.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from models.arrays import Array, Floats, Integers
+from models.jit import kernel, reads, writes
+from models.trees.intrinsics import advance, aligned_zeros, count_below, pointer, prefetch
+from models.trees.nodes import COLUMN_SHIFT, IS_CATEGORY, MISSING_AVERAGED, MISSING_RIGHT
+
+RANK_SHIFT = 5
+WORD_CODES = 31
+#: A rank is found in a search tree with this many thresholds a node, all compared at once.
+FAN_OUT = 16
+_MAX_TIERS = 7
+_MAX_CHAIN = 16
+_ROWS_AT_ONCE = 32
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Tests:
+    """Split `s` is the chain of tests from `starts[s]` up to the next.
+
+    A row of `layout` describes one slot after slot 0: the first word of its splits, then for a
+    category the first code of its word, and for a number the depth of its search tree and where
+    each tier starts in `thresholds`.
+    """
+
+    starts: Integers
+    slots: Array
+    words: Array
+    layout: Integers
+    thresholds: Floats
+
+    @classmethod
+    def of(cls, splits: Integers) -> Self:
+        is_category = splits[:, 0] & IS_CATEGORY > 0
+        right_sets = _in_short_words(splits[:, 1:].view(np.uint64)) * is_category[:, None]
+        needed = right_sets > 0
+        needed[:, 0] |= ~needed.any(axis=1)
+        owners, links = np.nonzero(needed)
+        words = ~(right_sets[owners, links] << 1)
+        keys, slots = np.unique(splits[owners, 0] * _MAX_CHAIN + links, return_inverse=True)
+
+        layout = np.zeros((len(keys), 2 + _MAX_TIERS), np.int64)
+        layout[:, 0], layout[:, 1] = keys // _MAX_CHAIN, keys % _MAX_CHAIN * WORD_CODES
+        by_slot = np.split(np.argsort(slots), np.cumsum(np.bincount(slots)))
+        tiers, filled = [np.empty(0)], 0
+        for slot in np.flatnonzero(layout[:, 0] & IS_CATEGORY == 0):
+            tested = splits[owners[by_slot[slot]], 1].view(np.float64)
+            distinct, ranks = np.unique(tested, return_inverse=True)
+            words[by_slot[slot]] = ranks << RANK_SHIFT
+            for depth, tier in enumerate(_search_tree(distinct), 1):
+                layout[slot, 1], layout[slot, 1 + depth] = depth, filled
+                tiers.append(tier)
+                filled += len(tier)
+        starts = np.append(0, np.cumsum(needed.sum(axis=1)))
+        thresholds = np.concatenate(tiers, out=aligned_zeros(filled, np.float64))
+        return cls(starts, slots.astype(np.uint32) + 1, words, layout, thresholds)
+
+    @property
+    def width(self) -> int:
+        return len(self.layout) + 2
+
+    def encode(self, values: Floats) -> tuple[Array, bool]:
+        """The rows' cells, and whether any row holds something that trees must average over.
+
+        One more cell, the last, marks each such row.
+        """
+        cells = np.empty((len(values), len(self.layout) + 2), np.uint32)
+        return cells, _encode.compiled(values, self.layout, self.thresholds, cells)
+
+
+def _in_short_words(sets: Array) -> Array:
+    """Recut each row of 64-bit words into words of `WORD_CODES` bits."""
+    pieces = []
+    for first in range(0, 64 * sets.shape[1], WORD_CODES):
+        word, offset = divmod(first, 64)
+        piece = sets[:, word] >> offset
+        if offset and word + 1 < sets.shape[1]:
+            piece |= sets[:, word + 1] << 64 - offset
+        pieces.append((piece & (1 << WORD_CODES) - 1).astype(np.uint32))
+    return np.column_stack(pieces)
+
+
+def _search_tree(ordered: Floats) -> list[Floats]:
+    """Tiers from the top, each holding the last entry of every node below, and ending in inf."""
+    tier = np.full((len(ordered) // FAN_OUT + 1) * FAN_OUT, np.inf)
+    tier[: len(ordered)] = ordered
+    above = _search_tree(tier[FAN_OUT - 1 : -1 : FAN_OUT]) if len(tier) > FAN_OUT else []
+    return [*above, tier]
+
+
+@kernel((reads(float, 2), reads(np.int64, 2), reads(float), writes(np.uint32, 2)), serving=True)
+def _encode(values: Floats, layout: Integers, thresholds: Floats, cells: Array) -> bool:
+    columns, width = values.shape[1], cells.shape[1]
+    averaged = False
+    for first in range(0, len(values), _ROWS_AT_ONCE):
+        rows = range(first, min(first + _ROWS_AT_ONCE, len(values)))
+        for row in rows:
+            cells[row, 0] = cells[row, width - 1] = 0
+        for slot in range(len(layout)):
+            facts = advance(pointer(layout), slot * layout.shape[1])
+            head, detail = facts[0], facts[1]
+            source = advance(pointer(values), head >> COLUMN_SHIFT)
+            target = advance(pointer(cells), slot + 1)
+            # A wide table is read across its rows, which the processor does not foresee.
+            ahead = advance(pointer(values), rows.stop * columns + slot * _ROWS_AT_ONCE)
+            for i in range(0, _ROWS_AT_ONCE if rows.stop < len(values) else 0, 8):
+                prefetch(advance(ahead, i))
+            for row in rows:
+                value = source[row * columns]
+                missing = value != value
+                unknown = missing & (head & MISSING_AVERAGED > 0)
+                if head & IS_CATEGORY:
+                    code = (int(value) + 1 if value >= 0 else 0) - detail
+                    cell = (1 << 31 | WORD_CODES - 1 - code) * (np.uint64(code) < WORD_CODES)
+                    unknown |= value < 0
+                else:
+                    rank = 0
+                    for tier in range(detail):
+                        node = advance(pointer(thresholds), facts[2 + tier] + rank * FAN_OUT)
+                        rank = rank * FAN_OUT + count_below(node, FAN_OUT, value)
+                    cell = (rank | -(missing & head & MISSING_RIGHT)) << RANK_SHIFT
+                target[row * width] = cell
+                if unknown:
+                    cells[row, width - 1] = averaged = True
+    return averaged

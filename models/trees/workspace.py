@@ -1,0 +1,130 @@
+"""The memory that the growing kernel works in, which is made once for many trees."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+
+from models.arrays import Array, Floats, Integers
+from models.jit import writes
+from models.trees.bins import CODES, Bins
+from models.trees.intrinsics import (
+    aligned_zeros,
+    inlined,
+)
+
+#: Columns whose histograms are filled in one pass over a node's rows.
+BATCH = 4
+#: Classes that are scanned at once.
+LANES = 8
+
+
+class Limits(NamedTuple):
+    """`classes` is 0 for a regression, and `tried` is the number of columns a split looks at."""
+
+    classes: int
+    max_depth: int
+    min_leaf: int
+    tried: int
+
+
+class Scratch(NamedTuple):
+    """Memory that is reused from tree to tree. Histograms and flags are left cleared."""
+
+    rows: Array  # Two sides: a split moves a node's rows from one to the other.
+    pairs: Floats  # Likewise. With many classes a pair holds the class, and `marks` stands in.
+    marks: Floats
+    lanes: Array  # Each row's class, numbered among those that its node holds.
+    pending: Integers
+    columns: Integers
+    histograms: Floats
+    touched: Array
+    order: Array
+    keys: Floats
+    counts: Integers
+    class_histogram: Floats
+    class_totals: Floats
+    class_lanes: Integers
+    lane_classes: Integers
+    right_set: Integers
+
+
+class Output(NamedTuple):
+    """Room for the fields of one `Trees`, each column's gain, and each row's leaf if wanted."""
+
+    nodes: Array
+    covers: Array
+    splits: Integers
+    leaf_starts: Integers
+    outputs: Array
+    amounts: Floats
+    gains: Floats
+    leaves: Array
+
+
+class Node(NamedTuple):
+    """A node's rows. Row `r`'s code in column `c` is `codes[r * row_step + c * column_step]`."""
+
+    rows: Any
+    pairs: Any
+    size: int
+    codes: Any
+    row_step: int
+    column_step: int
+
+
+@inlined
+def code_at(node: Node, column: int, i: int) -> int:
+    return node.codes[node.rows[i] * node.row_step + column * node.column_step]
+
+
+_FLOATS, _INTEGERS = writes(np.float64), writes(np.int64)
+SCRATCH_TYPE = types.NamedTuple(
+    [writes(np.uint32), _FLOATS, _FLOATS, writes(np.int32), _INTEGERS, _INTEGERS, _FLOATS,
+     writes(np.uint8), writes(np.int16), _FLOATS, _INTEGERS, _FLOATS, _FLOATS, _INTEGERS,
+     _INTEGERS, _INTEGERS],
+    Scratch,
+)  # fmt: skip
+OUTPUT_TYPE = types.NamedTuple(
+    [writes(np.int32), writes(np.float32), writes(np.int64, 2), _INTEGERS, writes(np.int32),
+     _FLOATS, _FLOATS, writes(np.int32)],
+    Output,
+)  # fmt: skip
+LIMITS_TYPE = types.NamedUniTuple(types.int64, len(Limits._fields), Limits)
+
+
+def make_scratch(rows: int, width: int, classes: int) -> Scratch:
+    lanes = classes + LANES
+    class_rows = rows if classes > 2 else 0
+    return Scratch(
+        rows=np.empty(2 * rows, np.uint32),
+        pairs=np.empty(4 * rows),
+        marks=np.empty(2 * class_rows),
+        lanes=np.empty(class_rows, np.int32),
+        pending=np.empty(2 * rows, np.int64),
+        columns=np.zeros(width + BATCH, np.int64),
+        histograms=aligned_zeros(2 * BATCH * CODES + 2, np.float64),
+        touched=aligned_zeros(BATCH * CODES, np.uint8),
+        order=np.empty(4 * CODES, np.int16),
+        keys=np.empty(CODES),
+        counts=np.empty(CODES, np.int64),
+        class_histogram=aligned_zeros(lanes * CODES, np.float64),
+        class_totals=np.empty(lanes),
+        class_lanes=np.full(classes, classes),
+        lane_classes=np.empty(lanes, np.int64),
+        right_set=np.empty(CODES // 64, np.int64),
+    )
+
+
+def make_output(bins: Bins) -> Output:
+    rows = len(bins.by_row)
+    return Output(
+        nodes=np.empty(2 * rows, np.int32),
+        covers=np.empty(rows, np.float32),
+        splits=np.empty((rows, 2 + bins.levels.max(initial=0) // 64), np.int64),
+        leaf_starts=np.zeros(rows + 1, np.int64),
+        outputs=np.empty(rows + 1, np.int32),
+        amounts=np.empty(rows + 1),
+        gains=np.empty(bins.sources.max(initial=-1) + 1),
+        leaves=np.empty(0, np.int32),
+    )

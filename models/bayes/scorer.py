@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -92,20 +91,16 @@ class BayesScorer(Scorer, tag="naive_bayes"):
     ) -> list[dict[str, Any]]:
         """The textbook's working for each class. A column that was left out is not listed."""
         seen = np.flatnonzero(self.log_priors > -np.inf)
-        log_priors = self.log_priors[seen].tolist()
-        return [
-            {
-                "classes": {
-                    classes[k]: _working(
-                        log_prior, dict(compress(zip(names, own, strict=True), used))
-                    )
-                    for k, log_prior, own in zip(seen, log_priors, row, strict=True)
-                }
+        log_priors, details = self.log_priors[seen].tolist(), []
+        for row in logs[:, :, seen]:
+            used = np.flatnonzero(row.any(axis=1))
+            listed = [names[column] for column in used]
+            working = {
+                classes[k]: _working(log_prior, dict(zip(listed, own, strict=True)))
+                for k, log_prior, own in zip(seen, log_priors, row[used].T.tolist(), strict=True)
             }
-            for row, used in zip(
-                logs[:, :, seen].transpose(0, 2, 1).tolist(), logs.any(axis=2).tolist(), strict=True
-            )
-        ]
+            details.append({"classes": working})
+        return details
 
 
 def binarize(features: Features, numbers: bool, words: bool) -> Features:

@@ -56,7 +56,7 @@ def _covariances(groups: Groups, covariances: Floats | None) -> dict[str, Any]:
     """In the terms' own units. For LDA, `by_class` has the sample covariances that it pools."""
     classes, units = groups.measured.sample.classes, np.outer(groups.scales, groups.scales)
     by_class, freedoms = None, groups.moments.freedoms
-    if len(classes) * units.size <= MAX_MATRIX_CELLS:
+    if groups.moments.scatters is not None and len(classes) * units.size <= MAX_MATRIX_CELLS:
         if covariances is None:
             covariances = groups.class_scatters() / np.where(freedoms, freedoms, 1)[:, None, None]
         by_class = dict(zip(classes, (covariances * units).tolist(), strict=True))
@@ -72,7 +72,7 @@ def _functions(groups: Groups, whiteners: Floats, *, linear: bool) -> list[dict[
         if k == 0 or not linear:
             whitening = whiteners[k] / groups.scales
         mean = whitening @ groups.moments.means[k]
-        function = {
+        function: dict[str, Any] = {
             "class": label,
             "intercept": float(np.log(groups.measured.priors[k]) - mean @ mean / 2),
             "coefficients": dict(zip(groups.names, (mean @ whitening).tolist(), strict=True)),
@@ -93,7 +93,7 @@ def _gaps(tables: dict[str, Any]) -> list[Notice]:
         (
             tables["covariances"]["by_class"] is None,
             "table_too_large",
-            f"Tables of matrices with more than {MAX_MATRIX_CELLS:,} numbers are left out.",
+            "There are too many terms and classes to list each class's covariance.",
         ),
         (
             any(test["f"] is None for test in tables["mean_tests"] + tables["distances"]),

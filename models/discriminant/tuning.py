@@ -35,7 +35,7 @@ def choose(groups: Groups, lambdas: Sequence[float], gammas: Sequence[float], se
         return Choice(lambdas[0], gammas[0], [])
     losses = _brier_scores(groups, lambdas, gammas, seed)
     # Rounding lets the order of the grid, not the last digits, settle a tie.
-    i, j = np.unravel_index(losses.round(9).argmin(), losses.shape)
+    i, j = divmod(int(losses.round(9).argmin()), len(gammas))
     trials = [
         {"lambda": lambdas[row], "gamma": gammas[column], "brier": float(losses[row, column])}
         for row, column in np.argwhere(np.isfinite(losses))
@@ -82,17 +82,29 @@ def _brier_scores(
 
 def _held_out(sample: Sample, seed: int) -> tuple[Integers, Integers]:
     """Rows to score, drawn evenly from the classes in whole groups, and the fold of each."""
-    units = np.arange(len(sample)) if sample.groups is None else sample.groups
-    unit_class = np.full(units.max() + 1, -1)
-    unit_class[units] = sample.target
-    rates = HELD_OUT_ROWS / len(sample.classes) / np.bincount(sample.target)
-    draws = np.random.default_rng(seed).random(len(unit_class))
-    chosen = np.flatnonzero(draws < np.append(rates, 0)[unit_class])
-    dealt = chosen[np.lexsort((draws[chosen], unit_class[chosen]))]
-    unit_fold = np.full(len(unit_class), -1, np.int8)
-    unit_fold[dealt] = np.arange(len(dealt)) % FOLDS
-    rows = np.flatnonzero(unit_fold[units] >= 0)
-    return rows, unit_fold[units[rows]].astype(np.int64)
+    if sample.groups is None:
+        return _deal(sample.target, np.bincount(sample.target), seed)
+    group_classes = np.full(sample.groups.max() + 1, -1)
+    group_classes[sample.groups] = sample.target
+    groups, folds = _deal(group_classes, np.bincount(sample.target), seed)
+    group_folds = np.full(len(group_classes), -1)
+    group_folds[groups] = folds
+    row_folds = group_folds[sample.groups]
+    rows = np.flatnonzero(row_folds >= 0)
+    return rows, row_folds[rows]
+
+
+def _deal(classes: Integers, sizes: Integers, seed: int) -> tuple[Integers, Integers]:
+    """Draw about as many of each class, in random order, and deal them round the folds."""
+    random, wanted = np.random.default_rng(seed), HELD_OUT_ROWS / len(sizes)
+    rates = np.minimum(wanted / sizes, 1)
+    # Drawing at the highest rate and thinning spares a random number for every row.
+    drawn = random.choice(len(classes), round(rates.max() * len(classes)), replace=False)
+    drawn = drawn[classes[drawn] >= 0]
+    drawn = drawn[random.random(len(drawn)) * rates.max() < rates[classes[drawn]]]
+    dealt = drawn[np.argsort(classes[drawn], kind="stable")]
+    order = np.argsort(dealt)
+    return dealt[order], order % FOLDS
 
 
 def _without(

@@ -55,7 +55,9 @@ class RDA(Family):
     def cost(self, shape: Shape) -> Cost:
         lambdas, gammas = self._grid()
         trials = 0 if len(lambdas) == len(gammas) == 1 else tuning.FOLDS * len(lambdas)
-        return moments_cost(shape, covariances=shape.outputs, factorizations=1 + 3 * trials)
+        fit = moments_cost(shape, covariances=shape.outputs, factorizations=1 + 2 * trials)
+        held_out = min(shape.rows, tuning.HELD_OUT_ROWS) if trials else 0
+        return Cost(fit.seconds, fit.memory + 40 * held_out * (shape.terms + shape.outputs))
 
     def _grid(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         return (

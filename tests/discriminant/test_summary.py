@@ -153,3 +153,11 @@ def test_a_check_that_cannot_be_made_is_null_with_a_reason():
     tables = fit(LDA(), IRIS[:53]).summary()
     assert tables["assumptions"]["box_m"] is None
     assert any("Box's M" in warning["message"] for warning in tables["warnings"])
+
+
+def test_stepwise_among_very_many_columns_leaves_out_the_class_covariances(monkeypatch):
+    monkeypatch.setattr("models.families.lda.MAX_SCATTER_CELLS", 10)
+    tables = fit(LDA(stepwise="wilks"), IRIS).summary()
+    assert tables["covariances"]["by_class"] is None
+    assert tables["covariances"]["pooled"]
+    assert "table_too_large" in {warning["code"] for warning in tables["warnings"]}

@@ -43,8 +43,9 @@ class Words(NamedTuple):
         )
 
     def matrix(self) -> sparse.csr_array:
+        """A copy, since SciPy sorts entries in place and would part counts from their words."""
         shape = (len(self.starts) - 1, self.width)
-        return sparse.csr_array((self.counts, self.indices, self.starts), shape=shape)
+        return sparse.csr_array((self.counts, self.indices, self.starts), shape=shape, copy=True)
 
 
 def tokenize(text: str) -> list[str]:

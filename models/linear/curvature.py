@@ -4,10 +4,9 @@ from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
 from models.arrays import Floats, Mask
-from models.jit import kernel, reads, writes
+from models.linear.algebra import Cholesky, solve_lasso
 from models.linear.likelihood import Likelihood, Point
 
 #: A Hessian is formed for at most this many coefficients.
@@ -130,54 +129,7 @@ class Curvature:
         """To the least point of the quadratic model plus the lasso."""
         start = point.coefficients[self._whole]
         moved, slopes = start.copy(), self._penalty.smooth_gradient(point)[self._whole]
-        _descend(self._hessian, self._chosen(self._penalty.lasso), slopes, moved)
+        solve_lasso(self._hessian, self._chosen(self._penalty.lasso), slopes, moved)
         step = np.zeros_like(point.coefficients)
         step[self._whole] = moved - start
         return step
-
-
-class Cholesky:
-    """Solves with a positive matrix in any units, even one that rounding has left singular."""
-
-    def __init__(self, matrix: Floats) -> None:
-        self._scales = unit_scales(matrix)
-        for padding in 10.0 ** np.arange(-15, 4, 3):
-            scaled = matrix * self._scales * self._scales[:, None]
-            scaled.flat[:: len(matrix) + 1] += padding
-            self._upper, failed = lapack.dpotrf(scaled.T, overwrite_a=True)
-            if not failed:
-                break
-
-    def solve(self, vector: Floats) -> Floats:
-        return self._scales * lapack.dpotrs(self._upper, self._scales * vector)[0]
-
-    def inverse(self) -> Floats:
-        upper = lapack.dpotri(self._upper)[0]
-        return (upper + np.triu(upper, 1).T) * self._scales * self._scales[:, None]
-
-
-def unit_scales(matrix: Floats) -> Floats:
-    """What to multiply each row and column by for a diagonal of ones; a zero stays."""
-    diagonal = matrix.diagonal()
-    return np.where(diagonal > 1e-280, diagonal, 1) ** -0.5
-
-
-@kernel((reads(np.float64, 2), reads(np.float64), writes(np.float64), writes(np.float64)))
-def _descend(hessian: Floats, lasso: Floats, slopes: Floats, coefficients: Floats) -> None:
-    """Coordinate descent, until a sweep gains next to nothing beside the first."""
-    first = 0.0
-    for _ in range(2000):
-        gain = 0.0
-        for j in range(len(slopes)):
-            curvature = hessian[j, j] + 1e-280
-            pull = curvature * coefficients[j] - slopes[j]
-            shrunk = max(pull - lasso[j], 0.0) + min(pull + lasso[j], 0.0)
-            move = shrunk / curvature - coefficients[j]
-            if move != 0:
-                coefficients[j] += move
-                gain += curvature * move * move
-                for other in range(len(slopes)):
-                    slopes[other] += move * hessian[j, other]
-        first = max(first, gain)
-        if gain <= 1e-7 * first:
-            break

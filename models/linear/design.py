@@ -90,7 +90,9 @@ class Design:
             block = self.numbers[rows]
             totals[:, self.dense] += weights[:, rows] @ (block if power == 1 else block**power)
         for span, _, transposed in self.sparse_parts:
-            totals[:, span] = (transposed.power(power) @ weights.T).T
+            powers = transposed.copy()
+            powers.data **= power
+            totals[:, span] = (powers @ weights.T).T
         return totals
 
     def gram(self, weights: Floats) -> Floats:
@@ -176,7 +178,7 @@ _VECTOR, _MATRIX, _POSITIONS = reads(np.float64), reads(np.float64, 2), reads(np
 
 def _rescaled(values: Floats, columns: Integers, medians: Floats) -> tuple[Floats, Floats]:
     """Centre columns on their medians, which fill any gap, and bring them within -2 to 2."""
-    numbers, units = np.empty((len(values), len(columns))), np.full(len(columns), 1e-300)
+    numbers, units = np.empty((len(values), len(columns))), np.zeros(len(columns))
     _rescale(values, columns, medians, numbers, units)
     return numbers, units
 
@@ -191,6 +193,8 @@ def _rescale(
             half = value / 2 - medians[j] / 2 if value == value else 0.0
             numbers[row, j] = half
             units[j] = max(units[j], abs(half))
+    for j in range(len(columns)):
+        units[j] = units[j] if units[j] > 1e-290 else 1.0
     for row in range(len(values)):
         for j in range(len(columns)):
             numbers[row, j] = numbers[row, j] / units[j] * 2

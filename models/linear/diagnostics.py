@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from models.arrays import Floats
-from models.linear.curvature import Cholesky, Penalty, fits_hessian
+from models.linear.algebra import Cholesky
+from models.linear.curvature import Penalty, fits_hessian
 from models.linear.estimate import Estimate
 from models.linear.likelihood import Likelihood
 from models.linear.notices import listed
 from models.linear.regression import Regression
 from models.linear.solver import first_point, minimize
+from models.linear.strength import spreads
 from models.linear.wald import Z_95, figure, wald
 from models.notice import Notice
 
@@ -138,9 +140,8 @@ def _alone(regression: Regression) -> tuple[Floats, Floats]:
             for some in np.array_split(np.arange(len(totals)), -(-len(totals) // 8))
         ]
     )
-    squares = design.totals(weights[None], 2) / likelihood.total
     effects = sums / totals
-    variances = (squares - (sums.sum(axis=0) / likelihood.total) ** 2).clip(0) / totals
+    variances = spreads(likelihood.thinned(50_000)) ** 2 / totals
     with np.errstate(divide="ignore", invalid="ignore"):
         for position in np.unique(terms.columns[~terms.is_number]):
             places = design.places[terms.of_column(position)]

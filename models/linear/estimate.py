@@ -149,8 +149,9 @@ def _solve(likelihood: Likelihood, penalty: Penalty, guess: Guess | None) -> Sol
 
 
 def _default_strength(kind: str, reason: Reason, likelihood: Likelihood) -> float:
-    """Weights that average less than 1 are shares, not counts, and must not be swamped."""
-    row = min(likelihood.total / len(likelihood.target), 1)
+    """Weights that average less than 1 or more than 100 are no counts of rows, so scale to them."""
+    average = likelihood.total / len(likelihood.target)
+    row = average / min(max(average, 1), 100)
     return row * (TRACE if kind == "none" else AUTO_STRENGTHS[reason])
 
 

@@ -1,10 +1,10 @@
 """Finding the terms that maximum likelihood has no single, finite answer for."""
 
 import numpy as np
-from scipy import linalg
 
-from models.arrays import Floats, Mask
-from models.linear.curvature import Penalty, unit_scales
+from models.arrays import Mask
+from models.linear.algebra import dependent_columns, undetermined_columns
+from models.linear.curvature import Penalty
 from models.linear.likelihood import NEGLIGIBLE, Likelihood, Point
 from models.linear.solver import classifies_all
 from models.linear.terms import Terms
@@ -44,7 +44,9 @@ def collinear_columns(likelihood: Likelihood) -> Mask:
     few = likelihood.thinned(max(4 * design.tabular, 2000))
     for rows in dict.fromkeys([few, likelihood]):
         gram = rows.design.gram(np.ones(len(rows.design)))[np.ix_(order, order)]
-        collinear[order] = _dependent(gram, COLLINEAR if rows is likelihood else 1e4 * COLLINEAR)
+        collinear[order] = dependent_columns(
+            gram, COLLINEAR if rows is likelihood else 1e4 * COLLINEAR
+        )
         if not collinear.any():
             break
     return collinear
@@ -79,41 +81,17 @@ def separating_columns(likelihood: Likelihood, penalty: Penalty, point: Point) -
     remaining rows, where classes overlap, do not determine are the ones that separate.
     """
     unpenalized = penalty.free & (penalty.ridge == 0)
-    if point.fitted.min() > NEGLIGIBLE:
-        return np.zeros(likelihood.design.width, bool)
     if classifies_all(likelihood, point) and not penalty.ridge.any():
         return unpenalized.any(axis=0)
+    if point.fitted.min() > NEGLIGIBLE:
+        return np.zeros(likelihood.design.width, bool)
     chosen = unpenalized.ravel()
     few = likelihood.thinned(max(4 * int(chosen.sum()), 2000))
     for rows in dict.fromkeys([few, likelihood]):
         fitted = point.fitted if rows is likelihood else rows.at(point.coefficients).fitted
         information = rows.information(rows.overlap(fitted))[np.ix_(chosen, chosen)]
-        if _independent(_equilibrated(information), COLLINEAR / 100):
-            return np.zeros(likelihood.design.width, bool)
-    values, vectors = linalg.eigh(_equilibrated(information), check_finite=False)
-    unpenalized[unpenalized] = (vectors[:, values < COLLINEAR / 100] ** 2).sum(axis=1) > 1e-8
+        undetermined = undetermined_columns(information, COLLINEAR / 100)
+        if not undetermined.any():
+            break
+    unpenalized[unpenalized] = undetermined
     return unpenalized.any(axis=0)
-
-
-def _equilibrated(matrix: Floats) -> Floats:
-    scales = unit_scales(matrix)
-    return matrix * scales * scales[:, None]
-
-
-def _independent(matrix: Floats, tolerance: float) -> bool:
-    upper, failed = linalg.lapack.dpotrf(matrix)
-    return not failed and bool(upper.diagonal().min() ** 2 > tolerance)
-
-
-def _dependent(gram: Floats, tolerance: float) -> Mask:
-    """Cholesky's method in the given order, passing over each column that adds nothing."""
-    matrix, dependent = _equilibrated(gram), np.zeros(len(gram), bool)
-    if _independent(matrix, tolerance):
-        return dependent
-    lower = np.zeros_like(matrix)
-    for j in range(len(matrix)):
-        rest = matrix[j:, j] - lower[j:, :j] @ lower[j, :j]
-        dependent[j] = rest[0] <= tolerance
-        if not dependent[j]:
-            lower[j:, j] = rest / np.sqrt(rest[0])
-    return dependent

@@ -25,7 +25,11 @@ def notices_of(regression: Regression, estimate: Estimate, kind: str) -> Iterato
         message = "Left out, because they are collinear: the terms before them determine them"
         yield about("collinear_terms", estimate.collinear, message)
     if "separation" in estimate.concerned:
-        remedy = "were cut off at large values" if kind == "none" else "have a weak ridge penalty"
+        remedy = (
+            "have large values that were cut short"
+            if kind == "none"
+            else "have a weak ridge penalty"
+        )
         message = (
             "Separation: some rows are told apart perfectly, so maximum likelihood has no finite "
             f"answer. These terms {remedy}, and no standard errors or p-values"

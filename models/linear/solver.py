@@ -80,7 +80,7 @@ def first_point(likelihood: Likelihood, penalty: Penalty, guess: Floats | None) 
 
 
 def _rough_fit(likelihood: Likelihood, penalty: Penalty) -> Floats | None:
-    few = likelihood.thinned(max(len(likelihood.target) // 16, 40 * int(penalty.free.sum()), 5000))
+    few = likelihood.thinned(max(len(likelihood.target) // 16, 12 * int(penalty.free.sum()), 5000))
     if few is likelihood or not few.class_totals.all() or penalty.lasso.any():
         return None
     # A weak ridge holds whatever these few rows happen to separate.
@@ -122,9 +122,7 @@ def _search(
     while not height(after) <= before - 1e-4 * length * gain + rounding:
         if length < 1e-30:
             return None
-        # The least point of a parabola through what is known, within limits.
-        rise = height(after) - before + length * gain
-        length *= min(max(1e-2, length * gain / (2 * rise)), 0.5)
+        length *= 0.5 if length > 1e-3 else 0.1
         after = go(length)
     # Far from the answer the loss is nearly exponential, and Newton's steps fall short.
     if length == 1 and exact and not penalty.lasso.any():

@@ -15,7 +15,8 @@ from models.training.splits import deal
 FOLDS = 5
 #: Later folds are skipped once this many rows outside the commonest class have been held out.
 ENOUGH_HELD_OUT = 2000
-PATH_LENGTH = 24
+#: The path ends here, in rows' worth of weight.
+WEAKEST = 1e-4
 #: The strength where there are too few rows to choose one.
 FALLBACK = 1.0
 
@@ -48,11 +49,14 @@ class Shrinkage:
     def path(self, likelihood: Likelihood) -> Floats:
         """Falling strengths, from one that leaves little or nothing of any term."""
         if self.kind == "l2":
-            numbers = likelihood.design.numbers.shape[1]
-            return likelihood.total * max(1, numbers / 10) * 10 ** (-np.arange(PATH_LENGTH) / 2)
-        slopes = np.abs(likelihood.at(likelihood.null_coefficients()).gradient).max(axis=0)
-        strongest = (slopes * self.kept)[1:] / self.spreads[1:]
-        return 1.001 * strongest.max(initial=1e-9) * 2.0 ** -np.arange(PATH_LENGTH)
+            strongest = likelihood.total * max(1, likelihood.design.numbers.shape[1] / 10)
+        else:
+            slopes = np.abs(likelihood.at(likelihood.null_coefficients()).gradient).max(axis=0)
+            strongest = 1.001 * ((slopes * self.kept)[1:] / self.spreads[1:]).max(initial=0)
+        weakest = WEAKEST * likelihood.total / len(likelihood.target)
+        ratio = 10**0.5 if self.kind == "l2" else 2.0
+        steps = int(np.log(max(strongest / weakest, 1)) / np.log(ratio))
+        return max(strongest, weakest) * ratio ** -np.arange(steps + 1)
 
 
 class Trial(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from models.arrays import Floats, Mask
-from models.linear.curvature import Cholesky
+from models.linear.algebra import Cholesky
 from models.linear.diagnostics import confounding, diagnostic_notices, variance_inflation
 from models.linear.estimate import Estimate
 from models.linear.regression import Regression

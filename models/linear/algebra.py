@@ -1,0 +1,112 @@
+"""Algebra on Hessians and other sums of products, whose columns may be in any units."""
+
+import numpy as np
+from numba import float64
+from scipy.linalg import eigh, lapack
+
+from models.arrays import Floats, Mask
+from models.jit import kernel, reads, writes
+
+_LASSO_ROUNDS, _SWEEPS = 50, 40
+
+
+class Cholesky:
+    """Solves with a positive matrix, even one that rounding has left singular."""
+
+    def __init__(self, matrix: Floats) -> None:
+        for padding in 10.0 ** np.arange(-15, 4, 3):
+            scaled, self._scales = _equilibrated(matrix)
+            scaled.flat[:: len(matrix) + 1] += padding
+            self._upper, failed = lapack.dpotrf(scaled.T, overwrite_a=True)
+            if not failed:
+                break
+
+    def solve(self, vector: Floats) -> Floats:
+        return self._scales * lapack.dpotrs(self._upper, self._scales * vector)[0]
+
+    def inverse(self) -> Floats:
+        upper = lapack.dpotri(self._upper)[0]
+        return (upper + np.triu(upper, 1).T) * self._scales * self._scales[:, None]
+
+
+def dependent_columns(gram: Floats, tolerance: float) -> Mask:
+    """Columns of which those before them leave no more than a share `tolerance` unexplained."""
+    matrix, dependent = _equilibrated(gram)[0], np.zeros(len(gram), bool)
+    if _independent(matrix, tolerance):
+        return dependent
+    # Cholesky's method, passing over each column that adds nothing.
+    lower = np.zeros_like(matrix)
+    for j in range(len(matrix)):
+        rest = matrix[j:, j] - lower[j:, :j] @ lower[j, :j]
+        dependent[j] = rest[0] <= tolerance
+        if not dependent[j]:
+            lower[j:, j] = rest / np.sqrt(rest[0])
+    return dependent
+
+
+def undetermined_columns(gram: Floats, tolerance: float) -> Mask:
+    """Columns that take part in any dependence, whatever their order."""
+    matrix = _equilibrated(gram)[0]
+    if _independent(matrix, 1e-6):
+        return np.zeros(len(gram), bool)
+    values, vectors = eigh(matrix, check_finite=False, driver="evd")
+    return (vectors[:, values < tolerance] ** 2).sum(axis=1) > 1e-8
+
+
+def solve_lasso(hessian: Floats, lasso: Floats, slopes: Floats, coefficients: Floats) -> None:
+    """Move `coefficients` to the least point of a quadratic plus `lasso @ abs(coefficients)`.
+
+    `slopes` is the quadratic's gradient, and is kept up to date. Coordinate descent finds which
+    coefficients are zero, but crawls among correlated ones, so those are then solved at once.
+    """
+    first = 0.0
+    for _ in range(_LASSO_ROUNDS):
+        first, settled = _descend(hessian, lasso, slopes, coefficients, first)
+        if settled:
+            return
+        active = np.flatnonzero((coefficients != 0) | (lasso == 0))
+        values, strengths = coefficients[active], lasso[active]
+        step = -Cholesky(hessian[np.ix_(active, active)]).solve(
+            slopes[active] + strengths * np.sign(values)
+        )
+        # Go only as far as the first change of sign, where the lasso has a corner.
+        crossing = (strengths > 0) & (values * (values + step) < 0)
+        reach = np.divide(-values, step, out=np.ones(len(active)), where=crossing)
+        moved = np.where(crossing & (reach == reach.min()), 0, values + reach.min() * step)
+        slopes += (moved - values) @ hessian[active]
+        coefficients[active] = moved
+
+
+def _equilibrated(matrix: Floats) -> tuple[Floats, Floats]:
+    """A copy with ones on its diagonal (a zero stays), and what each column was multiplied by."""
+    diagonal = matrix.diagonal()
+    scales = np.where(diagonal > 1e-280, diagonal, 1) ** -0.5
+    return matrix * scales * scales[:, None], scales
+
+
+def _independent(matrix: Floats, tolerance: float) -> bool:
+    upper, failed = lapack.dpotrf(matrix)
+    return not failed and bool(upper.diagonal().min() ** 2 > tolerance)
+
+
+@kernel((reads(np.float64, 2), reads(np.float64), writes(np.float64), writes(np.float64), float64))
+def _descend(
+    hessian: Floats, lasso: Floats, slopes: Floats, coefficients: Floats, first: float
+) -> tuple[float, bool]:
+    """Returns the greatest gain of any sweep, and whether the last gained next to nothing."""
+    for _ in range(_SWEEPS):
+        gain = 0.0
+        for j in range(len(slopes)):
+            curvature = hessian[j, j] + 1e-280
+            pull = curvature * coefficients[j] - slopes[j]
+            shrunk = max(pull - lasso[j], 0.0) + min(pull + lasso[j], 0.0)
+            move = shrunk / curvature - coefficients[j]
+            if move != 0:
+                coefficients[j] += move
+                gain += curvature * move * move
+                for other in range(len(slopes)):
+                    slopes[other] += move * hessian[j, other]
+        first = max(first, gain)
+        if gain <= 1e-8 * first:
+            return first, True
+    return first, False

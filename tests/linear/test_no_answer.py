@@ -1,0 +1,152 @@
+"""Data for which maximum likelihood has no single, finite answer."""
+
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import linprog
+
+from models.linear import solver
+from tests.support.linear import by_term, codes, fit, fitted_probabilities, overlapping, sample_of
+
+VALUES, TARGET = overlapping(400, 2)
+NUMBERS = {"a": VALUES[:, 0], "b": VALUES[:, 1]}
+
+
+def untested(fitted):
+    return [row["term"] for row in fitted.summarize()["coefficients"] if row["p_value"] is None]
+
+
+def rare_level(name):
+    """Five positive rows have a level of their own."""
+    levels = np.array(["m", "n"] * 200)
+    levels[np.flatnonzero(TARGET)[:5]] = name
+    return levels
+
+
+@pytest.mark.parametrize("penalty", ["auto", "none"])
+def test_complete_separation_gives_finite_coefficients_and_no_p_values(penalty):
+    sample = sample_of({"x": np.arange(20.0)}, np.arange(20) >= 10)
+    fitted = fit(sample, penalty=penalty)
+    json.dumps(fitted.summarize(), allow_nan=False)
+    assert codes(fitted) == ["separation"]
+    assert untested(fitted) == ["intercept", "x"]
+    assert (fitted.scorer.predict(sample.features).argmax(axis=1) == sample.target).all()
+
+
+@pytest.mark.parametrize(
+    ("column", "term"), [(rare_level("z"), "rare=z"), ((rare_level("z") == "z") * 1.0, "rare")]
+)
+def test_a_rare_separating_term_leaves_the_others_their_tests(column, term):
+    sample = sample_of(NUMBERS | {"rare": column}, TARGET)
+    fitted = fit(sample)
+    assert [(notice.code, notice.column) for notice in fitted.notices] == [("separation", "rare")]
+    assert untested(fitted) == [term]
+    # In the limit, the separated rows drop out of the fit.
+    rest = by_term(fit(sample.take(np.flatnonzero(rare_level("z") != "z"))).summarize())["a"]
+    limit = by_term(fit(sample, penalty="none").summarize())["a"]
+    assert limit["estimate"] == pytest.approx(rest["estimate"], rel=1e-4)
+    assert limit["std_error"] == pytest.approx(rest["std_error"], rel=1e-4)
+
+
+def test_a_separating_first_level_concerns_its_whole_column():
+    fitted = fit(sample_of(NUMBERS | {"rare": rare_level("a")}, TARGET))
+    assert untested(fitted) == ["intercept", "rare=m", "rare=n"]
+
+
+def test_separation_by_a_difference_of_two_columns_names_both():
+    base = np.random.default_rng(1).normal(size=400)
+    fitted = fit(sample_of(NUMBERS | {"c": base, "d": base + (rare_level("z") == "z")}, TARGET))
+    assert set(untested(fitted)) - {"intercept"} == {"c", "d"}
+
+
+def is_separable(values, target):
+    """Whether some linear rule ranks no row's class below another, and some row's above."""
+    margins = np.array(
+        [
+            np.outer(np.eye(3)[own] - np.eye(3)[other], [1, *row]).ravel()
+            for row, own in zip(values, target, strict=True)
+            for other in set(target) - {own}
+        ]
+    )
+    return (
+        linprog(-margins.sum(axis=0), -margins, np.zeros(len(margins)), bounds=(-1, 1)).fun < -1e-6
+    )
+
+
+def test_separation_is_reported_exactly_when_a_linear_program_finds_it():
+    verdicts = []
+    for seed in range(60):
+        values, target = overlapping(16, 3, 2 + seed % 2, seed)
+        values = values.round() if seed % 3 else values
+        verdicts.append(is_separable(values, target))
+        assert ("separation" in codes(fit(sample_of(values, target)))) == verdicts[-1], seed
+    assert 10 < sum(verdicts) < 50
+
+
+def test_constant_and_collinear_terms_are_named_and_change_nothing():
+    extra = {"same": np.full(400, 0.1), "sum": VALUES.sum(axis=1) + 3, "copy": VALUES[:, 0]}
+    sample = sample_of(NUMBERS | extra, TARGET)
+    fitted, plain = fit(sample), fit(sample_of(NUMBERS, TARGET))
+    constant, collinear = fitted.notices
+    assert (constant.code, constant.column) == ("constant_terms", "same")
+    assert "`sum`, `copy`" in collinear.message
+    assert by_term(fitted.summarize())["copy"]["status"] == "dropped"
+    assert fitted.summarize()["aic"] == pytest.approx(plain.summarize()["aic"])
+
+
+@pytest.mark.parametrize("numbers", [60, 400])
+def test_more_terms_than_rows_are_all_shrunk(numbers):
+    sample = sample_of(*overlapping(40, numbers))
+    fitted = fit(sample)
+    assert codes(fitted) == ["more_terms_than_rows"]
+    assert len(untested(fitted)) == numbers + 1
+    ridge = fitted_probabilities(sample, penalty="l2", strength=1)
+    assert_allclose(fitted.scorer.predict(sample.features), ridge, atol=1e-6)
+
+
+def test_too_many_coefficients_for_a_hessian_are_shrunk():
+    fitted = fit(sample_of(*overlapping(400, 110, classes=30)))
+    assert codes(fitted) == ["many_coefficients"]
+    assert fitted.summarize()["aic"] is None
+
+
+def test_a_fit_that_does_not_converge_says_so_and_has_no_p_values(monkeypatch):
+    monkeypatch.setattr(solver, "MAX_NEWTON_STEPS", 1)
+    fitted = fit(sample_of(NUMBERS, TARGET))
+    assert codes(fitted) == ["not_converged"]
+    assert untested(fitted) == ["intercept", "a", "b"]
+
+
+@pytest.mark.parametrize("kept", [[1, 2], [1]])
+def test_a_class_with_no_rows_is_never_predicted(kept):
+    whole = sample_of(*overlapping(classes=3))
+    scorer = fit(whole.take(np.flatnonzero(np.isin(whole.target, kept)))).scorer
+    probabilities = scorer.predict(whole.features)
+    assert_allclose(probabilities[:, kept].sum(axis=1), 1)
+    assert not probabilities[:, 0].any()
+
+
+STARTS = {
+    "plain": (sample_of(*overlapping(classes=4)), {}),
+    "large": (sample_of(*overlapping(20_000, 15)), {}),
+    "ridge": (sample_of(*overlapping(classes=3)), {"penalty": "l2"}),
+    "lasso": (sample_of(*overlapping(classes=4)), {"penalty": "l1", "strength": 3}),
+    "separated": (sample_of(VALUES, VALUES[:, 0] > 0), {}),
+    "separated in the fold": (sample_of(VALUES, (VALUES[:, 0] > 0) ^ (np.arange(400) == 0)), {}),
+    "rare level": (sample_of(NUMBERS | {"rare": rare_level("z")}, TARGET), {}),
+    "lost level": (sample_of(NUMBERS | {"rare": ["a", *"mno" * 133]}, TARGET), {}),
+    "collinear": (sample_of(NUMBERS | {"sum": VALUES.sum(axis=1)}, TARGET), {}),
+}
+
+
+@pytest.mark.parametrize("case", STARTS)
+def test_a_fold_does_not_depend_on_where_it_starts(case):
+    sample, options = STARTS[case]
+    whole, fold = fit(sample, **options), sample.take(np.flatnonzero(np.arange(len(sample)) % 5))
+    warm, cold = fit(fold, start=whole.scorer, **options), fit(fold, **options)
+    assert warm.notices == cold.notices
+    assert_allclose(
+        warm.scorer.predict(sample.features), cold.scorer.predict(sample.features), atol=1e-9
+    )

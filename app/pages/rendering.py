@@ -42,7 +42,9 @@ def show(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, int | float):
         is_count = 1000 <= abs(value) < 1e9 or isinstance(value, int)
-        return f"{value:,.0f}" if is_count else f"{value:.4g}"
+        # Near 1, the digits that matter come late: an odds ratio for one dollar, or an AUC.
+        digits = 7 if 0.99995 <= value < 1.001 else 4
+        return f"{value:,.0f}" if is_count else f"{value:.{digits}g}"
     if isinstance(value, list):
         is_interval = len(value) == 2 and not isinstance(value[0], str)
         return (" to " if is_interval else ", ").join(map(show, value))

@@ -33,6 +33,8 @@ def eventually(condition, seconds=30):
 
 def environment(settings):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("ODDSMITH_")}
+    # Every process also gets what Kubernetes injects for a Service named oddsmith.
+    settings = {"port": "tcp://127.0.0.1:80", "service_host": "127.0.0.1", **settings}
     return inherited | {f"ODDSMITH_{name.upper()}": str(value) for name, value in settings.items()}
 
 

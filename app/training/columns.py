@@ -47,6 +47,9 @@ class Columns:
     def names(self, asked: list[str]) -> list[str]:
         return list(dict.fromkeys(self[name]["name"] for name in asked))
 
+    def types(self, request: TrainingRequest) -> dict[str, Kind]:
+        return {self[name]["name"]: kind for name, kind in request.types.items()}
+
 
 def find_roles(columns: Columns, request: TrainingRequest, settings: Settings) -> Roles:
     optional = (request.weights, request.evaluation.group, request.evaluation.time)
@@ -61,7 +64,7 @@ def find_roles(columns: Columns, request: TrainingRequest, settings: Settings) -
         _require_numbers(roles.target, "A regression's target")
     else:
         _check_classes(roles.target, columns.dataset.rows, settings)
-        if roles.target["name"] not in columns.names(list(request.types)):
+        if roles.target["name"] not in columns.types(request):
             _refuse_measurements(roles.target)
     if roles.weights is not None:
         _require_numbers(roles.weights, "`weights`")
@@ -74,7 +77,7 @@ def choose_features(
     columns: Columns, request: TrainingRequest, roles: Roles, reads_text: bool
 ) -> tuple[dict[str, Kind], list[Notice]]:
     """Each feature's type, and a warning for each column that was left out unasked."""
-    types = {columns[name]["name"]: kind for name, kind in request.types.items()}
+    types = columns.types(request)
     role_of = {name: role for role, name in roles.names().items()}
     excluded = set(columns.names(request.exclude))
     listed = request.features is not None
@@ -84,7 +87,7 @@ def choose_features(
     for name in names:
         if name in excluded or (name in role_of and not listed):
             continue
-        kind = types.get(name, columns[name]["type"])
+        kind: Kind = types.get(name) or columns[name]["type"]
         asked_for = listed or name in types
         notice = _role_notice(name, role_of[name]) if name in role_of else None
         notice = notice or (None if asked_for else _useless(columns[name]))

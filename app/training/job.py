@@ -56,9 +56,9 @@ def _train(job: JobContext, parts: Sequence[bytes]) -> StagedVersion:
         warnings=[*outcome.notices, *loaded.notices, *left_out],
         example={"rows": [outcome.example]},
         reading=loaded.dataset.reading,
-        alias=request["alias"],
+        alias=request.get("alias"),
         created_by=job.caller,
-        serve_if_first=job.payload["serve_if_first"],
+        serve_if_first="alias" not in request,
     )
     # Storing a large model takes a second copy of it, for which the rows make room.
     del loaded, plan

@@ -2,10 +2,8 @@
 
 from app.settings import MIB, Settings
 from models.errors import BadInput
-from models.family import Cost, Family, Shape
+from models.family import Family
 from models.training import cost
-from models.training.evaluation import Evaluation
-from models.training.recipe import Recipe
 
 
 def check_size(family: Family, settings: Settings) -> None:
@@ -23,28 +21,23 @@ def check_size(family: Family, settings: Settings) -> None:
         )
 
 
-def check_cost(
-    recipe: Recipe, evaluation: Evaluation, shape: Shape, units: int, settings: Settings
-) -> Cost:
-    """Returns the estimate, whose seconds are those of one core."""
-    needed = cost.estimate(recipe, evaluation, shape, units)
-    fits = cost.count_refits(recipe.family, evaluation, units) + 1
+def check_cost(work: cost.Work, settings: Settings) -> None:
+    needed, shape, fits = work.cost, work.shape, work.refits + 1
     outputs = f" and {shape.outputs:,} classes" if shape.outputs > 1 else ""
-    work = (
-        f"{fits:,} fit{'s' * (fits > 1)} of `{recipe.family.name}` on {shape.rows:,} rows, "
+    what = (
+        f"{fits:,} fit{'s' * (fits > 1)} of `{work.recipe.family.name}` on {shape.rows:,} rows, "
         f"{shape.columns:,} columns{outputs} would take an estimated"
     )
     mend = "Use fewer rows, features, folds or estimators, or raise the limit."
     if needed.memory > settings.job_memory_bytes:
         raise BadInput(
             "too_costly",
-            f"{work} {needed.memory / MIB:,.0f} MiB of memory; the limit is "
+            f"{what} {needed.memory / MIB:,.0f} MiB of memory; the limit is "
             f"{settings.job_memory_bytes / MIB:,.0f} MiB (ODDSMITH_JOB_MEMORY_BYTES). {mend}",
         )
     if (seconds := needed.seconds / settings.job_threads) > settings.job_seconds:
         raise BadInput(
             "too_costly",
-            f"{work} {seconds:,.0f} seconds; the limit is {settings.job_seconds:,g} "
+            f"{what} {seconds:,.0f} seconds; the limit is {settings.job_seconds:,g} "
             f"(ODDSMITH_JOB_SECONDS). {mend}",
         )
-    return needed

@@ -80,7 +80,9 @@ def _other_columns(request: TrainingRequest, dataset: DatasetRow) -> dict[str, K
         request.weights: "number",
         request.evaluation.group: "category",
     }
-    return {request.target: target} | {n: kind for n, kind in optional.items() if n in present}
+    return {request.target: target} | {
+        n: kind for n, kind in optional.items() if n and n in present
+    }
 
 
 def _label(

@@ -10,6 +10,9 @@ from models.labels import label_of, sort_labels
 from models.reports.thresholds import DEFAULT_THRESHOLD, Rule
 from models.training.recipe import Calibration, Recipe
 
+#: The profile cuts long values short.
+_NEVER_SHORTENED = 30
+
 
 def recipe_of(request: TrainingRequest) -> Recipe:
     threshold = DEFAULT_THRESHOLD if request.threshold is None else request.threshold
@@ -63,7 +66,8 @@ def _two_classes(target: Profile, request: TrainingRequest) -> tuple[str, ...] |
             return None
         return sort_labels(label_of(target[end]) for end in ("min", "max"))
     labels = [label_of(common["value"]) for common in target.get("commonest") or ()]
-    return sort_labels(labels) if target["type"] == "category" and len(labels) == 2 else None
+    are_whole = len(labels) == 2 and max(map(len, labels)) <= _NEVER_SHORTENED
+    return sort_labels(labels) if are_whole else None
 
 
 def _check_regression(request: TrainingRequest, family: Family) -> None:

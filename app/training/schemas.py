@@ -24,7 +24,7 @@ class TrainingRequest(RequestBody):
 
     dataset: ShortText = Field(description="The id of the dataset to learn from.")
     target: str = Field(description="The column to predict.")
-    algorithm: Algorithm = Field(default={"name": "auto"}, validate_default=True)  # type: ignore[assignment]
+    algorithm: Algorithm = Field(default={"name": "auto"}, validate_default=True)
     features: list[str] | None = Field(
         default=None,
         min_length=1,

@@ -70,7 +70,8 @@ class Auto(Family):
         trial = replace(shape, rows=min(shape.rows, selection.LAST_ROUND_ROWS))
         trials = sum(c.cost(trial).seconds for c in candidates) * (2 if by_folds else 1)
         fits = [candidate.cost(shape) for candidate in candidates]
-        return Cost(trials + max(fit.seconds for fit in fits), max(fit.memory for fit in fits))
+        trial_copy = 8 * trial.rows * trial.columns
+        return Cost(trials + max(f.seconds for f in fits), trial_copy + max(f.memory for f in fits))
 
     def learn(self, sample: Sample, context: Context) -> Selected:
         features = sample.features

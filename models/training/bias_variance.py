@@ -34,7 +34,9 @@ class _Moments:
         return {"error": error, "bias": max(error - variance, 0.0), "variance": variance}
 
 
-def split_error(rows: Rows, fits: Iterable[tuple[Integers, Floats, float]]) -> dict[str, Any]:
+def split_error(
+    rows: Rows, fits: Iterable[tuple[Integers, Floats, float | Floats]]
+) -> dict[str, Any]:
     """Split the error into bias and variance, given each fit's rows, predictions and threshold.
 
     For squared error, E|f - y|^2 = |E f - y|^2 + Var f, where f varies with the resample. The

@@ -5,8 +5,8 @@ import numpy as np
 from models.arrays import Array, Floats, Integers
 from models.encoder import MAX_LEVELS, POOLED_LEVEL, Encoder
 from models.notice import Notice
-from models.reports.fingerprints import Hashes, count_copies
-from models.training.duplicates import hash_rows
+from models.reports.fingerprints import count_copies
+from models.training.duplicates import Hashes, hash_rows
 from models.training.rows import Rows, strata
 
 #: A column is judged on about this many rows, drawn alike from each class.

@@ -1,6 +1,8 @@
 """What a request will take, from its shape alone."""
 
-import dataclasses
+import math
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 from models.encoder import MAX_LEVELS
 from models.family import BootstrapFamily, Cost, Family, Shape
@@ -9,6 +11,8 @@ from models.training.recipe import Recipe
 from models.training.rows import Rows
 
 _CELL_BYTES = 8
+_CHARACTER_BYTES = 12
+_SECONDS_A_CHARACTER = 4e-8
 #: Copying a fold's rows and scanning them for the encoder.
 _SECONDS_A_CELL = 5e-9
 _SECONDS_A_FIT = 5e-4
@@ -26,30 +30,48 @@ def shape_of(rows: Rows) -> Shape:
     return Shape(len(rows), len(columns), terms, len(rows.classes) or 1)
 
 
-def count_refits(family: Family, evaluation: Evaluation, units: int) -> int:
-    """The fits made only to be measured. `units` is the number of groups, or else of rows."""
-    if evaluation.allows_bag() and isinstance(family, BootstrapFamily):
-        return 0
-    if evaluation.method in ("auto", "cross_validation"):
-        return min(evaluation.folds or DEFAULT_FOLDS, units)
-    if evaluation.method == "bootstrap":
-        return evaluation.resamples or DEFAULT_RESAMPLES
-    return units if evaluation.method == "leave_one_out" else 0
+@dataclass(frozen=True)
+class Work:
+    """A whole plan. `groups` counts the values of the `group` column; `characters`, the text."""
 
+    recipe: Recipe
+    evaluation: Evaluation
+    shape: Shape
+    groups: int | None = None
+    characters: int = 0
 
-def estimate(recipe: Recipe, evaluation: Evaluation, shape: Shape, units: int) -> Cost:
-    """Seconds on one core, and peak bytes, for the whole plan."""
-    fit = recipe.family.cost(shape)
-    cells = shape.rows * shape.columns
-    refits = count_refits(recipe.family, evaluation, units)
-    inner = recipe.needs_unseen and not isinstance(recipe.family, BootstrapFamily)
-    fits = (refits + 1) * (1 + _INNER_FITS * inner)
-    copies = 1 + (refits > 0 or evaluation.method == "holdout") + inner
-    # Each fit's predictions are held beside the pooled ones, which a report copies once more.
-    predictions = 3 + (0.37 * refits if evaluation.method == "bootstrap" else 0)
-    held = cells * copies + shape.rows * (shape.outputs + 1) * predictions
-    seconds = fits * (fit.seconds + cells * _SECONDS_A_CELL + _SECONDS_A_FIT)
-    return Cost(seconds, fit.memory + _CELL_BYTES * held)
+    @property
+    def refits(self) -> int:
+        """The fits made only to be measured."""
+        evaluation, units = self.evaluation, self.groups or self.shape.rows
+        ungrouped = self.groups is None or evaluation.method == "out_of_bag"
+        if self._has_bag and evaluation.allows_bag() and ungrouped:
+            return 0
+        if evaluation.method in ("auto", "cross_validation"):
+            return min(evaluation.folds or DEFAULT_FOLDS, units)
+        if evaluation.method == "bootstrap":
+            return evaluation.resamples or DEFAULT_RESAMPLES
+        return units if evaluation.method == "leave_one_out" else 0
+
+    @cached_property
+    def cost(self) -> Cost:
+        """Seconds on one core, and peak bytes."""
+        shape, method = self.shape, self.evaluation.method
+        fit, cells = self.recipe.family.cost(shape), shape.rows * shape.columns
+        inner = self.recipe.needs_unseen and not self._has_bag
+        fits = (self.refits + 1) * (1 + _INNER_FITS * inner)
+        each = fit.seconds + _SECONDS_A_FIT + cells * _SECONDS_A_CELL
+        # Tokenizing happens once, and takes about as long as five fits.
+        seconds = fits * each + (fits + 5) * self.characters * _SECONDS_A_CHARACTER
+        copies = 1 + (self.refits > 0 or method == "holdout") + inner
+        # Each fit's predictions are held beside the pooled ones, which a report copies once more.
+        predictions = 3 + (self.refits / math.e if method == "bootstrap" else 0)
+        held = cells * copies + shape.rows * (shape.outputs + 1) * predictions
+        return Cost(seconds, fit.memory + _CELL_BYTES * held + _CHARACTER_BYTES * self.characters)
+
+    @property
+    def _has_bag(self) -> bool:
+        return isinstance(self.recipe.family, BootstrapFamily)
 
 
 def lanes(family: Family, shape: Shape, threads: int) -> int:
@@ -57,13 +79,13 @@ def lanes(family: Family, shape: Shape, threads: int) -> int:
     fit = family.cost(shape)
     if fit.seconds < _SECONDS_WORTH_A_THREAD:
         return 1
-    each = fit.memory + _CELL_BYTES * shape.rows * shape.columns
+    each = fit.memory + _CELL_BYTES * shape.rows * shape.columns * (1 - 1 / DEFAULT_FOLDS)
     return min(threads, 1 + int(_SPARE_BYTES // each))
 
 
 def nested(family: Family) -> list[Family]:
     """The algorithms that this one's options hold."""
-    values = [getattr(family, field.name) for field in dataclasses.fields(family)]
+    values = [getattr(family, field.name) for field in fields(family)]
     items = [item for value in values for item in (value if isinstance(value, list) else [value])]
     return [item for item in items if isinstance(item, Family)]
 

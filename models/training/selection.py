@@ -60,7 +60,6 @@ class Race:
         self._sample = sample
         self._context = context
         self._splits, self._rounds = _lay_out(sample, context)
-        self._cut: dict[int, tuple[Sample, Sample]] = {}
 
     def run(self) -> Entry:
         """The simplest candidate that ties with the best."""
@@ -73,7 +72,6 @@ class Race:
         else:
             winner = next((e for e in self.entries if e.failure is None), self.entries[0])
         winner.status = "chosen"
-        self._cut.clear()
         return winner
 
     def try_the_rest(self) -> None:
@@ -91,7 +89,7 @@ class Race:
             if entry.status != "untried" or not self._splits:
                 continue
             self._advance(entry)
-            if stop_early and entry.status == "dropped" and entry.standings[0].is_unbeatable:
+            if stop_early and entry.failure is None and entry.standings[0].is_unbeatable:
                 self._advance(entry)
                 if entry.failure is None and entry.standings[-1].is_unbeatable:
                     return
@@ -123,11 +121,9 @@ class Race:
 
     def _predict(self, entry: Entry, index: int) -> Floats:
         if index not in entry.predictions:
-            if index not in self._cut:
-                train, test = self._splits[index]
-                self._cut[index] = self._sample.take(train), self._sample.take(test)
+            train, test = map(self._sample.take, self._splits[index])
             context = self._context.branch(INNER_BRANCH, index)
-            entry.predictions[index] = fit_and_predict(entry.family, *self._cut[index], context)
+            entry.predictions[index] = fit_and_predict(entry.family, train, test, context)
         return entry.predictions[index]
 
 

@@ -166,6 +166,27 @@ def test_a_rule_sets_the_served_threshold_and_from_version_changes_it(api, datas
     assert after == {"label": "2", "probabilities": before["predictions"][0]["probabilities"]}
 
 
+def test_only_a_first_version_is_served_unasked(api, dataset):
+    def serving(model, **request):
+        body = {"dataset": dataset, "target": "risk", "algorithm": {"name": "lda"}, **request}
+        return checked(post(api, body, model, wait=60))["result"]["serving_version"]
+
+    assert [serving("served"), serving("served"), serving("served", alias="production")] == [
+        1,
+        1,
+        3,
+    ]
+    assert serving("unserved", alias=None) is None
+
+
+def test_text_is_left_out_by_a_family_that_cannot_read_it(api, loans):
+    notes = [f"the customer called about loan number {row} again today" for row in range(ROWS)]
+    dataset = api.upload(loans[["debt", "risk"]].assign(note=notes))
+    version = api.read(api.train(dataset, "risk", "tree", types={"note": "text"}))
+    assert version["features"] == [{"name": "debt", "type": "number"}]
+    assert ("text_unused", "note") in warnings_of(version)
+
+
 def test_adaboost_is_calibrated_by_default(api, dataset):
     path = api.train(dataset, "risk", {"name": "adaboost", "n_estimators": 10})
     assert api.read(path)["request"]["calibration"] == "sigmoid"

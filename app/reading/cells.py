@@ -79,8 +79,8 @@ def _plain_characters(text: str) -> str:
 
 
 def spell(text: str) -> str:
-    """The one spelling of a label, whichever format it came in."""
-    text = unicodedata.normalize("NFC", text.strip())
+    """The one spelling of a label, whichever format it came in. NULs at the end are padding."""
+    text = unicodedata.normalize("NFC", text.strip().rstrip("\0").rstrip())
     return text.lower() if text in ("True", "TRUE", "False", "FALSE") else label_of(text)
 
 
@@ -150,4 +150,4 @@ class CellRule:
             return None
         text = cell.strip() if isinstance(cell, str) else label_of(cell)
         label = spell(text)
-        return None if not text or text in self.missing or label in self.missing else label
+        return None if not label or text in self.missing or label in self.missing else label

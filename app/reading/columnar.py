@@ -7,6 +7,7 @@ from typing import IO
 import polars as pl
 
 from app.reading.cells import quoted
+from app.reading.numbers import are_finite
 from app.reading.source import (
     EXACT_WHOLE,
     SizeLimit,
@@ -73,7 +74,7 @@ def _cells(column: pl.Series) -> pl.Series:
         # Through text, a 32-bit 0.1 stays the 0.1 that any other format would hold.
         exact = column if column.dtype == pl.Float64 else column.cast(pl.String).cast(pl.Float64)
         numbers = exact.fill_nan(None)
-        return numbers if numbers.is_finite().all() else numbers.cast(pl.String)
+        return numbers if are_finite(numbers) else numbers.cast(pl.String)
     if column.dtype.is_numeric():
         numbers = column.cast(pl.Float64)
         if (numbers.abs() < EXACT_WHOLE).all():

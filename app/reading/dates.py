@@ -1,5 +1,7 @@
 """Dates, as people and programs write them."""
 
+import re
+
 import polars as pl
 
 _TIME = r"[ T]\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?(?: ?(?:Z|UTC|[-+]\d\d:?\d\d))?"
@@ -24,11 +26,11 @@ def date_readings(texts: pl.Series) -> list[pl.Series]:
 
     There are two where day and month could be swapped, and none if some text is not a date.
     """
-    if texts.is_empty() or not texts.head(1).str.contains(r"\d[-/. ,]").item():
+    if texts.is_empty() or not re.search(r"\d[-/. ,]", texts[0]):
         return []
     for shape, formats in _FORMATS.items():
         pattern = rf"^(?:{shape})(?:{_TIME})?$"
-        if texts.head(1).str.contains(pattern).item() and texts.str.contains(pattern).all():
+        if re.match(pattern, texts[0]) and texts.str.contains(pattern).all():
             days = texts.str.replace(f"{_TIME}$", "").str.replace_all(r"[-/., ]+", " ")
             parsed = [days.str.to_date(form, strict=False) for form in formats]
             whole = [dates for dates in parsed if not dates.has_nulls()]

@@ -1,29 +1,17 @@
-"""Delimited text, a block at a time.
+"""Delimited text: what stands above the rows."""
 
-Polars reads each block that is regular. The `csv` module reads the rest, since it knows the
-line of a ragged row and takes a quote in the middle of a cell for what it is.
-"""
-
-import csv
-import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import IO
 
-import polars as pl
-
-from app.reading.cells import EITHER_WAY, quoted
+from app.reading.blocks import Body, decode
 from app.reading.layout import TOP_ROWS, find_delimiter, find_header, split_lines, title_notices
 from app.reading.options import ReadOptions
-from app.reading.source import PLACE, Source, check_width, chunk_of, key, rows_per_chunk
+from app.reading.source import Source, check_width
 from app.settings import MIB, Settings
-from models.encoder import MAX_LEVELS
-from models.errors import MAX_LISTED, BadInput
-from models.notice import Notice
+from models.errors import BadInput
 
-BLOCK_BYTES = 8 * MIB
-_SAMPLE_ROWS = 500
 _SEP_LINE = re.compile(r'"?sep=([ -!#-~\t])"?[,;]*\n?')
 
 
@@ -46,20 +34,20 @@ def read(file: IO[bytes], options: ReadOptions, settings: Settings) -> Source:
     check_width(len(names), settings)
 
     file.seek(start)
-    above = [[_decode(file.readline())] for _ in range(ends[header])]
+    above = [[decode(file.readline())] for _ in range(ends[header])]
     header_line = ends[header - 1] + 1 if header else 1
     titles = [row for row in above[bool(declared) : header_line - 1] if row[0].strip(",;|\t \n")]
     notices = title_notices(titles, header_line)
-    body = _Body(file, delimiter, len(names), ends[header], notices, options.decimal != ",")
-    reading = {"format": "delimited", "delimiter": delimiter}
-    return Source(names, body.chunks(), reading, notices)
+    source = Source(names, iter(()), {"format": "delimited", "delimiter": delimiter}, notices)
+    source.chunks = Body(file, source, ends[header], options.decimal != ",").chunks()
+    return source
 
 
 def _top_lines(file: IO[bytes]) -> list[str]:
     end = file.tell() + MIB
     lines = []
     for line in islice(file, TOP_ROWS):
-        lines.append(_decode(line))
+        lines.append(decode(line))
         if file.tell() > end and len(lines) > 4:
             break
     return lines
@@ -82,216 +70,3 @@ def _has_row_names(header: Sequence[str], rows: Sequence[Sequence[str]]) -> bool
         and all(len(row) == len(header) + 1 for row in rows)
         and any(row[-1].strip() for row in rows)
     )
-
-
-def _decode(content: bytes) -> str:
-    try:
-        return content.decode().replace("\r\n", "\n")
-    except UnicodeError:
-        raise wrong_encoding("utf-8") from None
-
-
-def wrong_encoding(encoding: str) -> BadInput:
-    return BadInput(
-        "wrong_encoding",
-        f"The file is not valid {encoding}. Give the right `encoding`, or save it as UTF-8.",
-    )
-
-
-class _Body:
-    """The rows below the header. `line` counts the lines read so far."""
-
-    def __init__(
-        self,
-        file: IO[bytes],
-        delimiter: str,
-        width: int,
-        line: int,
-        notices: list[Notice],
-        allows_points: bool,
-    ) -> None:
-        self.file = file
-        self.delimiter = delimiter
-        self.width = width
-        self.line = line
-        self.notices = notices
-        self.allows_points = allows_points
-        self.texts = pl.Schema({key(position): pl.String for position in range(width)})
-        self.schema: pl.Schema | None = None
-        self.short_lines: list[int] = []
-        self.is_cut = False
-
-    def chunks(self) -> Iterator[pl.DataFrame]:
-        while block := self._next_block():
-            chunk = self._read_regular(block)
-            if chunk is None:
-                end = self.file.tell()
-                self.file.seek(-len(block), io.SEEK_CUR)
-                yield from self._read_irregular(end)
-            else:
-                yield chunk
-        self._judge_short_rows()
-
-    def _next_block(self) -> bytes:
-        pieces = [self.file.read(max(BLOCK_BYTES, self.width * 4096)), self.file.readline()]
-        quotes = sum(piece.count(b'"') for piece in pieces if b'"' in piece)
-        while quotes % 2 and pieces[-1] and len(pieces) < 1000:
-            pieces.append(self.file.readline())
-            quotes += pieces[-1].count(b'"')
-        return b"".join(pieces)
-
-    def _read_regular(self, block: bytes) -> pl.DataFrame | None:
-        """None unless every row is whole and every quote is in its place."""
-        has_quotes = b'"' in block
-        if has_quotes:
-            block = block.replace(b"\r\n", b"\n")
-        if self.delimiter == " " or (has_quotes and not self._is_well_quoted(block)):
-            return None
-        blank_lines = 0
-        if block.endswith((b"\n\n", b"\n\r\n")):
-            rows = block.rstrip(b"\r\n")
-            block, blank_lines = rows, block[len(rows) :].count(b"\n") - 1
-        # A row of this width cannot be shorter, and Polars would pad each one to it.
-        if self.width > 100 and block.count(b"\n") * self.width > len(block):
-            return None
-        try:
-            frame = self._parse(block)
-        except pl.exceptions.PolarsError:
-            return None
-        if frame[:, -1].has_nulls() and not self._has_every_cell(block, frame):
-            return None
-        spans = pl.repeat(1, len(frame), dtype=pl.Int64, eager=True)
-        if has_quotes and block.count(b"\n", 0, -1) >= len(frame):
-            spans += _count_inside(frame, "\n")
-        places = spans.cum_sum() - spans + self.line + 1
-        self.line += int(spans.sum()) + blank_lines
-        self.is_cut = False
-        return frame.with_columns(places.alias(PLACE))
-
-    def _is_well_quoted(self, block: bytes) -> bool:
-        end = rf"\x{ord(self.delimiter):02x}\n"
-        cell = rf'(?:"(?:[^"]|"")*"|[^"{end}]*)'
-        return pl.Series([_decode(block)]).str.contains(rf"\A(?:{cell}[{end}])*{cell}\z").item()
-
-    def _has_every_cell(self, block: bytes, frame: pl.DataFrame) -> bool:
-        inside = _count_inside(frame, self.delimiter).sum() if b'"' in block else 0
-        return block.count(self.delimiter.encode()) - inside == len(frame) * (self.width - 1)
-
-    def _parse(self, block: bytes) -> pl.DataFrame:
-        """Measurements are parsed straight to floats, which halves the work on most big files."""
-        if self.schema is None:
-            sample = block[: block.rfind(b"\n", 0, _SAMPLE_ROWS * self.width * 24) + 1]
-            is_whole = b'"' not in sample or sample.count(b'"') % 2 == 0
-            self.schema = self._measurements(self._csv(sample if is_whole else block, self.texts))
-        if self.schema != self.texts:
-            try:
-                frame = self._csv(block, self.schema)
-                if all(column.is_finite().all() for column in frame if column.dtype.is_float()):
-                    return frame
-            except pl.exceptions.ComputeError:
-                pass
-            self.schema = None
-        return self._csv(block, self.texts)
-
-    def _csv(self, block: bytes, schema: pl.Schema) -> pl.DataFrame:
-        return pl.read_csv(
-            block, has_header=False, separator=self.delimiter, schema=schema, raise_if_empty=False
-        )
-
-    def _measurements(self, sample: pl.DataFrame) -> pl.Schema:
-        if not self.allows_points or len(sample) <= MAX_LEVELS:
-            return self.texts
-        columns = sample.head(_SAMPLE_ROWS)
-        return pl.Schema({c.name: pl.Float64 if _is_measurement(c) else pl.String for c in columns})
-
-    def _read_irregular(self, end: int) -> Iterator[pl.DataFrame]:
-        """Read the rows that start before byte `end`."""
-        rows, places = [], []
-        for line, row in self._rows(end):
-            if "".join(row).strip():
-                self.is_cut = len(row) < self.width
-                rows.append(row if len(row) == self.width else self._fit(row, line))
-                places.append(line)
-            if len(rows) == rows_per_chunk(self.width):
-                yield _text_chunk(rows, places)
-                rows, places = [], []
-        if rows:
-            yield _text_chunk(rows, places)
-
-    def _rows(self, end: int) -> Iterator[tuple[int, list[str]]]:
-        before = self.line
-        ran_out = False
-
-        def lines() -> Iterator[str]:
-            nonlocal ran_out
-            yield from map(_decode, iter(self.file.readline, b""))
-            ran_out = True
-
-        reader = split_lines(lines(), self.delimiter)
-        while self.file.tell() < end:
-            line = self.line + 1
-            try:
-                row = next(reader)
-            except csv.Error:
-                raise _bad_line("ragged_row", line, "has a carriage return inside it") from None
-            if ran_out:
-                raise _bad_line("cut_off", line, "opens a quote that is never closed")
-            self.line = before + reader.line_num
-            yield line, row
-
-    def _fit(self, row: list[str], line: int) -> list[str]:
-        if "".join(row[self.width :]).strip():
-            raise _bad_line(
-                "ragged_row",
-                line,
-                f"has {len(row)} cells, but the header has {self.width}",
-                f"Put quotes around a cell that holds {quoted(self.delimiter)}, "
-                "or give the right `delimiter`.",
-            )
-        if len(row) < self.width:
-            self.short_lines.append(line)
-        return (row + [""] * self.width)[: self.width]
-
-    def _judge_short_rows(self) -> None:
-        """Some programs leave out a row's last empty cells; a lone short last row is a cut."""
-        if not self.short_lines:
-            return
-        self.file.seek(-1, io.SEEK_END)
-        if self.is_cut and (len(self.short_lines) == 1 or self.file.read(1) != b"\n"):
-            raise _bad_line(
-                "cut_off",
-                self.short_lines[-1],
-                f"is the last, and has fewer cells than the header's {self.width}",
-                "If the file was cut off, send all of it; if that line is a note, remove it.",
-            )
-        lines = ", ".join(map(str, self.short_lines[:MAX_LISTED]))
-        message = (
-            f"{len(self.short_lines):,} rows have fewer cells than the header (line {lines}). "
-            "Their last columns were read as missing."
-        )
-        self.notices.append(Notice("short_rows", message))
-
-
-def _is_measurement(sample: pl.Series) -> bool:
-    """Fractions too varied to be codes, so that nothing is lost with their spelling."""
-    cells = sample.str.strip_chars_start()
-    return (
-        cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
-        and cells.n_unique() > MAX_LEVELS
-        and not cells.str.contains("^0[0-9]").any()
-        and (cells.str.contains(r"\.[0-9]*[1-9]") & ~cells.str.contains(f"^-?{EITHER_WAY}$")).any()
-    )
-
-
-def _count_inside(frame: pl.DataFrame, character: str) -> pl.Series:
-    counts = [c.str.count_matches(character, literal=True) for c in frame if c.dtype == pl.String]
-    return pl.DataFrame([*counts, pl.zeros(len(frame), pl.Int64, eager=True)]).sum_horizontal()
-
-
-def _text_chunk(rows: Sequence[Sequence[str]], places: Sequence[int]) -> pl.DataFrame:
-    return chunk_of((pl.Series(c, dtype=pl.String) for c in zip(*rows, strict=True)), places)
-
-
-def _bad_line(code: str, line: int, fault: str, advice: str = "Mend that line.") -> BadInput:
-    message = f"Line {line} {fault}."
-    return BadInput(code, f"{message} {advice}", [{"line": line, "message": message}])

@@ -33,7 +33,7 @@ def read_table(
         keys = dict(zip(kinds, map(key, match_names(kinds, names)), strict=True))
         chunks = [chunk.select(*dict.fromkeys(keys.values()), PLACE) for chunk in source.chunks]
     proven = {n: _proven_decimal(chunks, k) for n, k in keys.items() if kinds[n] == "number"}
-    agreed = agreed_decimal(proven.values())
+    agreed = agreed_decimal([source.reading.get("decimal"), *proven.values()])
     own = source.reading | {"missing": options.missing or ()}
     wanted = [
         Wanted(

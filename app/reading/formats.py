@@ -15,6 +15,7 @@ import chardet
 
 from app.errors import Unsupported
 from app.reading import columnar, delimited, records, workbook
+from app.reading.blocks import wrong_encoding
 from app.reading.options import ReadOptions
 from app.reading.source import SizeLimit, Source, unreadable
 from app.reading.tidy import tidy
@@ -115,7 +116,7 @@ def _as_utf8(file: IO[bytes], encoding: str, target: IO[bytes]) -> IO[bytes]:
         try:
             shutil.copyfileobj(io.TextIOWrapper(file, encoding), codecs.getwriter("utf-8")(target))
         except UnicodeError:
-            raise delimited.wrong_encoding(encoding) from None
+            raise wrong_encoding(encoding) from None
         file = target
         file.seek(0)
     file.seek(len(codecs.BOM_UTF8) if _start(file).startswith(codecs.BOM_UTF8) else 0)

@@ -1,8 +1,7 @@
 """Decides one column's type from all of its cells."""
 
-import re
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -15,8 +14,6 @@ from app.reading.tables import spell_all
 
 COMMONEST = 10
 _SHOWN_LETTERS = 200
-#: A leading zero, or more digits than a float holds, is part of a code.
-_CODE = r"^0[0-9]+$"
 _UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{1,2}"
 
 
@@ -41,47 +38,58 @@ class Finding:
 def infer(cells: pl.Series, rule: CellRule, *, finds_marks: bool, is_forced: bool) -> Finding:
     """`rule.decimal` applies where the column proves no mark of its own, or if `is_forced`."""
     if cells.dtype == pl.Float64:
-        return _numbers(cells, rule)
-    texts = without(cells, rule.missing)
-    plain = plain_numbers(texts, ".")
-    is_plain = plain.null_count() == texts.null_count()
-    marks = frozenset() if is_plain else frozenset(texts.filter(texts.is_in(USUAL_MARKS)).unique())
-    values = without(texts, marks) if finds_marks else texts
-    present = values.drop_nulls()
-    if present.is_empty():
-        return _words(texts, rule, marks)
+        return _numbers(cells, len(cells), rule)
+    texts = cells.set(cells.is_in(rule.missing), None) if rule.missing else cells
+    if rule.decimal == "." and (finding := _as_plain_numbers(texts, rule)):
+        return finding
+    # From here on each distinct text is looked at once, in the order of first appearance.
+    counts = texts.drop_nulls().alias("value").to_frame().group_by("value", maintain_order=True)
+    every = counts.len("count")
+    is_mark = every["value"].is_in(USUAL_MARKS)
+    marks = frozenset(every["value"].filter(is_mark))
+    unmarked = every.filter(~is_mark) if finds_marks else every
+    finding = _as_dates(unmarked, len(cells)) or _as_numbers(unmarked, len(cells), rule, is_forced)
+    if finding:
+        return replace(finding, marks=marks, are_gaps=True)
+    return replace(_words(every, len(cells), rule), marks=marks)
 
-    is_like = present.is_not_null() if is_plain else present.str.contains(NUMBER_LIKE)
-    if not is_plain and date_readings(present.head(1)):
-        distinct = present.unique(maintain_order=True)
-        if readings := date_readings(distinct):
-            return _dates(values, distinct, readings, marks)
-    if is_like.sum() < len(present) / 2:
-        return _words(texts, rule, marks)
 
-    punctuation = Punctuation.of(present.filter(is_like))
+def _as_plain_numbers(texts: pl.Series, rule: CellRule) -> Finding | None:
+    """A shortcut for the commonest column, with the outcome that `_as_numbers` would have."""
+    numbers = plain_numbers(texts, ".")
+    if numbers.null_count() > texts.null_count():
+        return None
+    finding = _numbers(numbers, len(texts), rule)
+    if finding.type != "number" or _are_codes(texts, numbers):
+        return None
+    return replace(finding, punctuation=Punctuation.of_plain(texts))
+
+
+def _as_numbers(counts: pl.DataFrame, rows: int, rule: CellRule, is_forced: bool) -> Finding | None:
+    """Numbers, or else codes or numbers with a stray word, which are both categories."""
+    texts, repeats = counts["value"], counts["count"]
+    is_like = texts.str.contains(NUMBER_LIKE)
+    if texts.is_empty() or repeats.filter(is_like).sum() < repeats.sum() / 2:
+        return None
+    punctuation = Punctuation.of(texts.filter(is_like))
     decimal: Mark = rule.decimal if is_forced else punctuation.decimal or rule.decimal
-    numbers = plain if is_plain and decimal == "." else parse_numbers(values, decimal)
-    if not is_plain:
-        numbers = _of_one_unit(numbers, values)
-    odd = values.filter(numbers.is_null()).drop_nulls()
-    are_codes = _are_codes(present, numbers)
-    if odd.is_empty() and not are_codes:
-        return replace(_numbers(numbers, rule), marks=marks, are_gaps=True, punctuation=punctuation)
+    numbers = _of_one_unit(parse_numbers(texts, decimal), texts)
+    odd = counts.filter(numbers.is_null())
+    if _are_codes(texts, numbers):
+        return _words(counts, rows, rule) if odd.is_empty() else None
     if odd.is_empty():
-        return replace(_words(values, rule, marks), are_gaps=True)
-    if not are_codes and _is_nearly_numeric(numbers.drop_nulls(), odd):
-        return replace(_words(values, rule, marks), type="category", are_gaps=True, stray=odd[0])
-    return _words(texts, rule, marks)
-
-
-def without(texts: pl.Series, marks: frozenset[str]) -> pl.Series:
-    return texts.set(texts.is_in(marks), None) if marks else texts
+        cells = pl.Series(np.repeat(numbers.to_numpy(), repeats.to_numpy()))
+        return replace(_numbers(cells, rows, rule), punctuation=punctuation)
+    if _is_nearly_numeric(counts, odd):
+        return replace(_words(counts, rows, rule), type="category", stray=odd["value"][0])
+    return None
 
 
 def _are_codes(texts: pl.Series, numbers: pl.Series) -> bool:
-    too_long = (numbers.abs() >= EXACT_WHOLE).any() and texts.str.contains(r"^-?\d+$").all()
-    return too_long or texts.str.contains(_CODE).any()
+    """A leading zero, or more digits than a float holds, is part of a code."""
+    largest = max(abs(cast(float, end or 0)) for end in (numbers.min(), numbers.max()))
+    is_too_long = largest >= EXACT_WHOLE and texts.str.contains(r"^-?[0-9]+$").all()
+    return is_too_long or texts.str.contains(r"^0[0-9]+$").any()
 
 
 def _of_one_unit(numbers: pl.Series, texts: pl.Series) -> pl.Series:
@@ -98,22 +106,23 @@ def _of_one_unit(numbers: pl.Series, texts: pl.Series) -> pl.Series:
     return numbers.set((is_odd | (signs != usual)).fill_null(False), None)
 
 
-def _is_nearly_numeric(numbers: pl.Series, odd: pl.Series) -> bool:
+def _is_nearly_numeric(counts: pl.DataFrame, odd: pl.DataFrame) -> bool:
     """True of a measurement with a slip in it, and not of levels such as 0, 1, 2 and `3+`."""
-    share, distinct = len(numbers) / (len(numbers) + len(odd)), numbers.n_unique()
+    odd_cells = int(odd["count"].sum())
+    share, distinct = 1 - odd_cells / int(counts["count"].sum()), len(counts) - len(odd)
     return (
         share >= 0.99
         or (share >= 0.9 and distinct > 10)
-        or (share >= 0.5 and distinct > 20 and odd.n_unique() <= 3)
-        or (len(odd) == 1 and distinct >= 3)
+        or (share >= 0.5 and distinct > 20 and len(odd) <= 3)
+        or (odd_cells == 1 and distinct >= 3)
     )
 
 
-def _numbers(cells: pl.Series, rule: CellRule) -> Finding:
-    values = cells.drop_nulls().to_numpy()
+def _numbers(cells: pl.Series, rows: int, rule: CellRule) -> Finding:
+    values = (cells.drop_nulls() if cells.has_nulls() else cells).to_numpy()
     if rule.missing_numbers:
         values = values[~np.isin(values, list(rule.missing_numbers))]
-    facts: dict[str, Any] = {"missing": len(cells) - len(values), "distinct": 0}
+    facts: dict[str, Any] = {"missing": rows - len(values), "distinct": 0}
     if not len(values):
         return Finding("category", facts)
     ordered = np.sort(values)
@@ -125,36 +134,38 @@ def _numbers(cells: pl.Series, rule: CellRule) -> Finding:
         "median": float(ordered[(len(values) - 1) // 2] / 2 + ordered[len(values) // 2] / 2),
     }
     is_whole = low.is_integer() and high.is_integer() and bool((values == np.rint(values)).all())
-    is_counter = low in (0, 1) and is_whole and np.array_equal(values, low + np.arange(len(cells)))
+    is_counter = low in (0, 1) and is_whole and np.array_equal(values, low + np.arange(rows))
     return Finding("number", facts | {"whole": is_whole}, is_counter=is_counter)
 
 
-def _dates(
-    cells: pl.Series, distinct: pl.Series, readings: list[pl.Series], marks: frozenset[str]
-) -> Finding:
-    facts: dict[str, Any] = {"missing": cells.null_count(), "distinct": readings[0].n_unique()}
+def _as_dates(counts: pl.DataFrame, rows: int) -> Finding | None:
+    texts = counts["value"]
+    readings = date_readings(texts)
+    if not readings:
+        return None
+    missing = rows - int(counts["count"].sum())
+    facts: dict[str, Any] = {"missing": missing, "distinct": readings[0].n_unique()}
     if len(readings) == 1:
         order = readings[0].arg_sort()
-        facts |= {"min": distinct[order[0]], "max": distinct[order[-1]]}
-    return Finding("date", facts, marks, are_gaps=True)
+        facts |= {"min": texts[order[0]], "max": texts[order[-1]]}
+    return Finding("date", facts)
 
 
-def _words(texts: pl.Series, rule: CellRule, marks: frozenset[str]) -> Finding:
-    counts = texts.drop_nulls().alias("value").value_counts()
+def _words(counts: pl.DataFrame, rows: int, rule: CellRule) -> Finding:
     labels = spell_all(counts["value"], rule)
     if not labels.equals(counts["value"]):
         counts = counts.with_columns(value=labels).drop_nulls().group_by("value").sum()
     present = int(counts["count"].sum())
-    facts: dict[str, Any] = {"missing": len(texts) - present, "distinct": len(counts)}
+    facts: dict[str, Any] = {"missing": rows - present, "distinct": len(counts)}
     top = counts.top_k(1000, by=["count", "value"], reverse=[False, True])
     top = top.sort("count", "value", descending=[True, False])
     if _is_prose(top["value"], len(counts), present):
-        return Finding("text", facts, marks)
+        return Finding("text", facts)
     facts["commonest"] = [
         {"value": value[:_SHOWN_LETTERS], "count": count}
         for value, count in top.head(COMMONEST).iter_rows()
     ]
-    return Finding("category", facts, marks, levels=top["value"])
+    return Finding("category", facts, levels=top["value"])
 
 
 def _is_prose(sample: pl.Series, distinct: int, rows: int) -> bool:
@@ -166,20 +177,3 @@ def _is_prose(sample: pl.Series, distinct: int, rows: int) -> bool:
     return (words >= 2.5 and (distinct > 50 or distinct > rows / 2)) or (
         words >= 5 and distinct > 10
     )
-
-
-_ID_NAME = re.compile(
-    r"(?i:(?:.*[\W_])?(?:id|uuid|guid|key)|id[\W_].*|index|idx|row\W?_?(?:names?|no|num(?:ber)?)?"
-    r"|no\.?|nr\.?|#|unnamed: \d+|__index_level_\d+__)|.*[a-z](?:Id|ID)"
-)
-
-
-def is_identifier(name: str, finding: Finding, rows: int, width: int) -> bool:
-    """Whether a column names its rows rather than describes them."""
-    distinct = finding.facts["distinct"]
-    is_label = finding.type == "category" and finding.stray is None
-    if _ID_NAME.fullmatch(name) and (is_label or finding.facts.get("whole")):
-        return distinct > max(1, rows / 2)
-    if is_label:
-        return rows >= 20 and distinct >= 0.95 * rows
-    return finding.is_counter and rows >= 50 and width > 2

@@ -1,5 +1,7 @@
 """`cells.parse_number` for a whole column, and what a column shows about its decimal mark."""
 
+import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -9,6 +11,7 @@ from app.reading.cells import EITHER_WAY, Mark, parse_number
 
 #: Lets through all that can be a number, and few sentences.
 NUMBER_LIKE = r"^\D{0,6}\d[^\p{L}]*(?:[eE][-+]?\d+)?\D{0,6}$"
+_CLEAR_POINT = re.compile(r"\.(?:[0-9]{1,2}|[0-9]{4,})$|^-?0\.")
 
 
 def plain_numbers(texts: pl.Series, decimal: Mark) -> pl.Series:
@@ -16,7 +19,12 @@ def plain_numbers(texts: pl.Series, decimal: Mark) -> pl.Series:
     if decimal == ",":
         texts = texts.str.replace(".", "!", literal=True).str.replace(",", ".", literal=True)
     numbers = texts.cast(pl.Float64, strict=False)
-    return numbers if numbers.is_finite().all() else numbers.set(~numbers.is_finite(), None)
+    return numbers if are_finite(numbers) else numbers.set(~numbers.is_finite(), None)
+
+
+def are_finite(numbers: pl.Series) -> bool:
+    """A finite sum is the quick proof."""
+    return math.isfinite(numbers.sum()) or numbers.is_finite().all()
 
 
 def parse_numbers(texts: pl.Series, decimal: Mark) -> pl.Series:
@@ -59,6 +67,13 @@ class Punctuation:
         if points or commas:
             return cls("." if points >= commas else ",", None, has_commas)
         return cls(None, marked.filter(is_doubtful).first(), has_commas)  # type: ignore[arg-type]
+
+    @classmethod
+    def of_plain(cls, texts: pl.Series) -> "Punctuation":
+        """The same for texts that `plain_numbers` reads, where the first few nearly always tell."""
+        if any(text and _CLEAR_POINT.search(text) for text in texts.head(20).to_list()):
+            return cls(".")
+        return cls.of(texts) if texts.str.contains(".", literal=True).any() else cls()
 
 
 def _shows(decimal: str, thousands: str) -> str:

@@ -8,7 +8,8 @@ from typing import Any
 import polars as pl
 
 from app.reading.cells import SPREADSHEET_ERRORS, CellRule, Mark, listed, quoted
-from app.reading.inference import Finding, infer, is_identifier
+from app.reading.identifiers import is_identifier
+from app.reading.inference import Finding, infer
 from app.reading.layout import is_number
 from app.reading.numbers import agreed_decimal
 from app.reading.options import ReadOptions
@@ -34,7 +35,9 @@ class Profile:
 def profile(source: Source, columns: Columns, rows: int, options: ReadOptions) -> Profile:
     """Call this once the source's chunks have been read."""
     names = {key(position): name for position, name in enumerate(source.names)}
-    findings, rule, decimal = _infer_all(list(names), columns, options)
+    findings, rule, decimal = _infer_all(
+        list(names), columns, options, source.reading.get("decimal")
+    )
     kept = [k for k, name in names.items() if name or findings[k].facts["distinct"]]
     if not kept:
         raise BadInput("empty_file", "The table has no columns.")
@@ -70,7 +73,7 @@ def profile(source: Source, columns: Columns, rows: int, options: ReadOptions) -
 
 
 def _infer_all(
-    keys: list[str], columns: Columns, options: ReadOptions
+    keys: list[str], columns: Columns, options: ReadOptions, seen: Mark | None
 ) -> tuple[dict[str, Finding], CellRule, Mark | None]:
     """Type each column alone, then again those for which the rest of the file settles something."""
     finds_marks = options.missing is None
@@ -83,7 +86,8 @@ def _infer_all(
 
     rule = CellRule(frozenset(options.missing or ()), options.decimal or ".")
     findings = infer_each(keys, rule)
-    decimal = options.decimal or agreed_decimal(f.punctuation.decimal for f in findings.values())
+    proven = [finding.punctuation.decimal for finding in findings.values()]
+    decimal = options.decimal or agreed_decimal([seen, *proven])
     found = [f.marks for f in findings.values() if finds_marks and f.are_gaps]
     rule = replace(rule, missing=rule.missing.union(*found), decimal=decimal or ".")
     affected = [

@@ -28,7 +28,7 @@ class Source:
     """A chunk has `PLACE`, and a column for each name, keyed by `key(position)`.
 
     A column is text, or Float64 where the file holds nothing but numbers; this may differ from
-    chunk to chunk. `notices` grows as the chunks are read.
+    chunk to chunk. `notices` and `reading` grow as the chunks are read.
     """
 
     names: list[str]

@@ -1,0 +1,235 @@
+"""The rows of delimited text, a block at a time.
+
+Polars reads each block that is regular. The `csv` module reads the rest, since it knows the
+line of a ragged row and takes a quote in the middle of a cell for what it is.
+"""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+import polars as pl
+
+from app.reading.cells import EITHER_WAY, quoted
+from app.reading.layout import split_lines
+from app.reading.numbers import are_finite
+from app.reading.source import PLACE, Source, chunk_of, key, rows_per_chunk
+from app.settings import MIB
+from models.encoder import MAX_LEVELS
+from models.errors import MAX_LISTED, BadInput
+from models.notice import Notice
+
+BLOCK_BYTES = 8 * MIB
+#: A block of a very wide file must still hold some hundreds of rows.
+BLOCK_BYTES_A_COLUMN = 4096
+_SAMPLE_ROWS = 500
+
+
+def decode(content: bytes) -> str:
+    try:
+        return content.decode().replace("\r\n", "\n")
+    except UnicodeError:
+        raise wrong_encoding("utf-8") from None
+
+
+def wrong_encoding(encoding: str) -> BadInput:
+    return BadInput(
+        "wrong_encoding",
+        f"The file is not valid {encoding}. Give the right `encoding`, or save it as UTF-8.",
+    )
+
+
+class Body:
+    """The rows below the header. `line` counts the lines read so far."""
+
+    def __init__(self, file: IO[bytes], source: Source, line: int, allows_points: bool) -> None:
+        self.file = file
+        self.source = source
+        self.delimiter: str = source.reading["delimiter"]
+        self.width = len(source.names)
+        self.line = line
+        self.allows_points = allows_points
+        self.texts = pl.Schema({key(position): pl.String for position in range(self.width)})
+        self.schema: pl.Schema | None = None
+        self.short_lines: list[int] = []
+        self.is_cut = False
+
+    def chunks(self) -> Iterator[pl.DataFrame]:
+        while block := self._next_block():
+            chunk = self._read_regular(block)
+            if chunk is None:
+                end = self.file.tell()
+                self.file.seek(-len(block), io.SEEK_CUR)
+                yield from self._read_irregular(end)
+            else:
+                yield chunk
+        self._judge_short_rows()
+
+    def _next_block(self) -> bytes:
+        pieces = [
+            self.file.read(max(BLOCK_BYTES, self.width * BLOCK_BYTES_A_COLUMN)),
+            self.file.readline(),
+        ]
+        quotes = sum(piece.count(b'"') for piece in pieces if b'"' in piece)
+        while quotes % 2 and pieces[-1] and len(pieces) < 1000:
+            pieces.append(self.file.readline())
+            quotes += pieces[-1].count(b'"')
+        return b"".join(pieces)
+
+    def _read_regular(self, block: bytes) -> pl.DataFrame | None:
+        """None unless every row is whole and every quote is in its place."""
+        has_quotes = b'"' in block
+        if has_quotes:
+            block = block.replace(b"\r\n", b"\n")
+        if self.delimiter == " " or (has_quotes and not self._is_well_quoted(block)):
+            return None
+        blank_lines = 0
+        if block.endswith((b"\n\n", b"\n\r\n")):
+            rows = block.rstrip(b"\r\n")
+            block, blank_lines = rows, block[len(rows) :].count(b"\n") - 1
+        # A row of this width cannot be shorter, and Polars would pad each one to it.
+        if self.width > 100 and block.count(b"\n") * self.width > len(block):
+            return None
+        try:
+            frame = self._parse(block)
+        except pl.exceptions.PolarsError:
+            return None
+        if frame[:, -1].has_nulls() and not self._has_every_cell(block, frame):
+            return None
+        spans = pl.repeat(1, len(frame), dtype=pl.Int64, eager=True)
+        if has_quotes and block.count(b"\n", 0, -1) >= len(frame):
+            spans += _count_inside(frame, "\n")
+        places = spans.cum_sum() - spans + self.line + 1
+        self.line += int(spans.sum()) + blank_lines
+        self.is_cut = False
+        return frame.with_columns(places.alias(PLACE))
+
+    def _is_well_quoted(self, block: bytes) -> bool:
+        end = rf"\x{ord(self.delimiter):02x}\n"
+        cell = rf'(?:"(?:[^"]|"")*"|[^"{end}]*)'
+        return pl.Series([decode(block)]).str.contains(rf"\A(?:{cell}[{end}])*{cell}\z").item()
+
+    def _has_every_cell(self, block: bytes, frame: pl.DataFrame) -> bool:
+        inside = _count_inside(frame, self.delimiter).sum() if b'"' in block else 0
+        return block.count(self.delimiter.encode()) - inside == len(frame) * (self.width - 1)
+
+    def _parse(self, block: bytes) -> pl.DataFrame:
+        """Measurements are parsed straight to floats, which halves the work on most big files."""
+        if self.schema is None:
+            sample = block[: block.rfind(b"\n", 0, _SAMPLE_ROWS * self.width * 24) + 1]
+            is_whole = b'"' not in sample or sample.count(b'"') % 2 == 0
+            self.schema = self._measurements(self._csv(sample if is_whole else block, self.texts))
+        if self.schema != self.texts:
+            try:
+                frame = self._csv(block, self.schema)
+                if all(are_finite(column) for column in frame if column.dtype.is_float()):
+                    self.source.reading["decimal"] = "."
+                    return frame
+            except pl.exceptions.ComputeError:
+                pass
+            self.schema = None
+        return self._csv(block, self.texts)
+
+    def _csv(self, block: bytes, schema: pl.Schema) -> pl.DataFrame:
+        return pl.read_csv(
+            block, has_header=False, separator=self.delimiter, schema=schema, raise_if_empty=False
+        )
+
+    def _measurements(self, sample: pl.DataFrame) -> pl.Schema:
+        if not self.allows_points or len(sample) <= MAX_LEVELS:
+            return self.texts
+        columns = sample.head(_SAMPLE_ROWS)
+        return pl.Schema({c.name: pl.Float64 if _is_measurement(c) else pl.String for c in columns})
+
+    def _read_irregular(self, end: int) -> Iterator[pl.DataFrame]:
+        """Read the rows that start before byte `end`."""
+        rows, places = [], []
+        for line, row in self._rows(end):
+            if "".join(row).strip():
+                self.is_cut = len(row) < self.width
+                rows.append(row if len(row) == self.width else self._fit(row, line))
+                places.append(line)
+            if len(rows) == rows_per_chunk(self.width):
+                yield _text_chunk(rows, places)
+                rows, places = [], []
+        if rows:
+            yield _text_chunk(rows, places)
+
+    def _rows(self, end: int) -> Iterator[tuple[int, list[str]]]:
+        before = self.line
+        ran_out = False
+
+        def lines() -> Iterator[str]:
+            nonlocal ran_out
+            yield from map(decode, iter(self.file.readline, b""))
+            ran_out = True
+
+        reader = split_lines(lines(), self.delimiter)
+        while self.file.tell() < end:
+            line = self.line + 1
+            try:
+                row = next(reader)
+            except csv.Error:
+                raise _bad_line("ragged_row", line, "has a carriage return inside it") from None
+            if ran_out:
+                raise _bad_line("cut_off", line, "opens a quote that is never closed")
+            self.line = before + reader.line_num
+            yield line, row
+
+    def _fit(self, row: list[str], line: int) -> list[str]:
+        if "".join(row[self.width :]).strip():
+            raise _bad_line(
+                "ragged_row",
+                line,
+                f"has {len(row)} cells, but the header has {self.width}",
+                f"Put quotes around a cell that holds {quoted(self.delimiter)}, "
+                "or give the right `delimiter`.",
+            )
+        if len(row) < self.width:
+            self.short_lines.append(line)
+        return (row + [""] * self.width)[: self.width]
+
+    def _judge_short_rows(self) -> None:
+        """Some programs leave out a row's last empty cells; a lone short last row is a cut."""
+        if not self.short_lines:
+            return
+        self.file.seek(-1, io.SEEK_END)
+        if self.is_cut and (len(self.short_lines) == 1 or self.file.read(1) != b"\n"):
+            raise _bad_line(
+                "cut_off",
+                self.short_lines[-1],
+                f"is the last, and has fewer cells than the header's {self.width}",
+                "If the file was cut off, send all of it; if that line is a note, remove it.",
+            )
+        lines = ", ".join(map(str, self.short_lines[:MAX_LISTED]))
+        message = (
+            f"{len(self.short_lines):,} rows have fewer cells than the header (line {lines}). "
+            "Their last columns were read as missing."
+        )
+        self.source.notices.append(Notice("short_rows", message))
+
+
+def _is_measurement(sample: pl.Series) -> bool:
+    """Fractions too varied to be codes, so that nothing is lost with their spelling."""
+    cells = sample.str.strip_chars_start()
+    return (
+        cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
+        and cells.n_unique() > MAX_LEVELS
+        and not cells.str.contains("^0[0-9]").any()
+        and (cells.str.contains(r"\.[0-9]*[1-9]") & ~cells.str.contains(f"^-?{EITHER_WAY}$")).any()
+    )
+
+
+def _count_inside(frame: pl.DataFrame, character: str) -> pl.Series:
+    counts = [c.str.count_matches(character, literal=True) for c in frame if c.dtype == pl.String]
+    return pl.DataFrame([*counts, pl.zeros(len(frame), pl.Int64, eager=True)]).sum_horizontal()
+
+
+def _text_chunk(rows: Sequence[Sequence[str]], places: Sequence[int]) -> pl.DataFrame:
+    return chunk_of((pl.Series(c, dtype=pl.String) for c in zip(*rows, strict=True)), places)
+
+
+def _bad_line(code: str, line: int, fault: str, advice: str = "Mend that line.") -> BadInput:
+    message = f"Line {line} {fault}."
+    return BadInput(code, f"{message} {advice}", [{"line": line, "message": message}])

@@ -1,0 +1,109 @@
+"""The reader against arbitrary input, and its quick paths against the plain rule."""
+
+import csv
+import io
+import math
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from app.json_values import encode_json
+from app.reading import blocks
+from app.reading.cells import CellRule, parse_number
+from app.reading.files import read_table
+from app.reading.formats import open_source
+from app.reading.numbers import parse_numbers
+from app.reading.options import ReadOptions
+from app.reading.profile import profile
+from app.reading.source import PLACE, SizeLimit
+from app.settings import Settings
+from models.errors import BadInput, OddsmithError
+
+SETTINGS = Settings()
+LIMIT = SizeLimit.of(SETTINGS, "max_upload_bytes")
+UTF8 = ReadOptions(encoding="utf-8")
+COMMAS = ReadOptions(encoding="utf-8", delimiter=",")
+
+PIECES = [
+    *"0123456789.,;-+e%$€() \t\n\r\"'|#[]{}:xé\0",
+    *("NA", "true", "TRUE", "1,234", "1.234", "inf", "1e308", "Total", "2024-01-31", "1/2/24"),
+    *("sep=", "9" * 20, "\N{NO-BREAK SPACE}", "\ufeff", " 10:30", "USD"),
+]
+cells = st.lists(st.sampled_from(PIECES), max_size=5).map("".join)
+grids = st.integers(1, 3).flatmap(
+    lambda width: st.lists(st.lists(cells, min_size=width, max_size=width), min_size=1, max_size=8)
+)
+
+
+def as_csv(rows):
+    csv.writer(text := io.StringIO()).writerows(rows)
+    return text.getvalue().encode()
+
+
+def chunks_of(content, options):
+    with open_source(io.BytesIO(content), options, SETTINGS, LIMIT) as source:
+        return source, list(source.chunks)
+
+
+@given(grids, st.sampled_from(["quoted", "bare", "json"]), st.sampled_from([None, ".", ","]))
+def test_any_input_gives_a_consistent_profile_or_our_own_error(grid, form, decimal):
+    content = {
+        "quoted": as_csv(grid),
+        "bare": "\n".join(map(";".join, grid)).encode(),
+        "json": encode_json({"columns": grid[0], "rows": grid[1:]}),
+    }[form]
+    options = ReadOptions(encoding="utf-8", decimal=decimal)
+    try:
+        source, chunks = chunks_of(content, options)
+        if not chunks:
+            return
+        frame = pl.concat(chunks)
+        found = profile(source, lambda keys: map(frame.get_column, keys), len(frame), options)
+    except OddsmithError:
+        return
+    for column in found.columns:
+        assert column["missing"] + column["distinct"] <= len(frame)
+        if column["type"] == "number":
+            rule = CellRule(frozenset(found.reading["missing"]), column["decimal"] or ".", True)
+            numbers = np.array([rule.number(cell) for cell in frame[column["key"]]])
+            assert np.isnan(numbers).sum() == column["missing"]
+            assert (np.nanmin(numbers), np.nanmax(numbers)) == (column["min"], column["max"])
+
+
+@given(st.lists(cells.map(str.strip), min_size=1), st.sampled_from(".,"))
+def test_a_column_is_parsed_as_its_cells_are(texts, decimal):
+    expected = [parse_number(text, decimal) for text in texts]
+    assert parse_numbers(pl.Series(texts), decimal).to_list() == expected
+
+
+@given(cells.filter(lambda cell: "\r" not in cell))
+def test_a_cell_means_the_same_in_a_file_as_in_json(cell):
+    content, rule = as_csv([["x", "y"], [cell, "a"]]), CellRule(frozenset(["NA"]))
+    reading = {"missing": ["NA"]}
+    levels = read_table(content, {"x": "category"}, reading, SETTINGS, COMMAS).columns[0].levels
+    assert (*levels, None)[0] == rule.label(cell)
+    try:
+        expected = rule.number(cell)
+    except ValueError:
+        with pytest.raises(BadInput):
+            read_table(content, {"x": "number"}, reading, SETTINGS, COMMAS)
+    else:
+        [[found]] = read_table(content, {"x": "number"}, reading, SETTINGS, COMMAS).values
+        assert found == expected or (math.isnan(found) and math.isnan(expected))
+
+
+@given(st.lists(st.tuples(cells, cells), min_size=1, max_size=12), st.integers(1, 40))
+def test_rows_and_lines_do_not_depend_on_where_blocks_end(rows, block_bytes):
+    rows = [[cell.replace("\r", "") for cell in row] for row in rows]
+    expected, line = [], 2
+    for row in rows:
+        expected.append((*(cell.strip() or None for cell in row), "end", line))
+        line += 1 + "".join(row).count("\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(blocks, "BLOCK_BYTES", block_bytes)
+        patch.setattr(blocks, "BLOCK_BYTES_A_COLUMN", 0)
+        _, chunks = chunks_of(as_csv([list("abc"), *([*row, "end"] for row in rows)]), COMMAS)
+    assert pl.concat(chunks).select("0", "1", "2", PLACE).rows() == expected

@@ -14,7 +14,7 @@ _GROUP_CELLS = 2_000_000
 
 def write_part(chunk: pl.DataFrame, target: Path | io.BytesIO) -> None:
     # Measurements hardly compress, and trying takes three times as long as writing.
-    is_mostly_text = 2 * chunk.dtypes.count(pl.String) >= chunk.width - 1
+    is_mostly_text = 2 * chunk.dtypes.count(pl.String()) >= chunk.width - 1
     chunk.write_parquet(
         target, compression="lz4" if is_mostly_text else "uncompressed", statistics=False
     )

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from app.reading.options import Mark, ReadOptions
+from app.reading.cells import Mark
+from app.reading.options import ReadOptions
 from app.web.schemas import FaultOut, Reply, ShortText, WarningOut
 
 

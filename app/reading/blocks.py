@@ -6,9 +6,12 @@ line of a ragged row and takes a quote in the middle of a cell for what it is.
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import IO
 
+import numpy as np
 import polars as pl
 
 from app.reading.cells import EITHER_WAY, quoted
@@ -24,6 +27,9 @@ BLOCK_BYTES = 8 * MIB
 #: A block of a very wide file must still hold some hundreds of rows.
 BLOCK_BYTES_A_COLUMN = 4096
 _SAMPLE_ROWS = 500
+_LINE_FEED = ord("\n")
+#: Polars would take these for a BOM, or for the start of compressed data.
+_SPECIAL_STARTS = (b"\xef\xbb\xbf", b"\x1f\x8b", b"x\x01", b"x^", b"x\xda", b"x\x9c")
 
 
 def decode(content: bytes) -> str:
@@ -82,14 +88,19 @@ class Body:
         has_quotes = b'"' in block
         if has_quotes:
             block = block.replace(b"\r\n", b"\n")
-        if self.delimiter == " " or (has_quotes and not self._is_well_quoted(block)):
+        if self.delimiter == " " or block.startswith(_SPECIAL_STARTS):
+            return None
+        if has_quotes and not self._is_well_quoted(block):
             return None
         blank_lines = 0
         if block.endswith((b"\n\n", b"\n\r\n")):
             rows = block.rstrip(b"\r\n")
             block, blank_lines = rows, block[len(rows) :].count(b"\n") - 1
-        # A row of this width cannot be shorter, and Polars would pad each one to it.
-        if self.width > 100 and block.count(b"\n") * self.width > len(block):
+        line_ends = np.count_nonzero(
+            np.frombuffer(block, np.uint8, max(len(block) - 1, 0)) == _LINE_FEED
+        )
+        # Whole rows cannot be this short, and Polars would pad each one to the full width.
+        if line_ends * self.width > len(block):
             return None
         try:
             frame = self._parse(block)
@@ -98,7 +109,7 @@ class Body:
         if frame[:, -1].has_nulls() and not self._has_every_cell(block, frame):
             return None
         spans = pl.repeat(1, len(frame), dtype=pl.Int64, eager=True)
-        if has_quotes and block.count(b"\n", 0, -1) >= len(frame):
+        if line_ends >= len(frame):
             spans += _count_inside(frame, "\n")
         places = spans.cum_sum() - spans + self.line + 1
         self.line += int(spans.sum()) + blank_lines
@@ -157,25 +168,40 @@ class Body:
             yield _text_chunk(rows, places)
 
     def _rows(self, end: int) -> Iterator[tuple[int, list[str]]]:
-        before = self.line
-        ran_out = False
-
-        def lines() -> Iterator[str]:
-            nonlocal ran_out
-            yield from map(decode, iter(self.file.readline, b""))
-            ran_out = True
-
-        reader = split_lines(lines(), self.delimiter)
-        while self.file.tell() < end:
+        reader = split_lines(self._lines(), self.delimiter, strict=True)
+        while (start := self.file.tell()) < end:
             line = self.line + 1
             try:
                 row = next(reader)
             except csv.Error:
-                raise _bad_line("ragged_row", line, "has a carriage return inside it") from None
-            if ran_out:
-                raise _bad_line("cut_off", line, "opens a quote that is never closed")
-            self.line = before + reader.line_num
+                row = self._misquoted_row(start, line)
+                reader = split_lines(self._lines(), self.delimiter, strict=True)
             yield line, row
+
+    def _lines(self) -> Iterator[str]:
+        for line in iter(self.file.readline, b""):
+            self.line += 1
+            yield decode(line)
+
+    def _misquoted_row(self, start: int, line: int) -> list[str]:
+        """Read one line again, in which quotes are padded with spaces or are part of the text."""
+        ran_on, self.line = self.line > line, line
+        self.file.seek(start)
+        text = decode(self.file.readline())
+        if "\r" in text:
+            raise _bad_line("ragged_row", line, "has a carriage return inside it")
+        with suppress(csv.Error):
+            unpadded = re.sub(rf'" +(?={re.escape(self.delimiter)}|$)', '"', text)
+            return next(split_lines([unpadded], self.delimiter, strict=True))
+        row = text.split(self.delimiter)
+        # Programs that write tabs often quote nothing, whatever the text holds.
+        is_closed = not ran_on and text.count('"') % 2 == 0
+        if len(row) == self.width and (is_closed or self.delimiter == "\t"):
+            return row
+        advice = 'Close the quote, and write one inside a cell as "".'
+        if not self.file.read(1) and not is_closed:
+            raise _bad_line("cut_off", line, "ends inside quotes", "Send the whole file.")
+        raise _bad_line("ragged_row", line, "has a quote out of place", advice)
 
     def _fit(self, row: list[str], line: int) -> list[str]:
         if "".join(row[self.width :]).strip():

@@ -6,10 +6,11 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-from app.reading.options import Mark
 from models.labels import label_of
+
+Mark = Literal[".", ","]
 
 SPREADSHEET_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 #: What stands for a missing value where it is found among numbers or dates.
@@ -60,6 +61,8 @@ def parse_number(text: str, decimal: Mark) -> float | None:
     parts = _DECORATED.fullmatch(text[1:-1] if in_brackets else text)
     digits = parts and _DIGITS[decimal].fullmatch(parts["digits"])
     if not (parts and digits and (digits[1] or digits[2])):
+        return None
+    if parts["exponent"] and digits[1] and not digits[1].isdigit():
         return None
     minus_signs = in_brackets + (parts["before"] + parts["after"]).count("-")
     # Shifting the exponent, unlike dividing by 100, gives the very float that 0.125 does.

@@ -22,14 +22,17 @@ def read(file: IO[bytes], options: ReadOptions, settings: Settings) -> Source:
     declared = _SEP_LINE.fullmatch(lines[0])
     if declared:
         lines[0] = "\n"
-    lines = [line.replace("\r", " ") for line in _without_comments(lines)]
+    lines = _without_comments([line.replace("\r", " ") for line in lines])
     delimiter = options.delimiter or (declared[1] if declared else find_delimiter(lines))
+    for line in lines:
+        if len(line) > MIB and '"' not in line:
+            check_width(line.count(delimiter) + 1, settings)
     reader = split_lines(lines, delimiter)
     rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
     header = find_header(rows)
     if header is None:
         raise BadInput("empty_file", f"The file has no header in its first {TOP_ROWS} lines.")
-    names = [""] * _has_row_names(rows[header], rows[header + 1 : -1] or rows[header + 1 :])
+    names = [""] * _has_row_names(rows[header], rows[header + 1 : header + TOP_ROWS // 2])
     names += rows[header]
     check_width(len(names), settings)
 

@@ -60,7 +60,9 @@ def open_source(
         is_gzipped = _binary_format(_start(file)) == "gzip"
         if is_gzipped:
             file = _inflate(file, scratch(), limit)
-        match _binary_format(_start(file)):
+        match _binary_format(start := _start(file)):
+            case None if _MARKUP.match(start):
+                raise _unsupported("a PDF" if b"%PDF-" in start else "HTML or XML")
             case None:
                 encoding = options.encoding or _detect_encoding(file)
                 source = _read_text(_as_utf8(file, encoding, scratch()), options, settings)
@@ -72,7 +74,7 @@ def open_source(
             case name:
                 source = columnar.read(file, name, settings, limit)
         source.reading["compression"] = "gzip" if is_gzipped else None
-        yield tidy(source, settings, limit)
+        yield tidy(source, limit)
 
 
 def _start(file: IO[bytes]) -> bytes:
@@ -125,8 +127,6 @@ def _as_utf8(file: IO[bytes], encoding: str, target: IO[bytes]) -> IO[bytes]:
 
 def _read_text(file: IO[bytes], options: ReadOptions, settings: Settings) -> Source:
     start = _start(file)
-    if _MARKUP.match(start):
-        raise _unsupported("a PDF" if b"%PDF-" in start else "HTML or XML")
     if len(start) < 4096 and not start.strip():
         raise BadInput(
             "empty_file",

@@ -13,6 +13,7 @@ from models.notice import Notice
 DELIMITERS = "\t;|, "
 #: How many rows are looked at.
 TOP_ROWS = 100
+_LONGEST_LINE = 2**20
 
 Row = Sequence[str]
 
@@ -28,7 +29,7 @@ def split_lines(lines: Iterable[str], delimiter: str, *, strict: bool = False) -
 
 def find_delimiter(lines: Sequence[str]) -> str:
     """The delimiter that gives the most rows the same number of cells."""
-    lines = [line.replace("\r", "") for line in lines[:TOP_ROWS] if line.strip()]
+    lines = [line[:_LONGEST_LINE] for line in lines[:TOP_ROWS] if line.strip()]
     fits = {delimiter: _fit(lines, delimiter) for delimiter in DELIMITERS}
     best = max(fits, key=fits.__getitem__)
     if fits[best]:
@@ -46,15 +47,17 @@ def _fit(lines: Sequence[str], delimiter: str) -> float:
     header, *body = [row for row in rows if len(row) > 1]
     if delimiter == " " and any(mark in "".join(header) for mark in DELIMITERS[:-1]):
         return 0
+    if delimiter == " " and not (len(rows[0]) > 1 and len(header) in (width, width - 1)):
+        table = rows[-count:]
+        is_whole = all(len(row) == width for row in table)
+        is_under_title = is_whole and _is_words_over_numbers(table[0], table[1:2])
+        return count / len(rows) if is_under_title else 0
     if len(rows[0]) == 1:
         # Either a title above the table, or the header of a single column.
         is_ragged = count <= len(body) * 0.8 or not body
-        is_prose = not any(is_number(cell) for row in body for cell in row)
-        is_sentence = is_prose and (delimiter == " " or ", " in lines[-1])
-        if all(map(is_number, header)) or (is_prose and is_ragged) or is_sentence:
+        has_numbers = any(is_number(cell) for row in body for cell in row)
+        if all(map(is_number, header)) or (not has_numbers and (is_ragged or ", " in lines[-1])):
             return 0
-    elif delimiter == " " and len(header) not in (width, width - 1):
-        return 0
     return (count + (len(header) == width - 1) / 2) / len(rows)
 
 

@@ -1,24 +1,26 @@
 """What a caller can say about a file, where the file itself leaves doubt."""
 
-from typing import Literal
 
 from pydantic import Field, field_validator
 
+from app.reading.cells import Mark
 from app.web.schemas import RequestBody, ShortText
-
-Mark = Literal[".", ","]
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
 class ReadOptions(RequestBody):
-    encoding: ShortText | None = Field(None, description="Of a text file, such as `cp1252`.")
-    delimiter: ShortText | None = Field(None, description="One character, `tab` or `space`.")
-    decimal: Mark | None = Field(None, description="The mark before a number's fraction.")
-    missing: list[ShortText] | None = Field(
-        None, max_length=100, description="The marks of a missing cell, such as `NA,-999`."
+    encoding: ShortText | None = Field(
+        default=None, description="Of a text file, such as `cp1252`."
     )
-    sheet: ShortText | None = Field(None, description="The name of a workbook's sheet.")
+    delimiter: ShortText | None = Field(
+        default=None, description="One character, `tab` or `space`."
+    )
+    decimal: Mark | None = Field(default=None, description="The mark before a number's fraction.")
+    missing: list[ShortText] | None = Field(
+        default=None, max_length=100, description="The marks of a missing cell, such as `NA,-999`."
+    )
+    sheet: ShortText | None = Field(default=None, description="The name of a workbook's sheet.")
 
     @field_validator("encoding")
     @classmethod

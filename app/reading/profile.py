@@ -54,7 +54,9 @@ def profile(source: Source, columns: Columns, rows: int, options: ReadOptions) -
             column["decimal"] = options.decimal or finding.punctuation.decimal or decimal
             notices += _doubt_notices(column, finding, source)
         if finding.stray is not None:
-            column["stray"] = _stray(name, finding.stray, *columns([k, PLACE]), source.unit)
+            cells, places = columns([k, PLACE])
+            place = places.filter(cells == finding.stray)[0]
+            column["stray"] = _stray(name, finding.stray, source.unit, place)
             notices.append(Notice("stray_value", column["stray"]["message"], name))
         if not names[k]:
             message = f"Column {int(k) + 1} has no name, so it is called {quoted(name)}."
@@ -106,8 +108,7 @@ def _invented_name(k: str, names: Sequence[str]) -> str:
     return name
 
 
-def _stray(name: str, value: str, cells: pl.Series, places: pl.Series, unit: str) -> dict[str, Any]:
-    place = places.filter(cells == value)[0]
+def _stray(name: str, value: str, unit: str, place: int) -> dict[str, Any]:
     message = (
         f"The column {quoted(name)} holds numbers, but {unit} {place} has {quoted(value)}. "
         "Mend that cell, list it in the upload's `missing` parameter, or give the column's type "

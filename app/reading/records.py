@@ -41,7 +41,7 @@ def _unwrap(content: bytes) -> tuple[list[msgspec.Raw], list[str] | None]:
     if re.match(rb"\s*\[", content):
         return _RAW_ROWS.decode(content), None
     fields = _RAW_FIELDS.decode(content)
-    if not any(memoryview(value)[:1] in (b"[", b"{") for value in fields.values()):
+    if not any(memoryview(value)[0] in b"[{" for value in fields.values()):
         return [msgspec.Raw(content)], None
     if "rows" not in fields or fields.keys() - {"rows", "columns"}:
         raise BadInput("invalid_json", f"The JSON object has {listed(fields)}. {_SHAPES}")

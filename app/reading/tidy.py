@@ -1,5 +1,6 @@
 """The tidying that every format shares: names, outer spaces, empty rows and a row of totals."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -12,14 +13,13 @@ from app.reading.cells import listed, quoted
 from app.reading.layout import is_number
 from app.reading.numbers import parse_numbers
 from app.reading.source import PLACE, SizeLimit, Source, as_text
-from app.settings import Settings
 from models.errors import BadInput
 from models.notice import Notice
 
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|totale):?", re.IGNORECASE)
 
 
-def tidy(source: Source, settings: Settings, limit: SizeLimit) -> Source:
+def tidy(source: Source, limit: SizeLimit) -> Source:
     """Afterwards a missing cell is null, and a column that has no name has the name ``."""
     names = [unicodedata.normalize("NFC", name.strip()) for name in source.names]
     repeated = [name for name, count in Counter(names).items() if name and count > 1]
@@ -51,21 +51,25 @@ def _chunks(source: Source, limit: SizeLimit) -> Iterator[pl.DataFrame]:
 
 
 def _without_totals(chunk: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
-    """Drop a last row that holds the word Total and then only numbers, one of them a new high."""
+    """Drop a last row that holds the word Total and then only numbers, one of them a sum."""
     *cells, line = chunk.row(-1)
     first, *rest = [position for position, cell in enumerate(cells) if cell is not None]
     label, above = str(cells[first]), chunk.head(-1)
     if not _TOTAL.fullmatch(label) or label in above.to_series(first):
         return chunk
     are_numbers = all(is_number(str(cells[position])) for position in rest)
-    if not (are_numbers and any(_ends_highest(chunk.to_series(position)) for position in rest)):
+    if not (are_numbers and any(_ends_in_total(chunk.to_series(position)) for position in rest)):
         return chunk
     message = f"Line {line} ({quoted(label)}) is a row of totals, and was skipped."
     notices.append(Notice("totals_skipped", message))
     return above
 
 
-def _ends_highest(cells: pl.Series) -> bool:
+def _ends_in_total(cells: pl.Series) -> bool:
+    """The sum of a long column is not in one chunk, so a new high counts too."""
     texts = as_text(cells)
     numbers = parse_numbers(texts, ".").fill_null(parse_numbers(texts, ","))
-    return numbers.abs().arg_max() == len(numbers) - 1 > 0
+    if len(numbers) < 2 or numbers[-1] is None:
+        return False
+    is_highest = numbers.abs().arg_max() == len(numbers) - 1
+    return is_highest or (len(numbers) > 2 and math.isclose(numbers.sum(), 2 * numbers[-1]))

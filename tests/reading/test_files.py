@@ -83,6 +83,8 @@ SAME_TABLE = {
     "capital booleans": CSV.replace("true", "TRUE").replace("false", "False"),
     "gzip": gzip.compress(CSV.encode()),
     "title": "Payments in March\n\n" + CSV,
+    "spaces under a title": "Paid in March\n" + FRAME.write_csv(separator=" ", null_value='""'),
+    "padded quotes": FRAME.write_csv(quote_style="always").replace('","', '" , "'),
     "padded title": "Payments,,,\n,,,\n" + CSV,
     "group names": "Who,,What,\n" + CSV,
     "comments": "# Exported: 2024-12-07\n# Source: bank, north\n" + CSV,
@@ -258,6 +260,7 @@ def test_row_names_from_r_are_an_identifier(api):
         ('x,y\n5" nail,1\n6" nail,2\n', ['5" nail', '6" nail']),
         ('x,y\n"two\r\nlines",1\n"say ""hi""",2\n', ["two\nlines", 'say "hi"']),
         ('x\ty\n"Hi" he said\t1\nok\t2\n', ['"Hi" he said', "ok"]),
+        ('x\ty\n"Hi\t1\nok\t2\n"Bye\t3\n', ['"Hi', "ok", '"Bye']),
         ("x,y\nx^2,1\nb,2\n", ["x^2", "b"]),
     ],
 )

@@ -65,7 +65,7 @@ def _threshold_job(db: Session, name: str, request: ThresholdChange) -> Order:
 
 def _training_job(runtime: Runtime, db: Session, request: TrainingRequest) -> Order:
     # In one order, so that two requests that swap the same datasets cannot deadlock.
-    ids = sorted({request.dataset, request.evaluation.dataset or request.dataset})
+    ids = sorted(i for i in {request.dataset, request.evaluation.dataset} if i is not None)
     held = {dataset_id: datasets.hold(db, dataset_id) for dataset_id in ids}
     settled = settle(request, held, runtime.settings)
     payload = {"request": settled.request, "warnings": [n.to_json() for n in settled.notices]}

@@ -238,6 +238,13 @@ def test_what_the_profile_shows_is_refused_at_once(api, dataset, change, mention
     assert mention in response.json()["detail"]
 
 
+@pytest.mark.parametrize("unknown", ["", "nope"])
+def test_an_unknown_test_set_is_not_found(api, dataset, unknown):
+    evaluation = {"method": "dataset", "dataset": unknown}
+    response = post(api, {"dataset": dataset, "target": "risk", "evaluation": evaluation})
+    assert (response.status_code, response.json()["code"]) == (404, "dataset_not_found")
+
+
 def test_work_past_the_time_limit_is_refused_with_its_estimate(api):
     values = np.random.default_rng(0).normal(size=(20_000, 3)).round(3)
     dataset = api.upload(pd.DataFrame(values, columns=list("abc")).assign(y=values[:, 0] > 0))

@@ -33,7 +33,8 @@ def load_table(
 ) -> Table:
     """The columns in `kinds`, each read as that kind. `reading` is a version's, if it decides."""
     wanted = _wanted(dataset, kinds, reading)
-    return build_table(_chunks(runtime, dataset, wanted), dataset.rows, wanted, _unit(dataset))
+    chunks = (_chunk(runtime, blob_id, wanted) for blob_id, _ in dataset.parts)
+    return build_table(chunks, dataset.rows, wanted, _unit(dataset))
 
 
 def iter_tables(
@@ -49,10 +50,12 @@ def iter_batches(
     kinds: Mapping[str, Kind],
     reading: Reading | None,
     keep: Sequence[str],
+    parts: slice = slice(None),
 ) -> Iterator[tuple[Table, pl.DataFrame]]:
     """As `iter_tables`, each with the same rows of the columns in `keep`, typed as stored."""
     wanted, kept, unit = _wanted(dataset, kinds, reading), _as_stored(dataset, keep), _unit(dataset)
-    for chunk in _chunks(runtime, dataset, wanted + kept):
+    for blob_id, _ in dataset.parts[parts]:
+        chunk = _chunk(runtime, blob_id, wanted + kept)
         yield build_table([chunk], len(chunk), wanted, unit), _typed(chunk, kept, dataset)
 
 
@@ -117,12 +120,6 @@ def _as_stored(dataset: DatasetRow, names: Sequence[str]) -> list[Wanted]:
         for name, column in zip(names, _described(dataset, names), strict=True)
     }
     return _wanted(dataset, kinds, None)
-
-
-def _chunks(
-    runtime: Runtime, dataset: DatasetRow, wanted: Sequence[Wanted]
-) -> Iterator[pl.DataFrame]:
-    return (_chunk(runtime, blob_id, wanted) for blob_id, _ in dataset.parts)
 
 
 def _chunk(runtime: Runtime, blob_id: str, wanted: Sequence[Wanted]) -> pl.DataFrame:

@@ -1,6 +1,5 @@
 """What a caller can say about a file, where the file itself leaves doubt."""
 
-
 from pydantic import Field, field_validator
 
 from app.reading.cells import Mark

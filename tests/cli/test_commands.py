@@ -1,0 +1,98 @@
+import io
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from sklearn.datasets import load_breast_cancer
+
+from tests.support.server import ODDSMITH, environment, free_port
+
+FRAME = load_breast_cancer(as_frame=True).frame.iloc[:, [0, 1, 4, -1]]
+
+
+def oddsmith(url, *arguments, **streams):
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+    command = [ODDSMITH, *map(str, arguments), "--url", url]
+    return subprocess.run(command, env=environment({}) | {"TERM": "xterm"}, text=True, **streams)
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("cli") / "2026 tumours.csv"
+    FRAME.to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture(scope="module")
+def trained(api, file):
+    result = oddsmith(api.url, "train", file, "--target", "target", "--algorithm", "lda", "--json")
+    assert result.stderr == ""
+    return json.loads(result.stdout)
+
+
+@pytest.fixture(scope="module")
+def expected(api, trained):
+    reply = api.predict(f"/models/{trained['model']}", FRAME.to_dict("records"))
+    return pytest.approx([each["probabilities"]["1"] for each in reply["predictions"]], abs=1e-12)
+
+
+def test_train_names_the_model_after_the_file_and_gives_its_report(api, trained):
+    assert (trained["model"], trained["version"]) == ("model-2026-tumours", 1)
+    assert trained["metrics"]["auc"] > 0.95
+    assert "ROC curve" in api.get(trained["report"]).text
+
+
+def test_train_draws_progress_on_a_terminal_and_prints_plain_results(api, file):
+    terminal, its_end = pty.openpty()
+    flags = ["--target", "target", "--algorithm", "lda", "--model", "watched"]
+    result = oddsmith(api.url, "train", file, *flags, stderr=its_end)
+    assert b"upload" in os.read(terminal, 2**16)
+    assert result.stdout.startswith("Trained watched version 1.\n  auc ")
+    assert result.stdout.endswith(f"Report: {api.url}/ui/models/watched/versions/1\n")
+
+
+def test_predict_prints_csv(api, file, trained, expected):
+    result = oddsmith(api.url, "predict", trained["model"], file)
+    assert pd.read_csv(io.StringIO(result.stdout))["probability_1"].tolist() == expected
+
+
+def test_predict_through_a_batch_keeps_columns_and_cleans_up(
+    api, file, trained, expected, tmp_path
+):
+    datasets = api.read("/datasets", limit=1000)
+    flags = ["--keep", "target", "--output", tmp_path / "scored.json"]
+    assert oddsmith(api.url, "predict", trained["model"], file, *flags).returncode == 0
+    scored = pd.DataFrame(json.loads((tmp_path / "scored.json").read_text()))
+    assert scored["probability_1"].tolist() == expected
+    assert scored["target"].tolist() == FRAME["target"].tolist()
+    assert api.read("/datasets", limit=1000) == datasets
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["train", "FILE", "--target", "targte"], "targte"),
+        (["train", "absent.csv", "--target", "y"], "absent.csv"),
+        (["predict", "absent", "FILE"], "no model 'absent'"),
+        (["predict", "absent", "FILE", "--output", "FILE"], "overwrite the input"),
+    ],
+)
+def test_a_failure_is_one_line(api, file, arguments, cause):
+    result = oddsmith(api.url, *(file if word == "FILE" else word for word in arguments))
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
+    assert cause in result.stderr
+
+
+def test_a_server_that_is_not_running_is_named(file):
+    url = f"http://127.0.0.1:{free_port()}"
+    assert oddsmith(url, "predict", "m", file).stderr.startswith(f"Error: No answer from {url}")
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", ODDSMITH, "--help"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert not any(name in imports for name in ("numpy", "sqlalchemy", "httpx", "pydantic"))

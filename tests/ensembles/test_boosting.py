@@ -1,0 +1,103 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, make_classification
+from sklearn.ensemble import AdaBoostClassifier, HistGradientBoostingClassifier
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import train_test_split
+from threadpoolctl import threadpool_limits
+
+from models.families.adaboost import AdaBoost
+from models.families.gradient_boosting import GradientBoosting
+from models.family import Context, Sample
+from models.table import Features, Table
+from tests.support.needs import shared_file
+
+PEERS = {AdaBoost: AdaBoostClassifier, GradientBoosting: HistGradientBoostingClassifier}
+FILES = {
+    "adult": ("income", ","),
+    "bank_marketing": ("y", ";"),
+    "default": ("default", ","),
+    "german_credit": ("credit_risk", " "),
+    "smarket": ("Direction", ","),
+}
+
+
+def numbers(values, target):
+    return Sample(Features.from_numbers(values), target, tuple(map(str, np.unique(target))))
+
+
+def load(name):
+    """The rows as we take them, and one-hot coded for scikit-learn."""
+    if name == "digits":
+        values, target = load_digits(return_X_y=True)
+        return numbers(values, target), values
+    if name == "rare_tail":
+        values = np.random.default_rng(0).lognormal(size=(40_000, 5))
+        return numbers(values, (values[:, 2] > np.quantile(values[:, 2], 0.9995)) * 1), values
+    target, separator = FILES[name]
+    frame = pd.read_csv(shared_file(f"data/{name}.csv"), sep=separator, skipinitialspace=True)
+    codes, classes = pd.factorize(frame.pop(target), sort=True)
+    table = Table.from_cells(frame.to_dict("list"))
+    sample = Sample(Features(table.columns, table.values), codes, tuple(map(str, classes)))
+    return sample, pd.get_dummies(frame).to_numpy(float)
+
+
+def auc(target, probabilities):
+    scores = probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities
+    return roc_auc_score(target, scores, multi_class="ovo")
+
+
+@pytest.mark.parametrize("name", [*FILES, "digits", "rare_tail"])
+@pytest.mark.parametrize("family", PEERS)
+def test_held_out_auc_keeps_up_with_scikit_learn(family, name):
+    sample, matrix = load(name)
+    gaps = []
+    for seed in range(2):
+        train, test = train_test_split(
+            np.arange(len(sample)), stratify=sample.target, random_state=seed
+        )
+        ours = family().learn(sample.take(train), Context(seed)).scorer
+        with threadpool_limits(1):
+            theirs = PEERS[family](random_state=seed).fit(matrix[train], sample.target[train])
+            their_auc = auc(sample.target[test], theirs.predict_proba(matrix[test]))
+        gaps.append(auc(sample.target[test], ours.predict(sample.features.take(test))) - their_auc)
+    assert np.mean(gaps) > -0.003
+
+
+def test_adaboost_finds_scikit_learns_errors_and_weights():
+    values, target = load_iris(return_X_y=True)
+    summary = AdaBoost(n_estimators=8).learn(numbers(values, target), Context()).summarize()
+    theirs = AdaBoostClassifier(n_estimators=8, random_state=0).fit(values, target)
+    learners = pd.DataFrame(summary["learners"])
+    np.testing.assert_allclose(learners["error"], theirs.estimator_errors_, rtol=1e-9)
+    np.testing.assert_allclose(learners["weight"], theirs.estimator_weights_, rtol=1e-9)
+
+
+def test_adaboosts_served_probabilities_are_calibrated(api):
+    values, target = make_classification(4000, 8, n_informative=5, flip_y=0.1, random_state=0)
+    frame = pd.DataFrame(values).add_prefix("x")
+    version = api.train(api.upload(frame[:3000].assign(y=target[:3000])), "y", "adaboost")
+    reply = api.predict(version, frame[3000:].to_dict("records"))
+    predicted = np.array([each["probabilities"]["1"] for each in reply["predictions"]])
+    assert predicted.min() < 0.1
+    assert predicted.max() > 0.9
+    for half in (predicted < 0.5, predicted >= 0.5):
+        assert predicted[half].mean() == pytest.approx(target[3000:][half].mean(), abs=0.05)
+
+
+def test_one_round_of_gradient_boosting_is_a_newton_step():
+    # From log-odds 0, each leaf's four rows pull by 4 x 0.5 against a curvature of 4 x 0.25 + 1.
+    values, target = np.arange(8.0)[:, None], [0] * 4 + [1] * 4
+    model = GradientBoosting(n_estimators=1, learning_rate=0.5).fit(values, target)
+    np.testing.assert_allclose(model.predict_proba([[7.0]])[0, 1], 1 / (1 + np.exp(-0.5)))
+
+
+@pytest.mark.parametrize("family", PEERS)
+def test_the_summary_follows_the_training_error_down(family):
+    sample = numbers(*load_breast_cancer(return_X_y=True))
+    fitted = family(n_estimators=30).learn(sample, Context())
+    points = fitted.summarize()["error_curve"]["points"]
+    missed = fitted.scorer.predict(sample.features).argmax(axis=1) != sample.target
+    assert points[-1] == {"learners": 30, "error": pytest.approx(missed.mean())}
+    assert points[0]["error"] > points[-1]["error"]

@@ -86,7 +86,9 @@ class Logistic(Family):
             seconds = 10 * one_pass + 4 * (3e-11 * shape.rows * entries**2 + 2e-11 * size**3)
             memory = 48.0 * size**2
         tuned = self.penalty in ("l1", "l2") and self.strength is None
-        memory += 8.0 * shape.rows * (3 * shape.columns + 4 * equations) * (2 if tuned else 1)
+        # Plain numbers are used where they lie, unless they have gaps or are far from zero.
+        copies = (3 if shape.terms > shape.columns else 0) + (6 if tuned else 0)
+        memory += 8.0 * shape.rows * (copies * shape.columns + 4 * equations + 2)
         return Cost((seconds + 0.002) * (25 if tuned else 1), memory)
 
     def reads_text(self) -> bool:

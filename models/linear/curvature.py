@@ -76,14 +76,15 @@ class Curvature:
             self._whole[:, : design.tabular] = penalty.free[:, : design.tabular]
             chosen = self._whole[:, : design.tabular].ravel()
             if information is None:
-                information = likelihood.information(point.fitted)
+                information = likelihood.information(likelihood.doubted(point.fitted))
             hessian = information[np.ix_(chosen, chosen)]
             hessian.flat[:: len(hessian) + 1] += self._chosen(penalty.ridge)
             self._hessian, self._factor = hessian, Cholesky(hessian)
         self.exact = bool((self._whole == penalty.free).all())
         self._inverse_diagonal = np.zeros(penalty.free.shape)
         if not self.exact:
-            diagonal = design.totals(likelihood.variances(point.fitted), 2) + penalty.ridge
+            variances = likelihood.variances(likelihood.doubted(point.fitted))
+            diagonal = design.totals(variances, 2) + penalty.ridge
             self._inverse_diagonal = penalty.free / (diagonal + 1e-12 * likelihood.least_weight)
 
     def remember(self, before: Point, after: Point) -> None:

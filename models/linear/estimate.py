@@ -111,6 +111,9 @@ def estimate_plain(
         # Words are penalized, so they cannot add to a separation or cure one.
         plain = likelihood.without_words()
         solution = _solve_separated(plain, penalty_of, concerned["separation"], guess)
+        if kind == "none" and concerned["separation"].any():
+            # So faint a penalty leaves the loss too flat to erase where the fit started.
+            solution = None
     penalty = penalty_of(likelihood)
     if solution is None or design.words is not None:
         solution = _solve(likelihood, penalty, None)

@@ -14,6 +14,7 @@ from models.linear.design import Design
 
 #: A fitted probability below this is as good as zero.
 NEGLIGIBLE = 1e-8
+LEAST_DOUBT = 0.01
 
 # This floor keeps products of probabilities clear of subnormal numbers, which are slow.
 _LOWEST_SCORE = -200.0
@@ -54,6 +55,14 @@ class Likelihood(ABC):
     @abstractmethod
     def overlap(self, fitted: Floats) -> Floats:
         """`fitted`, as if the classes that a row could belong to were all equally likely."""
+
+    @abstractmethod
+    def doubted(self, fitted: Floats) -> Floats:
+        """`fitted`, with at least `LEAST_DOUBT` for each row's own class.
+
+        A row that is fitted wrongly with certainty has a slope but no curvature, from which
+        Newton's method would take an endless step.
+        """
 
     @abstractmethod
     def _sweep(
@@ -134,6 +143,9 @@ class Binary(Likelihood):
     def overlap(self, fitted: Floats) -> Floats:
         return (fitted > NEGLIGIBLE) / 2
 
+    def doubted(self, fitted: Floats) -> Floats:
+        return np.minimum(fitted, 1 - LEAST_DOUBT)
+
     def _sweep(
         self, coefficients: Floats, shared: Floats, fitted: Floats, gradient: Floats
     ) -> float:
@@ -172,6 +184,13 @@ class Multinomial(Likelihood):
         possible = fitted > NEGLIGIBLE
         possible[self.target, np.arange(len(self.target))] = True
         return possible / possible.sum(axis=0)
+
+    def doubted(self, fitted: Floats) -> Floats:
+        doubted, own = fitted.copy(), (self.target, np.arange(len(self.target)))
+        missed = fitted[own] < LEAST_DOUBT
+        doubted *= 1 - LEAST_DOUBT * missed
+        doubted[own] += LEAST_DOUBT * missed
+        return doubted
 
     def _sweep(
         self, coefficients: Floats, shared: Floats, fitted: Floats, gradient: Floats

@@ -87,6 +87,7 @@ def _rough_fit(likelihood: Likelihood, penalty: Penalty) -> Floats | None:
     squares = few.design.totals(few.row_weights()[None], 2)[0] / len(few.target)
     ridge = penalty.ridge * few.total / likelihood.total + 0.1 * squares
     ridge[0] = 0
+    ridge[few.design.dense.stop :] += few.total / len(few.target)
     held = Penalty(penalty.free, ridge, penalty.lasso)
     return minimize(few, held, few.at(few.null_coefficients()), 1e-6).coefficients
 

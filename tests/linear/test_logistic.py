@@ -1,5 +1,7 @@
 """Logistic fits against scikit-learn, closed forms and their own invariants."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -32,6 +34,19 @@ def test_categories_equal_a_one_hot_fit(classes, levels):
     sample = sample_of({"group": group.astype(str), "a": values[:, 0], "b": values[:, 1]}, target)
     one_hot = np.column_stack([values, np.eye(levels)[group, 1:]])
     assert_allclose(fitted_probabilities(sample), exact_scikit_learn(one_hot, target), atol=1e-9)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_start_that_is_certain_and_wrong_about_a_rare_level_is_mended(classes):
+    values, target = overlapping(3000, 2, classes)
+    rare = ["yes" if row < 12 else "no" for row in range(3000)]
+    sample = sample_of({"a": values[:, 0], "b": values[:, 1], "rare": rare}, target)
+    right = fit(sample).scorer
+    effects = right.level_effects.copy()
+    effects[2, 1] = 50
+    mended = fit(sample, start=replace(right, level_effects=effects))
+    assert codes(mended) == []
+    assert_allclose(mended.scorer.level_effects, right.level_effects, atol=1e-8)
 
 
 def test_a_two_by_two_table_gives_its_odds_ratio_and_woolfs_error():

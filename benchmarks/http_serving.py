@@ -53,6 +53,7 @@ def run(quick: bool) -> Iterator[Comparison]:
         for model in others:
             yield from bench.json_rows(model, 1)
         if not quick:
+            yield from map(bench.json_tensors, HEADLINE)
             yield from map(bench.binary_tensors, HEADLINE)
 
 
@@ -73,10 +74,21 @@ class Bench:
         yield _rate(work, ours.per_second, fastest, theirs[fastest].per_second, target=3)
         if rows == 1 and model.startswith("numbers"):
             yield Comparison(f"{work}: p99", ours.p99_ms, fastest, theirs[fastest].p99_ms, "ms")
+        same_json = "FastAPI + ONNX Runtime"
+        if fastest == "MLServer":  # Its bodies hold no names, and its replies no labels.
+            yield _rate(work, ours.per_second, same_json, theirs[same_json].per_second, target=3)
         if model in HEADLINE:
             typed = self._measure(Traffic(f"{self.peers.fastapi}/typed/{model}", bodies), rows)
             peer = "FastAPI + ONNX Runtime, typed body"
             yield _rate(work, ours.per_second, peer, typed.per_second, target=3)
+
+    def json_tensors(self, model: str, rows: int = 1000) -> Comparison:
+        """The very bodies that MLServer gets."""
+        theirs = self._mlserver(model, _requests(model, rows))
+        ours = Traffic(f"{self.api.url}/v2/models/{model}/infer", theirs.bodies, AUTHORIZED)
+        our_rate, their_rate = (self._measure(t, rows).per_second for t in (ours, theirs))
+        work = f"{model.replace('-', ', ')}, {rows:,} rows as a JSON tensor"
+        return _rate(work, our_rate, "MLServer", their_rate, target=3)
 
     def binary_tensors(self, model: str, rows: int = 1000) -> Comparison:
         frames = _requests(model, rows)

@@ -6,7 +6,6 @@ Nothing is unpickled, so stored bytes outlive library upgrades and cannot carry 
 import dataclasses
 import io
 import json
-import zipfile
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -51,7 +50,9 @@ def load(content: bytes) -> Any:
             manifest = json.loads(arrays["manifest"].tobytes())
             require(manifest["format"] <= FORMAT, "a later release of Oddsmith wrote it")
             return _rebuild(manifest["root"], arrays)
-    except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
+    except (DamagedArtifact, MemoryError):
+        raise
+    except Exception as error:  # Damage comes out of zipfile and NumPy as errors of many kinds.
         raise DamagedArtifact(f"The artifact cannot be read ({type(error).__name__}).") from error
 
 

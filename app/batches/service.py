@@ -7,6 +7,7 @@ from typing import BinaryIO
 from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
+from app.batches.frames import read_blocks, write_text
 from app.batches.schemas import BatchRequest, Format
 from app.batches.tables import BatchRow
 from app.datasets import service as datasets
@@ -62,9 +63,6 @@ def remove(runtime: Runtime, db: Session, batch_id: str) -> None:
 
 def stream(runtime: Runtime, batch: BatchRow, format: Format) -> Iterator[bytes]:
     """Copy the result out first, so that neither a DELETE nor an outage can cut it short."""
-    # The API starts sooner without Polars.
-    from app.batches.frames import read_blocks, write_text
-
     parquet = tempfile.TemporaryFile()  # noqa: SIM115  (the stream closes it)
     parquet.writelines(runtime.blobs.chunks(batch.file_blob))
     parquet.seek(0)

@@ -1,18 +1,15 @@
 """Answers an inference request with the same encoder and scorer as the predict routes."""
 
-import contextlib
-import struct
 from typing import Any
 
 import numpy as np
 
 from app.errors import Malformed
 from app.inference_protocol.outputs import write_outputs
-from app.inference_protocol.schemas import InferRequest, InputTensor
-from app.inference_protocol.tensors import Elements, read_tensors
+from app.inference_protocol.schemas import InputTensor
+from app.inference_protocol.tensors import Elements, read_request, read_tensors
 from app.json_values import encode_json
-from app.prediction.call import JSON, Call, Reply, parse_json
-from app.prediction.codec import validate
+from app.prediction.call import JSON, Call, Reply, validate
 from app.prediction.columns import places_of
 from app.prediction.encoding import Cells, Rows
 from app.prediction.predictor import Predictor
@@ -27,7 +24,7 @@ _MISSING_AS_TEXT = ("None", "nan", "<NA>")
 
 def infer(predictor: Predictor, call: Call) -> Reply:
     header, binary = _split(call.content(), call.headers.get(HEADER_LENGTH))
-    request = validate(InferRequest, parse_json(header))
+    request = read_request(header)
     parameters = request.parameters or {}
     options = validate(
         Options, {k: parameters[k] for k in ("threshold", "strict") if k in parameters}
@@ -84,16 +81,13 @@ def _encode(predictor: Predictor, tensors: list[InputTensor], elements: list[Ele
 
 def _encode_matrix(predictor: Predictor, elements: Elements, rows: int) -> Rows:
     width = len(predictor.cells.names)
-    if isinstance(elements, list) and set(map(type, elements)) <= {int, float}:
-        with contextlib.suppress(struct.error):
-            elements = np.frombuffer(struct.pack(f"{len(elements)}d", *elements))
     if isinstance(elements, np.ndarray) and elements.dtype != np.bool_:
         return predictor.cells.from_matrix(elements.reshape(rows, width))
     return predictor.cells.from_columns([elements[at::width] for at in range(width)], rows)
 
 
 def _cells(known: Input, tensor: InputTensor, elements: Elements) -> Cells:
-    if tensor.datatype != "BYTES" or known.kind == "text":
+    if tensor.datatype != "BYTES" or isinstance(elements, np.ndarray) or known.kind == "text":
         return elements
     missing = [text for text in _MISSING_AS_TEXT if text not in known.codes]
     return [None if element in missing else element for element in elements]

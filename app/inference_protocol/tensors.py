@@ -1,14 +1,19 @@
 """Tensors as the Open Inference Protocol writes them: in JSON, or in binary after the JSON."""
 
 import math
+import re
+import secrets
 import struct
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from app.errors import Malformed
-from app.inference_protocol.schemas import InputTensor
+from app.inference_protocol.schemas import InferRequest, InputTensor
+from app.prediction.call import parse_json, validate
+from app.prediction.scanner import ListScanner
 from models.arrays import Array
 
 _NUMBER_TYPES = {
@@ -18,10 +23,25 @@ _NUMBER_TYPES = {
     **{f"FP{8 * size}": f"<f{size}" for size in (2, 4, 8)},
     "BF16": "<u2",
 }
+_DATA = re.compile(rb'"data"\s*:\s*\[')
+_SECRET = secrets.token_hex(16)
 _LENGTH = struct.Struct("<I")
 
 #: A tensor's elements in row-major order.
 Elements = list[Any] | Array
+
+
+def read_request(header: bytes) -> InferRequest:
+    """Parse the JSON part, with its flat lists of numbers first lifted out as arrays."""
+    if _DATA.search(header):
+        remainder, arrays = _lift_numbers(header)
+        with suppress(Malformed):  # The error below gives the place in what was sent.
+            request = validate(InferRequest, parse_json(remainder))
+            for tensor in request.inputs:
+                if isinstance(tensor.data, str):
+                    tensor.data = arrays.get(tensor.data)
+            return request
+    return validate(InferRequest, parse_json(header))
 
 
 def read_tensors(tensors: list[InputTensor], binary: memoryview) -> list[Elements]:
@@ -49,7 +69,25 @@ def pack_text(text: str) -> bytes:
     return _LENGTH.pack(len(encoded)) + encoded
 
 
-def _from_json(tensor: InputTensor) -> list[Any]:
+def _lift_numbers(header: bytes) -> tuple[bytes, dict[str, Array]]:
+    """Put a name that no client can guess in the place of each list."""
+    scanner, pieces, end = ListScanner(header), [], 0
+    arrays: dict[str, Array] = {}
+    while opening := _DATA.search(header, end):
+        scanned = scanner.scan(opening.end())
+        if scanned is None:
+            pieces.append(header[end : opening.end()])
+            end = opening.end()
+        else:
+            name = f"{_SECRET}{len(arrays)}"
+            pieces += [header[end : opening.end() - 1], f'"{name}"'.encode()]
+            arrays[name], end = scanned
+    return b"".join([*pieces, header[end:]]), arrays
+
+
+def _from_json(tensor: InputTensor) -> Elements:
+    if isinstance(tensor.data, np.ndarray):
+        return tensor.data
     if not isinstance(tensor.data, list):
         raise _bad(tensor, "neither a list as `data` nor a binary_data_size")
     elements = tensor.data

@@ -3,9 +3,10 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
 from app.errors import Malformed, TooLarge, Unsupported
@@ -13,6 +14,7 @@ from app.prediction.predictor import Predictor
 from app.prediction.records import Scored
 from app.prediction.unusual import UNKNOWN_CATEGORY
 from app.settings import Settings
+from models.errors import MAX_LISTED, BadInput, Fault
 
 #: The most that one request may take of the event loop, which every other request waits for.
 INLINE_BYTES = 2**20
@@ -22,12 +24,13 @@ ALWAYS_INLINE_ROWS = 8
 #: How much longer explaining a row takes than scoring it, roughly.
 EXPLAIN_FACTOR = 50
 
+Schema = TypeVar("Schema", bound=BaseModel)
 Headers = list[tuple[bytes, bytes]]
 JSON = (b"content-type", b"application/json")
 
 
 class NotInline(Exception):
-    """This request would hold the event loop up, so the helper process must take it."""
+    """This request would hold the event loop up, so a thread or the helper must take it."""
 
 
 @dataclass(slots=True)
@@ -91,7 +94,7 @@ class Reply:
         return cls(body, headers, np.bincount(scored.decided).tolist(), unknown)
 
 
-#: Answers a call in one protocol. It runs on the event loop or in the helper process.
+#: Answers a call in one protocol. It runs on the event loop, in a thread or in the helper.
 Codec = Callable[[Predictor, Call], Reply]
 
 
@@ -101,6 +104,16 @@ def parse_json(content: bytes) -> Any:
         return from_json(content, allow_inf_nan=True, cache_strings="keys")
     except ValueError as error:
         raise Malformed("malformed_json", f"The body is not valid JSON: {error}.") from None
+
+
+def validate(schema: type[Schema], content: Any) -> Schema:
+    try:
+        return schema.model_validate(content)
+    except ValidationError as error:
+        found = error.errors(include_url=False, include_input=False)[:MAX_LISTED]
+    places = [".".join(map(str, error["loc"]))[:200] or "body" for error in found]
+    faults = [Fault(message=f"{at}: {e['msg']}") for at, e in zip(places, found, strict=True)]
+    raise BadInput("invalid_request", "; ".join(fault["message"] for fault in faults[:3]), faults)
 
 
 def _inflate(body: bytes, limit: int) -> bytes | None:

@@ -1,23 +1,21 @@
 """The predict routes' own protocol: JSON rows or a file in, labelled predictions out."""
 
 import re
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import parse_qs
 
-from pydantic import BaseModel, ValidationError
-
+from app.batches.frames import result_frame, write_frame
 from app.batches.schemas import MEDIA_TYPES, Format
 from app.errors import Malformed
-from app.prediction.call import JSON, Call, NotInline, Reply, parse_json
+from app.prediction.call import JSON, Call, NotInline, Reply, parse_json, validate
 from app.prediction.columns import columns_of_lists, columns_of_objects
 from app.prediction.encoding import Rows
 from app.prediction.predictor import Predictor
 from app.prediction.records import Scored
 from app.prediction.replies import explain
 from app.prediction.schemas import Options, PredictQuery, PredictRequest
-from models.errors import MAX_LISTED, BadInput, Fault
-
-Schema = TypeVar("Schema", bound=BaseModel)
+from app.reading.files import read_table
+from models.errors import BadInput
 
 _NO_QUERY = PredictQuery.model_validate({})
 _BOM = b"\xef\xbb\xbf"
@@ -38,16 +36,6 @@ def predict(predictor: Predictor, call: Call) -> Reply:
         return _as_file(predictor, scored, query.format, options)
     explanations = explain(predictor.model, rows.features, scored) if options.explain else None
     return Reply.of(scored, predictor.writer.write(scored, explanations), [JSON])
-
-
-def validate(schema: type[Schema], content: Any) -> Schema:
-    try:
-        return schema.model_validate(content)
-    except ValidationError as error:
-        found = error.errors(include_url=False, include_input=False)[:MAX_LISTED]
-    places = [".".join(map(str, error["loc"]))[:200] or "body" for error in found]
-    faults = [Fault(message=f"{at}: {e['msg']}") for at, e in zip(places, found, strict=True)]
-    raise BadInput("invalid_request", "; ".join(fault["message"] for fault in faults[:3]), faults)
 
 
 def _query(text: bytes) -> PredictQuery:
@@ -128,18 +116,13 @@ def _request(envelope: dict[str, Any], query: Options) -> PredictRequest:
     return validate(PredictRequest, inherited | envelope | without_rows)
 
 
-# Only the helper process reads or writes files, so only it pays for their imports.
 def _file(predictor: Predictor, content: bytes, query: PredictQuery, call: Call) -> Rows:
-    from app.reading.files import read_table
-
     reading = predictor.version.reading
     table = read_table(content, predictor.cells.kinds, reading, call.settings, query)
     return predictor.cells.from_table(table)
 
 
 def _as_file(predictor: Predictor, scored: Scored, format: Format, options: Options) -> Reply:
-    from app.batches.frames import result_frame, write_frame
-
     if options.explain:
         raise BadInput("invalid_request", "A file holds no explanations. Leave `format` out.")
     content = write_frame(result_frame(predictor.model, scored), format)

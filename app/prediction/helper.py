@@ -47,7 +47,7 @@ class Helper:
             raise TooBusy("too_busy", "Too many large requests are waiting. Try again soon.")
         self._room -= size
         try:
-            call = replace(call, body=b"", inline=False)
+            call = replace(call, body=b"")
             turn = self._turns.submit(self._exchange, codec, predictor, call, chunks)
             return await asyncio.wrap_future(turn)
         finally:

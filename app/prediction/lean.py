@@ -1,7 +1,9 @@
 """Serves the predict and infer routes as plain ASGI: FastAPI would cost more than the scoring."""
 
+import asyncio
 import re
 
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.formparsers import MultiPartException
@@ -16,8 +18,13 @@ from app.prediction.call import INLINE_BYTES, Call, Codec, NotInline, Reply
 from app.prediction.codec import predict
 from app.prediction.helper import Helper
 from app.prediction.predictor import Predictor
+from app.reading.formats import is_plain_text
 from app.registry.service import PRODUCTION
 from app.runtime import Runtime
+
+#: A body this short never holds the GIL for long, and needs no second copy of the model.
+THREAD_BYTES = 2**16
+THREADS = 2
 
 _MODEL = "/models/([^/]+)(?:/versions/([^/]+))?"
 #: Each path, its codec, and its operation ids without a version and with one.
@@ -33,6 +40,7 @@ class LeanRoutes:
         self._settings = runtime.settings
         self._models = runtime.shared(ModelCache)
         self._helper = runtime.shared(Helper)
+        self._threads = asyncio.Semaphore(THREADS)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") == "POST":
@@ -59,7 +67,12 @@ class LeanRoutes:
         call = Call(b"", headers, scope["query_string"], self._settings)
         reply = _inline(codec, predictor, call, chunks)
         if reply is None:
-            reply = await self._helper.answer(codec, predictor, call, chunks)
+            call.inline = False
+            if _suits_a_thread(call):
+                async with self._threads:
+                    reply = await run_in_threadpool(codec, predictor, call)
+            else:
+                reply = await self._helper.answer(codec, predictor, call, chunks)
         classes = predictor.model.classes or ("",)
         count_predictions(name, zip(classes, reply.rows_by_class), reply.unknown_cells)  # noqa: B905
         return reply
@@ -73,6 +86,12 @@ def _inline(codec: Codec, predictor: Predictor, call: Call, chunks: list[bytes])
         return codec(predictor, call)
     except NotInline:
         return None
+
+
+def _suits_a_thread(call: Call) -> bool:
+    """Binary files go to the helper at any size, since a damaged one can abort its reader."""
+    is_short = 0 < len(call.body) <= THREAD_BYTES and b"content-encoding" not in call.headers
+    return is_short and is_plain_text(call.body)
 
 
 async def _body_chunks(receive: Receive) -> list[bytes]:

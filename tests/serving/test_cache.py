@@ -1,4 +1,5 @@
 import asyncio
+import gzip
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -123,7 +124,7 @@ def test_an_alias_moves_under_load_and_a_deleted_model_stops_answering(each_api)
 
 def test_a_killed_helper_is_replaced(sqlite_server, api, credit):
     def score_a_file():
-        content = "balance,income,student\n1500,40000,Yes\n"
+        content = gzip.compress(b"balance,income,student\n1500,40000,Yes\n")
         return risks(checked(api.post(f"{credit.path}/predict", content=content)))
 
     before = score_a_file()

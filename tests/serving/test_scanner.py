@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from app.prediction.call import parse_json
 from app.prediction.columns import columns_of_objects
 from app.prediction.encoding import CellEncoder
-from app.prediction.scanner import RowScanner
+from app.prediction.scanner import ListScanner, RowScanner
 from models.encoder import Encoder, Input
 
 LEVELS = ("1", "10", "2.5", "No", "Not known at all", 'a"b', "true", "é")
@@ -80,3 +80,15 @@ def test_numbers_are_rounded_exactly_as_python_rounds_them():
 )
 def test_invalid_and_delicate_numbers_are_left_to_the_parser(text):
     assert scan_number(text) is None
+
+
+def test_a_list_of_numbers_is_read_as_parsed_or_not_at_all():
+    draw, taken = random.Random(0), 0
+    for _ in range(5000):
+        body = bytearray(b"[1.5, -20,3e-2 ,\n0.000000000000000000000012345678901234567]")
+        at = draw.randrange(1, len(body))
+        body[at : at + draw.randrange(3)] = draw.choices(b'[]",.-+e019 n', k=draw.randrange(3))
+        if scanned := ListScanner(bytes(body)).scan(1):
+            assert scanned[0].tolist() == json.loads(body[: scanned[1]])
+            taken += 1
+    assert taken > 1000

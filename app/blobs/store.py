@@ -14,6 +14,7 @@ from sqlalchemy.orm import Session
 from app.blobs.tables import BlobRow, ChunkRow
 from app.database import new_id
 from app.errors import NotFound, ServiceError
+from models.errors import DamagedArtifact
 
 CHUNK_BYTES = 4 * 2**20
 
@@ -55,17 +56,26 @@ class BlobStore:
         return b"".join(self.chunks(blob_id))
 
     def chunks(self, blob_id: str) -> Iterator[bytes]:
-        with self._engine.connect() as connection:
-            kept = select(BlobRow.size).where(BlobRow.id == blob_id, BlobRow.state == "kept")
-            remaining = connection.scalar(kept)
+        remaining = self._size(blob_id)
         for position in count():
             if remaining == 0:
                 return
             chunk = self._chunk(blob_id, position)
-            if remaining is None or chunk is None:
-                raise NotFound("deleted", "The stored data has been deleted.")
+            if chunk is None or len(chunk) > remaining:
+                self._size(blob_id)  # It may have been deleted while we read.
+                raise DamagedArtifact(
+                    "The stored data is not the length that was written. "
+                    "Restore it from a backup, or make it again."
+                )
             remaining -= len(chunk)
             yield chunk
+
+    def _size(self, blob_id: str) -> int:
+        with self._engine.connect() as connection:
+            size = connection.scalar(select(BlobRow.size).filter_by(id=blob_id, state="kept"))
+        if size is None:
+            raise NotFound("deleted", "The stored data has been deleted.")
+        return size
 
     def _write(self, blob_id: str, source: BinaryIO) -> int:
         size = 0

@@ -17,7 +17,7 @@ from app.json_values import encode_json
 from app.runtime import Runtime
 from models.errors import BadInput
 
-SMALL_JOB_SECONDS = 2.0
+SMALL_JOB_SECONDS = 1.0
 _ADMISSION_LOCK_ID = 0x0DD6
 
 

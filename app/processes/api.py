@@ -3,11 +3,13 @@
 import gc
 import socket
 import time
+from types import FrameType
 
 import uvicorn
 
 from app.jobs.replies import Waiters
 from app.main import create_app
+from app.prediction.connection import ScoringConnection
 from app.processes.startup import BACKLOG
 
 #: On SIGTERM: how long requests in flight may take, and how much of that on waiting for a job.
@@ -23,6 +25,10 @@ class _Server(uvicorn.Server):
         gc.freeze()  # A full collection over every imported module would stall requests.
         gc.enable()
 
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        # Ctrl-C reaches this process twice, and uvicorn would take that as "drop every request".
+        self.should_exit = True
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         Waiters.closing_time = time.monotonic() + LAST_WAIT_SECONDS
         await super().shutdown(sockets)
@@ -32,7 +38,7 @@ def serve_http(listener: socket.socket) -> None:
     config = uvicorn.Config(
         create_app(),
         loop="uvloop",
-        http="httptools",
+        http=ScoringConnection,
         ws="none",
         lifespan="on",
         log_config=None,

@@ -1,0 +1,72 @@
+"""Real trainings of two sizes, and what should be true once they end."""
+
+import uuid
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from app.runtime import Runtime
+from app.settings import Settings
+from tests.support.server import Api, checked
+
+SMALL = {"dataset": "example-iris", "target": "Species", "algorithm": {"name": "lda"}}
+
+
+@cache
+def table(rows=20_000, noise=0.01):
+    generator = np.random.default_rng(0)
+    numbers = generator.normal(size=(rows, 8)).round(3)
+    frame = pd.DataFrame(numbers).add_prefix("x")
+    frame["y"] = np.where(numbers[:, 0] + noise * generator.normal(size=rows) > 0, "yes", "no")
+    return frame
+
+
+def large(api):
+    """Large by its estimate, yet quick, because one split explains nearly every row."""
+    forest = {"name": "random_forest", "n_estimators": 300, "max_features": "all"}
+    return {"dataset": api.upload(table()), "target": "y", "algorithm": forest}
+
+
+def new_name():
+    return f"m{uuid.uuid4().hex[:12]}"
+
+
+@dataclass
+class Job:
+    api: Api
+    model: str
+    id: str
+
+    @classmethod
+    def start(cls, api, request, model=None):
+        model = model or new_name()
+        return cls(api, model, checked(api.post(f"/models/{model}/versions", json=request))["id"])
+
+    def read(self, **params):
+        return self.api.read(f"/jobs/{self.id}", **params)
+
+    def end(self):
+        return self.read(wait=120)
+
+    def cancel(self):
+        return self.api.post(f"/jobs/{self.id}/cancel")
+
+    def versions(self):
+        reply = self.api.get(f"/models/{self.model}/versions")
+        return [] if reply.status_code == 404 else [v["version"] for v in checked(reply)["items"]]
+
+    def assert_one_version(self):
+        job = self.end()
+        assert job["status"] == "succeeded", job
+        assert self.versions() == [job["result"]["version"]] == [1]
+
+
+def answers(api, version):
+    """What a version says of its own example."""
+    return api.predict(version, **api.read(version)["example"])["predictions"]
+
+
+def runtime_of(storage):
+    return Runtime(Settings(**{"database_url": None, **storage}))

@@ -4,6 +4,8 @@ from hypothesis import settings
 from tests.support.postgres import postgres_database
 from tests.support.server import Server
 
+pytest_plugins = ["tests.support.browser"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -1,4 +1,5 @@
 from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from app.observe.job_metrics import JobMetrics
@@ -9,23 +10,23 @@ from app.web.schemas import Reply
 router = APIRouter(tags=["Operations"])
 
 
-class Health(Reply):
+class ProbeOut(Reply):
     status: str = "ok"
 
 
 @router.get("/healthz")
-async def check_alive() -> Health:
+async def check_alive() -> ProbeOut:
     """Answers as long as the process is alive."""
-    return Health()
+    return ProbeOut()
 
 
 @router.get("/readyz")
-async def check_ready() -> Health:
+async def check_ready() -> ProbeOut:
     """Answers once predictions can be served. Loaded models do not need the database."""
-    return Health()
+    return ProbeOut()
 
 
-@router.get("/metrics", response_class=Response)
+@router.get("/metrics", response_class=PlainTextResponse)
 def read_metrics(runtime: CurrentRuntime) -> Response:
     """Prometheus metrics, added up over this server's processes."""
     return Response(

@@ -85,7 +85,7 @@ def _candidates() -> list[object]:
         return ColumnTransformer([("levels", encoder, categories)], remainder=numbers)
 
     median = SimpleImputer(strategy="median")
-    one_hot = OneHotEncoder(drop="first", handle_unknown="ignore", sparse_output=False)
+    one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     dummies = columns(one_hot, make_pipeline(median, StandardScaler()))
     ordinal = OrdinalEncoder(
         handle_unknown="use_encoded_value", unknown_value=-1, encoded_missing_value=-1

@@ -1,10 +1,11 @@
-"""Scores a dataset a block at a time, into one Parquet file."""
+"""Scores a dataset a part at a time, into one Parquet file."""
 
 import tempfile
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,8 @@ from app.registry.service import resolve
 from models.artifact import load_model
 from models.table import Table
 
-#: A column's name and a warning's code, with the warning's message and its count of rows.
-Tally = dict[tuple[str, str], tuple[str, int]]
+#: How many rows got each warning, by its code, column and message.
+Tally = Counter[tuple[str, str, str]]
 
 
 def run(job: JobContext, parts: Sequence[bytes]) -> Publish:
@@ -35,7 +36,7 @@ def run(job: JobContext, parts: Sequence[bytes]) -> Publish:
     predictor = Predictor(version, load_model(runtime.blobs.read(version.artifact_blob)))
     with tempfile.TemporaryDirectory(prefix="oddsmith-batch-") as name:
         folder = Path(name)
-        warnings = _score_blocks(job, predictor, dataset, folder)
+        warnings = _score_parts(job, predictor, dataset, folder)
         blocks = pl.scan_ipc(sorted(folder.iterdir()), glob=False)
         columns = blocks.collect_schema().names()
         result = folder / "result.parquet"
@@ -53,49 +54,39 @@ def run(job: JobContext, parts: Sequence[bytes]) -> Publish:
     return publish
 
 
-def _score_blocks(
+def _score_parts(
     job: JobContext, predictor: Predictor, dataset: DatasetRow, folder: Path
 ) -> list[dict[str, Any]]:
-    """Write each block's results to a file of its own, and sum their warnings up."""
-    totals: Tally = {}
-    running: deque[tuple[int, Future[Tally]]] = deque()
+    """Score as many parts at once as there are threads, and sum their warnings up."""
+    starts = [0, *accumulate(rows for _, rows in dataset.parts)]
+    kinds, reading, keep = predictor.cells.kinds, predictor.version.reading, job.payload["keep"]
 
-    def finish_oldest() -> None:
-        done, future = running.popleft()
-        for key, (message, rows) in future.result().items():
-            totals[key] = (message, rows + totals.get(key, ("", 0))[1])
-        job.progress(done, dataset.rows, "scoring")
+    def score_part(part: int) -> Tally:
+        only = slice(part, part + 1)
+        [(table, kept)] = iter_batches(job.runtime, dataset, kinds, reading, keep, only)
+        return _score(predictor, table, kept, starts[part], folder)
 
+    totals: Tally = Counter()
     with ThreadPoolExecutor(job.threads) as threads:
-        start = 0
-        for table, kept in _blocks(job, predictor, dataset):
-            future = threads.submit(_score, predictor, table, kept, start, folder)
-            start += len(table)
-            running.append((start, future))
-            if len(running) > job.threads:  # Reading must not run far ahead of scoring.
-                finish_oldest()
-        while running:
-            finish_oldest()
+        for part, tally in enumerate(threads.map(score_part, range(len(dataset.parts)))):
+            totals += tally
+            job.progress(starts[part + 1], dataset.rows, "scoring")
     return [
         {"code": code, "column": column, "message": f"In {rows:,} of the rows, {message}"}
-        for (column, code), (message, rows) in totals.items()
+        for (code, column, message), rows in totals.items()
     ]
 
 
-def _blocks(
-    job: JobContext, predictor: Predictor, dataset: DatasetRow
-) -> Iterator[tuple[Table, pl.DataFrame]]:
-    """The dataset's own chunks, cut smaller where many classes would make their results large."""
-    kinds, reading = predictor.cells.kinds, predictor.version.reading
-    step = block_rows(predictor.outputs)
-    for table, kept in iter_batches(job.runtime, dataset, kinds, reading, job.payload["keep"]):
-        for start in range(0, len(table), step):
-            yield replace(table, values=table.values[start : start + step]), kept.slice(start, step)
-
-
 def _score(
-    predictor: Predictor, table: Table, kept: pl.DataFrame, start: int, folder: Path
+    predictor: Predictor, table: Table, kept: pl.DataFrame, first_row: int, folder: Path
 ) -> Tally:
-    scored = predictor.score(predictor.cells.from_table(table), first_row=start)
-    result_frame(predictor.model, scored, kept).write_ipc(folder / f"{start:015d}.arrow")
-    return {(f.column.name, f.code): (f.message, len(f.rows)) for f in scored.findings}
+    """Write results to files in blocks, since with many classes they outgrow their rows."""
+    tally: Tally = Counter()
+    step = block_rows(predictor.outputs)
+    for start in range(0, len(table), step):
+        rows = predictor.cells.from_table(replace(table, values=table.values[start : start + step]))
+        scored = predictor.score(rows, first_row=first_row + start)
+        frame = result_frame(predictor.model, scored, kept.slice(start, step))
+        frame.write_ipc(folder / f"{first_row + start:015d}.arrow")
+        tally.update({(f.code, f.column.name, f.message): len(f.rows) for f in scored.findings})
+    return tally

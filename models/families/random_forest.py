@@ -36,6 +36,9 @@ Shard = tuple[Trees, Floats]
 
 #: A thread grows trees on about this many rows in all before it compacts them.
 _ROWS_A_TASK = 400_000
+#: Trees that share the edges of only a few columns are too alike, and rank rare classes worse.
+#: So numbers are coded in several layers, within each of these bounds.
+_MOST_LAYERS, _CODED_NUMBERS, _CODED_CELLS = 8, 64, 12_000_000
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -61,7 +64,7 @@ class RandomForest(BootstrapFamily):
     def learn_shard(self, sample: Sample, context: Context, members: range) -> Shard:
         require_vote_suits(self.vote, sample)
         bootstrap = self._bootstrap(sample, context)
-        bins = bin_features(sample.features, context.threads)
+        bins = bin_features(sample.features, context.threads, _layers(sample))
         targets = sample.target.astype(np.float64)
         threads = min(context.threads, len(members))
         growers: SimpleQueue[Grower] = SimpleQueue()
@@ -132,6 +135,11 @@ class RandomForest(BootstrapFamily):
         else:
             count = self.max_features * (columns if isinstance(self.max_features, float) else 1)
         return min(max(1, int(count)), columns)
+
+
+def _layers(sample: Sample) -> int:
+    numbers = sum(column.kind == "number" for column in sample.features.columns) or 1
+    return min(_MOST_LAYERS, _CODED_NUMBERS // numbers, _CODED_CELLS // (numbers * len(sample)))
 
 
 def _join(shards: Sequence[Shard]) -> Shard:

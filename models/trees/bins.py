@@ -50,7 +50,7 @@ def bin_features(features: Features, threads: int = 1, layers: int = 1) -> Bins:
     """Code the number and category columns.
 
     With `layers`, a number is coded up to that many times, each time with other edges. Together
-    they resolve `layers` times as many values, for a grower that tries every column.
+    they resolve `layers` times as many values.
     """
     values = features.values
     threads = min(threads, 1 + values.size // _CELLS_A_THREAD)

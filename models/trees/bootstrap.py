@@ -26,6 +26,8 @@ class Bootstrap:
     def __init__(self, weights: Floats | None, rows: int, seed: int, members: int) -> None:
         self._rows = rows
         self._weights = np.empty(0) if weights is None else relative_weights(weights, rows)
+        if len(self._weights):
+            self._weights /= np.sqrt(np.mean(self._weights[self._weights > 0] ** 2))
         self._candidates = np.flatnonzero(self._weights)
         states = np.random.SeedSequence(seed).generate_state(2 * members, np.uint64)
         self._seeds = states.view(np.int64).reshape(members, 2).tolist()
@@ -57,8 +59,9 @@ def _mix(state: Any) -> Any:
 def _draw(seed: int, candidates: Integers, weights: Floats, drawn: Floats) -> None:
     """Draw evenly among the rows that have weight, so that a heavy row is out of bag as often.
 
-    A draw of a heavy row counts for its weight. A light row is kept with its weight as the
-    chance, since a fully grown tree would give it a leaf of its own however little it weighed.
+    Weights are relative to their root mean square. A draw of a heavier row counts for its weight.
+    A lighter row is kept with its weight as the chance, since a fully grown tree would give it a
+    leaf of its own however little it weighed.
     """
     count = np.uint64(len(candidates) or len(drawn))
     state, half = np.uint64(seed), np.uint64(32)

@@ -30,7 +30,7 @@ class Grower:
     """CART on bins: Gini impurity for `classes` classes, or squared error if that is 0.
 
     It keeps its working memory from tree to tree, so give each thread its own. Each split tries
-    `max_features` random columns; `None` is all of them, as it is any depth.
+    `max_features` random columns, each in a random layer; `None` tries every layer of every column.
     """
 
     def __init__(
@@ -43,15 +43,19 @@ class Grower:
         max_features: int | None = None,
     ) -> None:
         rows, width = bins.by_row.shape
+        columns = int(bins.sources.max(initial=-1)) + 1
+        choice_starts = np.arange(width + 1)
+        if max_features is not None:
+            choice_starts = np.searchsorted(bins.sources, np.arange(columns + 1))
         self._bins = bins
         self._limits = Limits(
             classes,
             int(rows if max_depth is None else max_depth),
             int(min_samples_leaf),
-            int(min(max_features or width, width)),
+            int(width if max_features is None else min(max_features, columns)),
         )
-        self._scratch = make_scratch(rows, width, classes)
-        self._out = make_output(bins)
+        self._scratch = make_scratch(rows, choice_starts, classes)
+        self._out = make_output(rows, columns, bins.levels.max(initial=0))
 
     def grow(
         self, targets: Array, weights: Floats, seed: int = 0, *, find_leaves: bool = False

@@ -148,8 +148,8 @@ def grow_tree(
 ) -> int:
     """Grow depth first on the rows whose weight is above 0. Returns the number of leaves."""
     width, length = bins.by_column.shape
-    for column in range(width):
-        scratch.columns[column] = column
+    for choice in range(len(scratch.shuffled)):
+        scratch.shuffled[choice] = choice
     pending, right_set = pointer(scratch.pending), pointer(scratch.right_set)
     start, size, depth = 0, _draw_rows(targets, weights, limits.classes, scratch), 0
     state, waiting, splits, leaves = seed, 0, 0, 0

@@ -6,9 +6,10 @@ from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import expit
 
 from models.arrays import Floats, Integers
+from models.linear.scorer import softmax, split_log_odds
 from models.scorer import Explanation, Scorer
 from models.stored import require
 from models.table import Features
@@ -22,6 +23,7 @@ Link = Literal["identity", "logistic", "softmax"]
 #: a large model takes the larger size.
 _BLOCK_CELLS = (100_000, 250_000)
 _CACHED_MEANS = 4
+_EITHER_CLASS = np.array([-1.0, 1.0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,46 +45,44 @@ class TreeScorer(Scorer, tag="tree_scorer"):
         values, block = features.values, self._block_rows
         totals = np.zeros((len(values), len(self.base)))
         if len(values) <= block:
-            self._average(values, totals)
+            self._score_block(values, totals)
         else:
             for start in range(0, len(values), block):
-                self._average(values[start : start + block], totals[start : start + block])
+                self._score_block(values[start : start + block], totals[start : start + block])
         if self._has_base:
             totals += self.base
         return totals
 
     def predict(self, features: Features) -> Floats:
         scores = self.scores(features)
-        return scores if self.link == "identity" else softmax(self._by_class(scores), axis=1)
+        if self.link == "identity":
+            return scores
+        return expit(scores * _EITHER_CLASS) if self.link == "logistic" else softmax(scores)
 
     def explain(
         self, features: Features, explained: Integers, classes: tuple[str, ...]
     ) -> Explanation:
         """Each split moves the average of the rows that reach it; its column gets the credit."""
-        scale: Literal["log_odds", "probability", "value"]
-        scores, rows = self.scores(features), np.arange(len(features))
         if self.link == "identity":
-            scale = "probability" if classes else "value"
-            outputs = explained if classes else np.zeros_like(rows)
-            slopes = np.zeros_like(scores)
-            slopes[rows, outputs] = 1
-            predictions = scores[rows, outputs]
+            base, contributions = np.empty(len(features)), np.empty(features.values.shape)
+            votes = np.empty((len(features), len(self.base)))
+            for output in np.unique(explained).tolist():
+                rows = explained == output
+                base[rows], contributions[rows], votes[rows] = self._split(
+                    features.values[rows], output if classes else 0
+                )
         else:
-            scale = "log_odds"
-            predictions, slopes = _log_odds(self._by_class(scores), explained)
-            slopes = slopes[:, -len(self.base) :]
-
-        contributions = np.zeros((len(rows), len(features.names)))
-        votes = np.zeros_like(scores)
-        for output in np.flatnonzero(slopes.any(axis=0)):
-            chosen = np.flatnonzero(slopes[:, output])
-            means = self._means(int(output))
-            trace = self._branches.trace(features.values[chosen], len(self.base), means)
-            factors = slopes[chosen, output, None] / self.divisor
-            contributions[chosen, : len(features.columns)] += trace.contributions * factors
-            votes[chosen] = trace.votes
-        details = [_vote_count(row, classes) for row in votes] if self.voters and classes else None
-        return Explanation(scale, predictions - contributions.sum(axis=1), contributions, details)
+            parts = [self._split(features.values, output) for output in range(len(self.base))]
+            averages, effects, (votes, *_) = zip(*parts, strict=True)
+            if self.link == "logistic":
+                averages, effects = (0.0, *averages), (np.zeros_like(effects[0]), *effects)
+            base, contributions = split_log_odds(np.array(averages), np.dstack(effects), explained)
+        return Explanation(
+            "log_odds" if self.link != "identity" else "probability" if classes else "value",
+            base,
+            np.pad(contributions, ((0, 0), (0, len(features.texts)))),
+            [_vote_count(row, classes) for row in votes] if self.voters and classes else None,
+        )
 
     def check(self, features: Features, outputs: int) -> None:
         require(isinstance(self.trees, Trees), "it holds no trees")
@@ -93,7 +93,7 @@ class TreeScorer(Scorer, tag="tree_scorer"):
         self.trees.check(np.array([c.kind == "category" for c in features.columns], bool), width)
         self._walker.keep()  # A model is checked when it is loaded to be served.
 
-    def _average(self, values: Floats, totals: Floats) -> None:
+    def _score_block(self, values: Floats, totals: Floats) -> None:
         walker = self._walker
         cells, averaged = walker.tests.encode(values)
         walker.add_all(cells, totals, self.divisor)
@@ -101,8 +101,12 @@ class TreeScorer(Scorer, tag="tree_scorer"):
             rows = cells[:, -1] > 0
             totals[rows] = self._branches.trace(values[rows], len(self.base)).totals / self.divisor
 
-    def _by_class(self, scores: Floats) -> Floats:
-        return np.hstack([np.zeros_like(scores), scores]) if self.link == "logistic" else scores
+    def _split(self, values: Floats, output: int) -> tuple[float, Floats, Floats]:
+        """One output's training average, each column's move away from it, and the votes."""
+        means = self._means(output)
+        trace = self._branches.trace(values, len(self.base), means)
+        average = self.base[output] + means[self.trees.starts[:-1]].sum() / self.divisor
+        return average, trace.contributions / self.divisor, trace.votes
 
     @cached_property
     def _walker(self) -> Walker:
@@ -110,9 +114,8 @@ class TreeScorer(Scorer, tag="tree_scorer"):
 
     @cached_property
     def _block_rows(self) -> int:
-        return max(
-            64, int(np.clip(len(self.trees.nodes) // 4, *_BLOCK_CELLS)) // self._walker.tests.width
-        )
+        cells = int(np.clip(len(self.trees.nodes) // 4, *_BLOCK_CELLS))
+        return max(64, cells // self._walker.tests.width)
 
     @cached_property
     def _has_base(self) -> bool:
@@ -129,16 +132,6 @@ class TreeScorer(Scorer, tag="tree_scorer"):
     def __getstate__(self) -> dict[str, Any]:
         """What is derived stays out of a copy, such as scikit-learn's tools make."""
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
-
-
-def _log_odds(scores: Floats, explained: Integers) -> tuple[Floats, Floats]:
-    """The log-odds of each row's class against the rest, and their slope in each class's score."""
-    rows = np.arange(len(scores))
-    others = scores.copy()
-    others[rows, explained] = -np.inf
-    slopes = -softmax(others, axis=1)
-    slopes[rows, explained] = 1
-    return scores[rows, explained] - logsumexp(others, axis=1), slopes
 
 
 def _vote_count(votes: Floats, classes: tuple[str, ...]) -> dict[str, Any]:

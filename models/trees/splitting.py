@@ -162,12 +162,19 @@ def scan_column(
 
 
 @inlined
-def _pick_columns(columns: Any, start: int, count: int, width: int, state: int) -> int:
-    """Shuffle `count` more columns to the front, and return the generator's next state."""
+def _pick_columns(start: int, count: int, state: int, scratch: Scratch) -> int:
+    """Shuffle `count` more choices to the front, and pick a coded column of each.
+
+    Returns the generator's next state.
+    """
+    shuffled, starts = pointer(scratch.shuffled), pointer(scratch.choice_starts)
     for i in range(start, start + count):
         state = state * 6364136223846793005 + 1442695040888963407
-        other = i + ((state >> 32 & 0xFFFFFFFF) * (width - i) >> 32)
-        columns[i], columns[other] = columns[other], columns[i]
+        other = i + ((state >> 32 & 0xFFFFFFFF) * (len(scratch.shuffled) - i) >> 32)
+        choice = shuffled[other]
+        shuffled[i], shuffled[other] = choice, shuffled[i]
+        layer = (state >> 16 & 0xFFFF) * (starts[choice + 1] - starts[choice]) >> 16
+        pointer(scratch.columns)[i - start] = starts[choice] + layer
     return state
 
 
@@ -182,19 +189,17 @@ def find_split(
     present, pairs = 2, node.pairs
     if limits.classes > 2:
         present, pairs = number_classes(node, scratch), pointer(scratch.marks)
-    columns, width = pointer(scratch.columns), len(bins.sources)
+    columns, width = pointer(scratch.columns), len(scratch.shuffled)
     histograms, touched = pointer(scratch.histograms), pointer(scratch.touched)
     order, spare = pointer(scratch.order), advance(pointer(scratch.order), 2 * CODES)
     best, best_column, best_order, best_size = NO_CUT, -1, order, 0
     tried, weight, gain = 0, 1.0, 0.0
     while tried < width and (tried < limits.tried or best_column < 0):
         count = min(BATCH, limits.tried - tried) if tried < limits.tried else 1
-        state = _pick_columns(columns, tried, count, width, state)
-        weight, total = fill_histograms(
-            node, pairs, advance(columns, tried), count, histograms, touched
-        )
+        state = _pick_columns(tried, count, state, scratch)
+        weight, total = fill_histograms(node, pairs, columns, count, histograms, touched)
         for slot in range(count):
-            column = columns[tried + slot]
+            column = columns[slot]
             histogram = advance(histograms, 2 * slot * CODES)
             size = list_codes(advance(touched, slot * CODES), order)
             is_category = pointer(bins.levels)[column] > 0

@@ -7,7 +7,7 @@ from numba import types
 
 from models.arrays import Array, Floats, Integers
 from models.jit import writes
-from models.trees.bins import CODES, Bins
+from models.trees.bins import CODES
 from models.trees.intrinsics import (
     aligned_zeros,
     inlined,
@@ -36,6 +36,8 @@ class Scratch(NamedTuple):
     marks: Floats
     lanes: Array  # Each row's class, numbered among those that its node holds.
     pending: Integers
+    choice_starts: Integers  # A split's choices are runs of coded columns, which start here.
+    shuffled: Integers
     columns: Integers
     histograms: Floats
     touched: Array
@@ -78,22 +80,7 @@ def code_at(node: Node, column: int, i: int) -> int:
     return node.codes[node.rows[i] * node.row_step + column * node.column_step]
 
 
-_FLOATS, _INTEGERS = writes(np.float64), writes(np.int64)
-SCRATCH_TYPE = types.NamedTuple(
-    [writes(np.uint32), _FLOATS, _FLOATS, writes(np.int32), _INTEGERS, _INTEGERS, _FLOATS,
-     writes(np.uint8), writes(np.int16), _FLOATS, _INTEGERS, _FLOATS, _FLOATS, _INTEGERS,
-     _INTEGERS, _INTEGERS],
-    Scratch,
-)  # fmt: skip
-OUTPUT_TYPE = types.NamedTuple(
-    [writes(np.int32), writes(np.float32), writes(np.int64, 2), _INTEGERS, writes(np.int32),
-     _FLOATS, _FLOATS, writes(np.int32)],
-    Output,
-)  # fmt: skip
-LIMITS_TYPE = types.NamedUniTuple(types.int64, len(Limits._fields), Limits)
-
-
-def make_scratch(rows: int, width: int, classes: int) -> Scratch:
+def make_scratch(rows: int, choice_starts: Integers, classes: int) -> Scratch:
     lanes = classes + LANES
     class_rows = rows if classes > 2 else 0
     return Scratch(
@@ -102,7 +89,9 @@ def make_scratch(rows: int, width: int, classes: int) -> Scratch:
         marks=np.empty(2 * class_rows),
         lanes=np.empty(class_rows, np.int32),
         pending=np.empty(2 * rows, np.int64),
-        columns=np.zeros(width + BATCH, np.int64),
+        choice_starts=choice_starts,
+        shuffled=np.empty(len(choice_starts) - 1, np.int64),
+        columns=np.zeros(BATCH, np.int64),
         histograms=aligned_zeros(2 * BATCH * CODES + 2, np.float64),
         touched=aligned_zeros(BATCH * CODES, np.uint8),
         order=np.empty(4 * CODES, np.int16),
@@ -116,15 +105,23 @@ def make_scratch(rows: int, width: int, classes: int) -> Scratch:
     )
 
 
-def make_output(bins: Bins) -> Output:
-    rows = len(bins.by_row)
+def make_output(rows: int, columns: int, most_levels: int) -> Output:
     return Output(
         nodes=np.empty(2 * rows, np.int32),
         covers=np.empty(rows, np.float32),
-        splits=np.empty((rows, 2 + bins.levels.max(initial=0) // 64), np.int64),
+        splits=np.empty((rows, 2 + most_levels // 64), np.int64),
         leaf_starts=np.zeros(rows + 1, np.int64),
         outputs=np.empty(rows + 1, np.int32),
         amounts=np.empty(rows + 1),
-        gains=np.empty(bins.sources.max(initial=-1) + 1),
+        gains=np.empty(columns),
         leaves=np.empty(0, np.int32),
     )
+
+
+def _type_of(arrays: Any) -> Any:
+    return types.NamedTuple([writes(array.dtype, array.ndim) for array in arrays], type(arrays))
+
+
+SCRATCH_TYPE = _type_of(make_scratch(0, np.zeros(1, np.int64), 0))
+OUTPUT_TYPE = _type_of(make_output(0, 0, 0))
+LIMITS_TYPE = types.NamedUniTuple(types.int64, len(Limits._fields), Limits)

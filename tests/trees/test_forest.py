@@ -1,0 +1,195 @@
+"""The random forest: quality beside scikit-learn's, out-of-bag rows, weights and determinism."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_diabetes, load_digits, make_classification
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.metrics import r2_score, roc_auc_score
+
+from models import stored
+from models.encoder import Encoder
+from models.errors import BadInput
+from models.families.random_forest import RandomForest
+from models.family import Context, Sample
+from models.table import Features, Table
+from models.trees.bootstrap import Bootstrap
+from models.trees.scorer import TreeScorer
+from tests.support.needs import shared_file
+
+BINARY = ("no", "yes")
+
+
+def out_of_bag(sample, seed=0, **options):
+    return RandomForest(**options).learn(sample, Context(seed, out_of_bag=True)).out_of_bag
+
+
+def read(name, target, separator=","):
+    path = shared_file(f"data/{name}.csv")
+    frame = pd.read_csv(path, sep=separator, skipinitialspace=True, na_values="?")
+    y = frame.pop(target).factorize(sort=True)[0].astype(np.int64)
+    table = Table.from_cells(frame.to_dict("list"))
+    return Sample(Encoder.learn(table).encode(table), y, BINARY), frame
+
+
+def peer_out_of_bag(X, y, seed):
+    forest = RandomForestClassifier(oob_score=True, random_state=seed).fit(X, y)
+    return forest.oob_decision_function_
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "separator", "seeds"),
+    [
+        ("bank_marketing", "y", ";", 2),
+        ("german_credit", "credit_risk", " ", 4),
+        ("default", "default", ",", 3),
+        ("smarket", "Direction", ",", 1),
+    ],
+)
+def test_auc_on_real_tables_is_scikit_learns(name, target, separator, seeds):
+    sample, frame = read(name, target, separator)
+    X, y = pd.get_dummies(frame), sample.target
+
+    ours = [roc_auc_score(y, out_of_bag(sample, seed)[:, 1]) for seed in range(3 * seeds)]
+    theirs = [roc_auc_score(y, peer_out_of_bag(X, y, seed)[:, 1]) for seed in range(seeds)]
+    assert np.mean(ours) >= np.mean(theirs) - 0.003
+
+
+def test_auc_on_the_census_is_scikit_learns():
+    sample, _ = read("adult", "income")
+    # scikit-learn 1.9 scores 0.903 on one-hot columns, and takes too long to run here.
+    assert roc_auc_score(sample.target, out_of_bag(sample)[:, 1]) >= 0.903 - 0.003
+
+
+def test_auc_on_digits_is_scikit_learns():
+    X, y = load_digits(return_X_y=True)
+    ours = out_of_bag(Sample(Features.from_numbers(X), y, tuple("0123456789")))
+    theirs = peer_out_of_bag(X, y, 0)
+    ours, theirs = (roc_auc_score(y, scores, multi_class="ovo") for scores in (ours, theirs))
+    assert ours >= theirs - 0.003
+
+
+def test_regression_is_as_good_as_scikit_learns():
+    X, y = load_diabetes(return_X_y=True)
+    ours = out_of_bag(Sample(Features.from_numbers(X), y, ()), n_estimators=300)
+    peer = RandomForestRegressor(300, max_features="sqrt", oob_score=True, random_state=0)
+    assert r2_score(y, ours) >= peer.fit(X, y).oob_score_ - 0.015
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_rare_class_in_a_far_tail_is_found(sign):
+    X = np.random.default_rng(0).normal(size=(120_000, 4))
+    y = (sign * X[:, 0] > np.quantile(sign * X[:, 0], 0.9995)).astype(np.int64)
+    forest = RandomForest(n_estimators=30).fit(X[::2], y[::2])
+    # The rule has no noise, so no forest can do better than 1.
+    assert roc_auc_score(y[1::2], forest.predict_proba(X[1::2])[:, 1]) >= 0.997
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_threads_and_shards_do_not_change_a_byte(mixed, classes):
+    sample = mixed(classes, rows=21_000)
+    sample = replace(sample, weights=np.random.default_rng(0).uniform(0, 2, len(sample)))
+    forest, context = RandomForest(n_estimators=7, max_depth=9), Context(3, out_of_bag=True)
+    whole = forest.learn(sample, context)
+
+    threaded = replace(context, threads=3)
+    shards = [forest.learn_shard(sample, threaded, range(*ends)) for ends in pairwise([0, 1, 5, 7])]
+    merged = forest.merge(sample, threaded, [stored.load(stored.dump(shard)) for shard in shards])
+
+    for name, array in vars(whole.scorer.trees).items():
+        np.testing.assert_array_equal(getattr(merged.scorer.trees, name), array, strict=True)
+    np.testing.assert_array_equal(merged.out_of_bag, whole.out_of_bag)
+    assert merged.summarize() == whole.summarize()
+    other = forest.learn(sample, Context(4)).scorer
+    assert not np.array_equal(other.trees.nodes, whole.scorer.trees.nodes)
+
+
+def test_out_of_bag_averages_the_trees_that_drew_none_of_a_rows_group(mixed):
+    sample = replace(mixed(3, rows=300), groups=np.arange(300) // 2 * 3)
+    forest, context = RandomForest(n_estimators=9), Context(2, out_of_bag=True)
+    bootstrap = Bootstrap(None, 300, 2, 9)
+    totals, voters = np.zeros((300, 3)), np.zeros((300, 1))
+    for member in range(9):
+        trees, _ = forest.learn_shard(sample, context, range(member, member + 1))
+        left_out = np.repeat(bootstrap.draw(member).reshape(-1, 2).sum(axis=1) == 0, 2)
+        totals[left_out] += TreeScorer(trees, np.zeros(3)).predict(sample.features)[left_out]
+        voters[left_out] += 1
+
+    fitted = forest.learn(sample, context)
+
+    np.testing.assert_allclose(fitted.out_of_bag, totals / np.where(voters, voters, np.nan))
+    wrong = (totals.argmax(axis=1) != sample.target)[voters[:, 0] > 0]
+    last = fitted.summarize()["error_curve"]["points"][-1]
+    assert last == {"learners": 9, "error": pytest.approx(wrong.mean())}
+
+
+def test_a_draw_gives_each_row_its_weight_over_their_root_mean_square():
+    weights = np.repeat([0, 1.0, 4, 25], 500)
+    bootstrap = Bootstrap(weights, 2000, 0, 200)
+    draws = np.array([bootstrap.draw(member) for member in range(200)]).reshape(200, 4, 500)
+    np.testing.assert_allclose(
+        draws.mean(axis=(0, 2)), np.array([0, 1, 4, 25]) / 214**0.5, rtol=0.03
+    )
+    assert (draws[:, 3] == 0).mean() == pytest.approx(np.exp(-1), abs=0.01)
+
+
+def test_class_weights_raise_the_rare_classs_sensitivity():
+    X, y = make_classification(4000, 6, weights=[0.93], class_sep=0.6, random_state=0)
+    sample = Sample(Features.from_numbers(X), y, BINARY)
+    plain, balanced, heavy = (
+        (out_of_bag(sample, class_weight=weight)[y == 1, 1] >= 0.5).mean()
+        for weight in (None, "balanced", {"yes": 100})
+    )
+    assert plain + 0.03 < balanced < heavy
+
+
+def test_importance_finds_the_columns_that_matter():
+    X = np.random.default_rng(0).normal(size=(2000, 6))
+    y = (2 * X[:, 4] + X[:, 1] > 0).astype(np.int64)
+    fitted = RandomForest().learn(Sample(Features.from_numbers(X), y, BINARY), Context())
+    found = {row["column"]: row["importance"] for row in fitted.summarize()["importances"]}
+    expected = RandomForestClassifier(random_state=0).fit(X, y).feature_importances_
+    assert list(found)[:2] == ["x4", "x1"]
+    np.testing.assert_allclose([found[f"x{i}"] for i in range(6)], expected, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("option", "count"),
+    [("sqrt", 7), ("log2", 5), ("all", 50), (1, 1), (1.0, 50), (0.1, 5), (0.001, 1), (99, 50)],
+)
+def test_max_features(option, count):
+    sample = Sample(Features.from_numbers(np.eye(50)), np.arange(50) % 2, BINARY)
+    fitted = RandomForest(n_estimators=1, max_features=option).learn(sample, Context())
+    assert fitted.summarize()["columns_tried"] == count
+
+
+def test_a_regression_cannot_vote(mixed):
+    with pytest.raises(BadInput, match="vote"):
+        RandomForest(vote="hard").learn(mixed(0), Context())
+
+
+def test_a_forest_and_a_tree_through_http(api):
+    rows = [
+        {"size": n, "colour": "rgb"[n % 3], "kind": "big" if n >= 100 and n % 3 else "small"}
+        for n in range(200)
+    ]
+    dataset = api.upload(rows)
+    features = ["size", "colour"]
+    tree = api.train(dataset, "kind", "tree", features=features)
+    rules = api.read(f"{tree}/summary")["rules"]
+    assert [r["conditions"] for r in rules if r["label"] == "big"] == [
+        ["size > 99.5", "colour in {b, g}"]
+    ]
+
+    algorithm = {"name": "random_forest", "vote": "hard"}
+    forest = api.train(dataset, "kind", algorithm, features=features)
+    assert api.read(f"{forest}/report")["method"] == "out_of_bag"
+    reply = api.predict(forest, [{"size": 150.5, "colour": "g"}], explain=True)
+    (prediction,) = reply["predictions"]
+    explanation, share = prediction["explanation"], prediction["probabilities"]["big"]
+    assert prediction["label"] == "big"
+    assert explanation["votes"]["big"] == round(100 * share)
+    assert explanation["base"] + sum(explanation["contributions"].values()) == pytest.approx(share)

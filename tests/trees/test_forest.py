@@ -126,7 +126,7 @@ def test_out_of_bag_averages_the_trees_that_drew_none_of_a_rows_group(mixed):
     assert last == {"learners": 9, "error": pytest.approx(wrong.mean())}
 
 
-def test_a_draw_gives_each_row_its_weight_over_their_root_mean_square():
+def test_a_draw_gives_each_row_its_relative_weight():
     weights = np.repeat([0, 1.0, 4, 25], 500)
     bootstrap = Bootstrap(weights, 2000, 0, 200)
     draws = np.array([bootstrap.draw(member) for member in range(200)]).reshape(200, 4, 500)

@@ -1,4 +1,4 @@
-FROM python:3.12-slim AS build
+FROM python:3.13-slim-trixie AS build
 RUN python -m venv /opt/oddsmith
 WORKDIR /src
 COPY requirements/base.txt requirements/
@@ -9,12 +9,12 @@ COPY models models
 COPY migrations migrations
 RUN /opt/oddsmith/bin/pip install --no-cache-dir --no-deps .
 
-FROM python:3.12-slim
+FROM python:3.13-slim-trixie
 COPY --from=build /opt/oddsmith /opt/oddsmith
 COPY scripts/container-entrypoint /usr/local/bin/
 ENV PATH=/opt/oddsmith/bin:$PATH \
     ODDSMITH_DATA_DIR=/data
-RUN NUMBA_CACHE_DIR=/opt/kernels oddsmith compile \
+RUN NUMBA_CACHE_DIR=/opt/kernels container-entrypoint compile \
     && chmod -R a+rX /opt/kernels \
     && useradd --uid 10001 --no-create-home oddsmith \
     && install -d -o oddsmith /data

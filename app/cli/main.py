@@ -64,9 +64,12 @@ def migrate() -> None:
 @cli.command("compile")
 def compile_kernels() -> None:
     """Compile the kernels ahead of the first start."""
-    import app.main  # noqa: F401  (declares every kernel)
+    import app.main  # noqa: F401  (declares the API's kernels)
+    from app.processes.forks import start_fork_server
+    from app.settings import Settings
     from models.jit import load_kernels
 
+    start_fork_server(Settings())  # It warms up as a worker's does, which compiles the jobs'.
     load_kernels()
 
 

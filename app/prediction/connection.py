@@ -61,7 +61,7 @@ class ScoringConnection(asyncio.Protocol):
         self._close_if_idle()
 
     def connection_lost(self, _: Exception | None) -> None:
-        self._server.connections.discard(self)  # type: ignore[arg-type]
+        self._server.connections.discard(self)
         self._timer.cancel()
         self._wake()
 

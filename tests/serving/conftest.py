@@ -1,5 +1,13 @@
+import numpy as np
 import pytest
 
+from app.prediction.predictor import Predictor
+from app.prediction.records import Version
+from models.catalog import FAMILIES
+from models.encoder import Encoder
+from models.family import Context, Sample
+from models.model import Model
+from models.table import Table
 from tests.support.loans import loans, train
 
 
@@ -31,3 +39,13 @@ def mail(api):
     ]
     types = {"subject": "text", "body": "text"}
     return train(api, rows, "label", "naive_bayes", types=types, features=[*types, "size"])
+
+
+@pytest.fixture(scope="session")
+def predictor():
+    """In this process: two classes, from a number `n` and a category `c`."""
+    table = Table.from_cells({"n": [1, 2, 3, 4], "c": ["a", "b", "b", "a"]})
+    encoder, classes = Encoder.learn(table), ("no", "yes")
+    sample = Sample(encoder.encode(table), np.array([0, 1, 0, 1]), classes, 1)
+    scorer = FAMILIES["naive_bayes"]().learn(sample, Context()).scorer
+    return Predictor(Version("m", 1, "", 0.5, {}), Model(encoder, scorer, classes, 1))

@@ -9,16 +9,9 @@ import pytest
 
 from app.inference_protocol.codec import HEADER_LENGTH, infer
 from app.prediction.call import Call
-from app.prediction.predictor import Predictor
-from app.prediction.records import Version
 from app.settings import Settings
 from benchmarks.harness import peer_python
-from models.catalog import FAMILIES
-from models.encoder import Encoder
 from models.errors import OddsmithError
-from models.family import Context, Sample
-from models.model import Model
-from models.table import Table
 from tests.support.loans import ROW, risks
 from tests.support.needs import ROOT, unavailable
 from tests.support.server import checked
@@ -146,12 +139,7 @@ def test_errors_take_the_protocols_form(api, credit, body, cause):
     assert cause in response.json()["error"]
 
 
-def test_a_damaged_binary_request_gives_an_answer_or_one_of_our_errors():
-    table = Table.from_cells({"n": [1, 2, 3, 4], "c": ["a", "b", "b", "a"]})
-    encoder, classes = Encoder.learn(table), ("no", "yes")
-    sample = Sample(encoder.encode(table), np.array([0, 1, 0, 1]), classes, 1)
-    scorer = FAMILIES["naive_bayes"]().learn(sample, Context()).scorer
-    predictor = Predictor(Version("m", 1, "", 0.5, {}), Model(encoder, scorer, classes, 1))
+def test_a_damaged_binary_request_gives_an_answer_or_one_of_our_errors(predictor):
     draw, settings, answered = random.Random(0), Settings(), 0
     oddities = [-1, 0, 1, 3, 2**31, 10**30, 1.5, True, None, "8", [], {}, [2, 1, 1], [0, 2**31 - 1]]
     oddities += ["BOOL", "BYTES", "FP16", "BF16", "UINT64", [1, 2], [2, 0]]

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from app.prediction.example import BREAST_CANCER_ROW
+from app.prediction.schemas import PredictionsOut
 from tests.support.loans import FEATURES, ROW, expected_risk, loans, risks, train
 from tests.support.server import checked
 
@@ -270,6 +270,10 @@ def test_the_reply_can_be_a_file(api, credit):
     assert scored.probability_Yes.tolist() == pytest.approx(expected_risk(NEW), abs=1e-8)
 
 
-def test_the_prefilled_example_works(api):
+def test_the_prefilled_examples_work(api):
     version = api.train("example-breast-cancer", "diagnosis", "lda")
-    assert api.predict(version, [BREAST_CANCER_ROW])["warnings"] == []
+    paths = api.read(f"{api.url}/openapi.json")["paths"]
+    body = paths["/api/v1/models/{name}/predict"]["post"]["requestBody"]["content"]
+    for example in body["application/json"]["examples"].values():
+        reply = checked(api.post(f"{version}/predict", json=example["value"]))
+        assert PredictionsOut.model_validate(reply).warnings == []

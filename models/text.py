@@ -60,7 +60,7 @@ def tokenize(text: str) -> list[str]:
     # Normalizing takes time quadratic in a run of combining marks.
     text = patterns.piled_marks.sub(r"\1", _INVISIBLE.sub("", text))
     text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
-    tokens = []
+    tokens: list[str] = []
     for unspaced, word in patterns.token.findall(text):
         tokens += [word] if word else _pairs(patterns.character.findall(unspaced))
     return tokens

@@ -33,6 +33,11 @@ class Penalty:
             free[0] &= (ridge > 0) | (lasso > 0)
         return cls(free, ridge, lasso)
 
+    @property
+    def kept(self) -> Mask:
+        """The columns that are in the model. Only the baseline's equation can lack one."""
+        return self.free[-1].copy()
+
     def value(self, coefficients: Floats) -> float:
         return float((coefficients**2 @ self.ridge / 2 + np.abs(coefficients) @ self.lasso).sum())
 

@@ -32,7 +32,7 @@ def variance_inflation(
     as in R's `car::vif`, and otherwise from the terms' own correlations.
     """
     likelihood, design = regression.likelihood, regression.likelihood.design
-    used = estimate.penalty.free.any(axis=0)[: design.tabular]
+    used = estimate.penalty.kept[: design.tabular]
     if not fits_hessian(likelihood) or used.sum() > len(design):
         return []
     if covariance is None or estimate.penalty.ridge[design.dense].any():

@@ -14,7 +14,7 @@ from models.notice import Notice
 
 def notices_of(regression: Regression, estimate: Estimate, kind: str) -> Iterator[Notice]:
     def about(code: str, columns: Mask, message: str) -> Notice:
-        terms = np.flatnonzero(columns[regression.likelihood.design.places])
+        terms = np.flatnonzero(columns[regression.likelihood.design.places]).tolist()
         owners = {regression.column_name(term) for term in terms}
         names = listed([regression.terms.names[term] for term in terms])
         return Notice(code, f"{message}: {names}.", owners.pop() if len(owners) == 1 else None)

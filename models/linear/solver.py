@@ -95,7 +95,7 @@ def _rough_fit(likelihood: Likelihood, penalty: Penalty) -> Floats | None:
 def _slow_rate(likelihood: Likelihood) -> float:
     """The least progress in a step that does not call for a new Hessian, given what one costs."""
     passes = 2.5 + likelihood.equations * likelihood.design.dense.stop / 25
-    return min(10 ** (-6 / passes), 0.1)
+    return min(10 ** (-6 / passes), 0.25)
 
 
 def _search(

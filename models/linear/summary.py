@@ -89,7 +89,7 @@ class _Uncertainty:
 def _testable(estimate: Estimate) -> Mask:
     """Wald's test holds for the unpenalized terms of a fit that reached its maximum."""
     penalty = estimate.penalty
-    testable = penalty.free.any(axis=0) & (penalty.ridge == 0) & estimate.solution.converged
+    testable = penalty.kept & (penalty.ridge == 0) & estimate.solution.converged
     for columns in estimate.concerned.values():
         testable &= ~columns
     if not estimate.concerned and penalty.ridge.any():
@@ -104,7 +104,7 @@ def _coefficient_rows(
     names = ["intercept", *terms.names]
     owners = [None, *map(regression.column_name, range(len(terms)))]
     places = [0, *regression.likelihood.design.places]
-    kept, penalized = penalty.free.any(axis=0), (penalty.ridge > 0) | (penalty.lasso > 0)
+    kept, penalized = penalty.kept, (penalty.ridge > 0) | (penalty.lasso > 0)
     for row, k in enumerate(regression.order[1:]):
         for name, owner, place in zip(names, owners, places, strict=True):
             status = "penalized" if penalized[place] else "estimated"

@@ -18,6 +18,7 @@ MISSING_LEVEL = "(missing)"
 MEDIAN_CELLS = 500_000
 LEAST_MEDIAN_ROWS = 2000
 
+_MASK = np.dtype(np.bool_)
 # Either side of one half, so that rounding in the weights cannot break a tie.
 _AROUND = np.array([1 - 1e-12, 1 + 1e-12])
 
@@ -100,7 +101,7 @@ class Terms(Stored, tag="terms"):
             require(array.shape == (len(self),) and array.dtype == dtype, "its terms are uneven")
         counts = np.array([slot_count(column) for column in features.columns], np.int64)
         require(
-            [(known.shape, known.dtype) for known in self.known] == [((n,), bool) for n in counts]
+            [(known.shape, known.dtype) for known in self.known] == [((n,), _MASK) for n in counts]
             and ((self.columns >= 0) & (self.columns < len(counts))).all()
             and np.array_equal(counts[self.columns] == 0, self.is_number),
             "its terms are not those of its columns",

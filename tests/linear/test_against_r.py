@@ -124,3 +124,19 @@ def test_spam(api):
     version = api.train(api.upload(shared_file("data/sms_spam.csv")), "label", "logistic")
     assert api.read(f"{version}/report")["metrics"]["accuracy"] > 0.975
     assert "txt" in [entry["word"] for entry in api.read(f"{version}/summary")["words"]]
+
+
+def test_options_reach_the_fit_and_a_huge_value_gets_an_answer(api):
+    options = {"name": "logistic", "penalty": "l1", "baseline": "Gentoo", "priors": "equal"}
+    frame = read("penguins.csv").dropna()
+    version = api.train(api.upload(frame), "species", options, evaluation=UNMEASURED)
+    summary = api.read(f"{version}/summary")
+    assert (summary["baseline"], summary["penalty"]["kind"]) == ("Gentoo", "l1")
+    assert {row["class"] for row in summary["coefficients"]} == {"Adelie", "Chinstrap"}
+    [row] = numbered(frame, [1])
+    rows = [row, row | {"bill_length_mm": 1e300}]
+    usual, huge = api.predict(version, rows, explain=True)["predictions"]
+    parts = usual["explanation"]
+    total = parts["base"] + sum(parts["contributions"].values())
+    assert special.expit(total) == pytest.approx(usual["probabilities"]["Adelie"], rel=1e-10)
+    assert sum(huge["probabilities"].values()) == pytest.approx(1)

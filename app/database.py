@@ -10,23 +10,26 @@ from datetime import UTC, datetime
 from typing import Any, ClassVar
 
 import msgspec
-from sqlalchemy import JSON, URL, DateTime, Engine, MetaData, create_engine, event, make_url
+from sqlalchemy import (
+    JSON,
+    URL,
+    Connection,
+    DateTime,
+    Engine,
+    MetaData,
+    create_engine,
+    event,
+    make_url,
+)
 from sqlalchemy.orm import DeclarativeBase
 from sqlalchemy.types import TypeDecorator
 
+from app import postgres
 from app.json_values import encode_json
 from app.settings import Settings
 
 SQLITE_BUSY_SECONDS = 30
 SQLITE_LOG_BYTES = 8 * 2**20
-#: A server that drops off the network is noticed in about ten seconds, not in TCP's many minutes.
-POSTGRES_TIMEOUTS = {
-    "connect_timeout": 3,
-    "keepalives_idle": 4,
-    "keepalives_interval": 2,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 10_000,
-}
 
 
 class UtcDateTime(TypeDecorator[datetime]):
@@ -81,8 +84,7 @@ def connect(settings: Settings) -> Engine:
     is_sqlite = url.get_backend_name() == "sqlite"
     engine = create_engine(
         url,
-        connect_args={"timeout": SQLITE_BUSY_SECONDS} if is_sqlite else POSTGRES_TIMEOUTS,
-        pool_pre_ping=not is_sqlite,
+        connect_args={"timeout": SQLITE_BUSY_SECONDS} if is_sqlite else postgres.CONNECT_ARGUMENTS,
         max_overflow=15,
         hide_parameters=True,
         json_serializer=lambda value: encode_json(value).decode(),
@@ -90,7 +92,14 @@ def connect(settings: Settings) -> Engine:
     )
     if is_sqlite:
         event.listen(engine, "connect", _configure_sqlite)
+    else:
+        postgres.watch_connections(engine)
     return engine
+
+
+def autocommit(engine: Engine) -> Connection:
+    """A connection that holds no lock between statements, even if its process freezes."""
+    return engine.connect().execution_options(isolation_level="AUTOCOMMIT")
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _: Any) -> None:

@@ -13,6 +13,7 @@ from alembic.script import ScriptDirectory
 from dbos import DBOS
 from sqlalchemy import Connection, Engine, func, select
 
+from app.database import autocommit
 from app.errors import ServiceError
 from app.jobs.queues import register_queues
 
@@ -70,7 +71,7 @@ def _exclusive(engine: Engine) -> Iterator[None]:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield
         return
-    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+    with autocommit(engine) as connection:
         connection.detach()
         # DBOS builds indexes concurrently, which would wait for ever on a blocked statement.
         while not connection.scalar(select(func.pg_try_advisory_lock(_LOCK_ID))):

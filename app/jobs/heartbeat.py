@@ -7,8 +7,9 @@ shared clock, and an outage, which stops every heartbeat, cannot pass for a deat
 import logging
 
 from dbos import DBOS
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, insert, select, update
 
+from app.database import autocommit
 from app.jobs.queues import QUEUES
 from app.jobs.signals import announce
 from app.jobs.tables import WorkerRow
@@ -30,10 +31,10 @@ class Heartbeat:
     def beat(self) -> None:
         """Count a beat, and strike silent workers off."""
         before, self._silences = self._silences, {}  # After an error, counting starts again.
-        with self._runtime.transaction() as db:
+        with autocommit(self._runtime.engine) as db:
             own = update(WorkerRow).filter_by(id=self._worker_id).values(beats=WorkerRow.beats + 1)
-            if not db.scalar(own.returning(WorkerRow.id)):
-                db.add(WorkerRow(id=self._worker_id, beats=0))
+            if not db.execute(own).rowcount:
+                db.execute(insert(WorkerRow).values(id=self._worker_id, beats=0))
             counts = db.execute(select(WorkerRow.id, WorkerRow.beats)).all()
         silences = {(name, beats): before.get((name, beats), -1) + 1 for name, beats in counts}
         for (name, beats), silence in silences.items():

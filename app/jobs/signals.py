@@ -16,6 +16,8 @@ from sqlalchemy import Engine, event, func, select
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
+from app.database import autocommit
+
 CHANNEL = "oddsmith_jobs"
 #: What a listener gets when messages may have been missed.
 ANYTHING = "*"
@@ -75,7 +77,7 @@ def listen(engine: Engine, listener: Listener) -> None:
 def _receive_notifications(engine: Engine, listener: Listener) -> None:
     while True:
         try:
-            with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            with autocommit(engine) as connection:
                 driver = connection.connection.driver_connection
                 assert driver is not None
                 connection.detach()

@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import func, select, update
 
 from app.blobs.store import Blob
-from app.database import now
+from app.database import autocommit, now
 from app.errors import problem
 from app.jobs.handler import Publish
 from app.jobs.queues import enqueue
@@ -51,7 +51,7 @@ class Task:
             row.worker_id, row.starts = self.worker_id, row.starts + 1
             if job.status == "queued":
                 job.status, job.started_at = "running", now()
-                job.progress = {"done": 0, "total": job.parts + 1, "step": "starting"}
+                job.progress = {"done": 0, "total": 1, "step": "starting"}
             return job
 
     def hand_back(self, runtime: Runtime) -> None:
@@ -65,10 +65,11 @@ class Task:
             return db.scalar(select(TaskRow.number).filter_by(**vars(self))) is not None
 
     def report(self, runtime: Runtime, progress: Progress) -> None:
-        """Parts run side by side, so a split job counts finished parts and shows only the step."""
-        with runtime.transaction() as db:
-            if job := hold_unfinished(db, self.job_id):
-                job.progress = {**job.progress, "step": progress["step"]} if job.parts else progress
+        """Parts are about equal, so the first one's progress stands for them all."""
+        if self.number == 0:
+            with autocommit(runtime.engine) as connection:
+                running = update(JobRow).filter_by(id=self.job_id, status="running")
+                connection.execute(running.values(progress=progress))
 
     def store_part(self, runtime: Runtime, output: Blob) -> None:
         """Keep a part's output. Whichever part comes last queues the task that merges them."""
@@ -80,8 +81,8 @@ class Task:
                 return
             row.output_blob = runtime.blobs.keep(db, output)
             done = db.scalar(select(func.count(TaskRow.output_blob)).filter_by(job_id=job.id))
-            job.progress = {**job.progress, "done": done}
             if done == job.parts:
+                job.progress = {**job.progress, "step": "merging the parts"}
                 enqueue(runtime, db, job, job.parts)
 
     def read_parts(self, runtime: Runtime) -> list[bytes]:
@@ -95,7 +96,7 @@ class Task:
         with runtime.transaction() as db:
             if job := hold_unfinished(db, self.job_id):
                 job.result = publish(db)
-                last = progress if progress and not job.parts else job.progress
+                last = progress or job.progress
                 job.progress = {**last, "done": last["total"]}
                 end(runtime, db, job, "succeeded")
 

@@ -49,6 +49,10 @@ def test_models_answer_through_an_outage_and_all_else_recovers_after_it(tmp_path
 
         assert waiting.result()["status"] == "succeeded"
         job.assert_one_version()
+
+        with proxy.stall():
+            assert api.get("/models").status_code == 503
+            assert api.predict(model, **example) == before
         Job.start(api, SMALL).assert_one_version()
         assert set(lasting) <= set(descendants(server))
         assert "gone silent" not in server.output()

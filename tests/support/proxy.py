@@ -19,6 +19,8 @@ class DatabaseProxy(socketserver.ThreadingTCPServer):
         self.url = here.render_as_string(hide_password=False)
         self.is_down = False
         self.connections = set()
+        self.flowing = threading.Event()
+        self.flowing.set()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     @contextlib.contextmanager
@@ -31,6 +33,15 @@ class DatabaseProxy(socketserver.ThreadingTCPServer):
         finally:
             self.is_down = False
 
+    @contextlib.contextmanager
+    def stall(self):
+        """Connections stay open, but nothing passes."""
+        self.flowing.clear()
+        try:
+            yield
+        finally:
+            self.flowing.set()
+
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
@@ -41,17 +52,19 @@ class _Relay(socketserver.BaseRequestHandler):
         self.server.connections.add(self.request)
         if not self.server.is_down:
             with socket.create_connection(self.server.target) as database:
-                threading.Thread(target=_copy, args=(database, self.request), daemon=True).start()
-                _copy(self.request, database)
+                replies = threading.Thread(target=self.copy, args=(database, self.request))
+                replies.start()
+                self.copy(self.request, database)
+                replies.join()
         self.server.connections.discard(self.request)
 
-
-def _copy(source, sink):
-    with contextlib.suppress(OSError):
-        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        while data := source.recv(2**16):
-            sink.sendall(data)
-    _hang_up(sink)
+    def copy(self, source, sink):
+        with contextlib.suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(2**16):
+                self.server.flowing.wait()
+                sink.sendall(data)
+        _hang_up(sink)
 
 
 def _hang_up(connection):

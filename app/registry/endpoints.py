@@ -25,8 +25,6 @@ from app.web.schemas import Reply
 R = TypeVar("R", bound=Reply)
 
 router = APIRouter(prefix="/models", tags=["Registry"])
-#: Listed last in Swagger UI, so that the examples before it still find their model.
-removal_router = APIRouter(tags=["Clean up"])
 
 _PROMOTE: dict[str, Any] = {"promote": {"value": {"version": "latest", "note": "Best so far."}}}
 
@@ -59,7 +57,7 @@ def get_version(name: ModelName, version: VersionName, db: Db) -> VersionOut:
     return describe_versions(db, name, [service.resolve(db, name, version)])[0]
 
 
-@router.get("/{name}/versions/{version}/report", response_model=ReportOut)
+@router.get("/{name}/versions/{version}/report", response_model=ReportOut, tags=["Reports"])
 def get_report(
     name: ModelName,
     version: VersionName,
@@ -68,14 +66,18 @@ def get_report(
         float | None, Query(ge=0, le=1, description="Count the same predictions at this cut-off.")
     ] = None,
 ) -> Response:
-    """Read how well a version does on rows that it was not fitted on."""
+    """Read how well a version does on rows that it was not fitted on.
+
+    `metrics.auc` is the area under the curve in `roc`. For the same report with its pictures,
+    open `/ui/models/{name}/versions/{version}`.
+    """
     with runtime.transaction() as db:
         row = service.resolve(db, name, version)
     report = contents.load_report(runtime, row, threshold)
     return Response(encode_json(report), media_type="application/json")
 
 
-@router.get("/{name}/versions/{version}/summary", response_model=dict[str, Any])
+@router.get("/{name}/versions/{version}/summary", response_model=dict[str, Any], tags=["Reports"])
 def get_summary(name: ModelName, version: VersionName, runtime: CurrentRuntime) -> Response:
     """Read what a version learned: its family's coefficients, tables or importances."""
     with runtime.transaction() as db:
@@ -108,7 +110,7 @@ def list_history(name: ModelName, db: Db, paging: Paging) -> Page[MoveOut]:
     return Page(items=[MoveOut.model_validate(row) for row in rows], next=cursor)
 
 
-@removal_router.delete("/{name}/aliases/{alias}", status_code=204)
+@router.delete("/{name}/aliases/{alias}", status_code=204)
 def delete_alias(
     name: ModelName, alias: AliasName, runtime: CurrentRuntime, db: Db, caller: Caller
 ) -> None:
@@ -118,13 +120,13 @@ def delete_alias(
     runtime.changes.announce(db, "registry")
 
 
-@removal_router.delete("/{name}/versions/{version}", status_code=204)
+@router.delete("/{name}/versions/{version}", status_code=204)
 def delete_version(name: ModelName, version: VersionName, runtime: CurrentRuntime, db: Db) -> None:
     """Delete a version that no alias points at. Its number is not used again."""
     deleting.delete_version(runtime, db, name, version)
 
 
-@removal_router.delete("/{name}", status_code=204)
+@router.delete("/{name}", status_code=204)
 def delete_model(name: ModelName, runtime: CurrentRuntime, db: Db, caller: Caller) -> None:
     """Delete a model, with all of its versions and aliases."""
     deleting.delete_model(runtime, db, name, caller)
@@ -143,6 +145,3 @@ def describe_versions(db: Session, name: str, rows: Sequence[VersionRow]) -> lis
 def _reply(schema: type[R], row: object, **added: Any) -> R:
     stored = {name: getattr(row, name) for name in schema.model_fields if name not in added}
     return schema.model_validate(stored | added)
-
-
-router.include_router(removal_router)

@@ -1,91 +1,111 @@
 """The OpenAPI document's shared parts, and Swagger UI served from local files."""
 
+from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
 
 from fastapi import APIRouter, FastAPI
-from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import FileResponse, HTMLResponse
+from fastapi.responses import FileResponse
 
 from app.access.roles import PROBES, required_role
+from app.web import tour
 from app.web.schemas import Problem
 
-DESCRIPTION = """Turns a labelled table into a served classifier.
+Json = dict[str, Any]
 
-To try it, go down the page and press **Execute** on each prefilled example: they train a model
-on `example-breast-cancer`, predict with it and show its ROC report."""
+DESCRIPTION = tour.DESCRIPTION
 
 _SCHEMAS = "#/components/schemas/"
 _PROBLEM = {"application/problem+json": {"schema": {"$ref": f"{_SCHEMAS}Problem"}}}
-_V2_ERROR = {
-    "application/json": {"schema": {"type": "object", "properties": {"error": {"type": "string"}}}}
+_PROTOCOL_ERROR = {"application/json": {"schema": {"$ref": f"{_SCHEMAS}ProtocolError"}}}
+_PROTOCOL_ERROR_SCHEMA = {
+    "title": "ProtocolError",
+    "type": "object",
+    "properties": {"error": {"type": "string"}},
+    "required": ["error"],
 }
 
 router = APIRouter(include_in_schema=False)
 
 
 @router.get("/docs")
-def show_swagger() -> HTMLResponse:
-    # Relative addresses hold under any path prefix.
-    return get_swagger_ui_html(
-        openapi_url="openapi.json",
-        title="Oddsmith API",
-        swagger_js_url="docs/swagger-ui-bundle.js",
-        swagger_css_url="docs/swagger-ui.css",
-        swagger_favicon_url="docs/favicon.png",
-        swagger_ui_parameters={
-            "tryItOutEnabled": True,
-            "defaultModelsExpandDepth": 0,
-            "validatorUrl": None,
-        },
-    )
+def show_swagger() -> FileResponse:
+    return FileResponse(str(files("app.web") / "swagger.html"))
 
 
 @router.get("/docs/{name}")
-def send_swagger_asset(
-    name: Literal["swagger-ui-bundle.js", "swagger-ui.css", "favicon.png"],
-) -> FileResponse:
+def send_swagger_asset(name: Literal["swagger-ui-bundle.js", "swagger-ui.css"]) -> FileResponse:
     return FileResponse(str(files("fastapi_offline") / "static" / name))
 
 
 def document_shared_parts(api: FastAPI) -> None:
-    """Add what the gateway does for every route: keys, and errors as problems."""
+    """Add what the gateway does for every route (keys, and errors as problems), and the tour."""
     describe_routes = api.openapi
 
-    def describe() -> dict[str, Any]:
+    @cache
+    def describe() -> Json:
         document = describe_routes()
-        components = document.setdefault("components", {})
+        components = document["components"]
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        _replace_error_schemas(components.setdefault("schemas", {}))
+        _replace_error_schemas(components["schemas"])
+        _drop_object_defaults(components["schemas"])
         for path, operations in document["paths"].items():
             for method, operation in operations.items():
-                _document_operation(method.upper(), path, operation)
-        document["tags"] = _tags_in_order(document)
+                _place_in_tour(method.upper(), operation)
+                _drop_null_parameters(operation)
+                if path not in PROBES:
+                    _document_gateway(method.upper(), path, operation)
+        document["tags"] = [{"name": n, "description": text} for n, text in tour.SECTIONS.items()]
         return document
 
     api.openapi = describe  # type: ignore[method-assign]
 
 
-def _tags_in_order(document: dict[str, Any]) -> list[dict[str, str]]:
-    """Deleting comes last, so that each example finds what the ones above it made."""
-    operations = [each for methods in document["paths"].values() for each in methods.values()]
-    tags = dict.fromkeys(tag for operation in operations for tag in operation.get("tags", ()))
-    return [{"name": tag} for tag in sorted(tags, key=lambda tag: tag == "Clean up")]
-
-
-def _replace_error_schemas(schemas: dict[str, Any]) -> None:
+def _replace_error_schemas(schemas: Json) -> None:
     schemas.pop("HTTPValidationError", None)
     schemas.pop("ValidationError", None)
+    schemas["ProtocolError"] = _PROTOCOL_ERROR_SCHEMA
     problem = Problem.model_json_schema(ref_template=f"{_SCHEMAS}{{model}}", mode="serialization")
     for name, schema in (problem.pop("$defs") | {"Problem": problem}).items():
         schemas.setdefault(name, schema)
 
 
-def _document_operation(method: str, path: str, operation: dict[str, Any]) -> None:
-    if path in PROBES:
-        return
+def _drop_object_defaults(schemas: Json) -> None:
+    """Client generators refuse an object as a default, so the description gives it."""
+    for schema in schemas.values():
+        for field in schema.get("properties", {}).values():
+            if isinstance(field.get("default"), dict) and (default := field.pop("default")):
+                given = ", ".join(f"`{key}` is `{value}`" for key, value in default.items())
+                field["description"] = f"{field.get('description', '')} By default, {given}.".strip()
+
+
+def _place_in_tour(method: str, operation: Json) -> None:
+    # Swagger UI shows only the summary of a closed operation; FastAPI's repeats the id.
+    summary, _, rest = operation.pop("description").partition("\n\n")
+    operation["summary"] = summary
+    if rest:
+        operation["description"] = rest
+    operation["tags"] = [tour.CLEAN_UP] if method == "DELETE" else operation["tags"][-1:]
+    links = {
+        taker: {"operationId": taker, "parameters": {name: "$response.body#/id"}}
+        for taker, name in tour.TAKERS_OF_ID.get(operation["operationId"], {}).items()
+    }
+    for status, response in operation["responses"].items():
+        if links and status.startswith("2"):
+            response["links"] = links
+
+
+def _drop_null_parameters(operation: Json) -> None:
+    """A query or a header can leave a value out, but has no way to say null."""
+    for parameter in operation.get("parameters", ()):
+        schema = parameter["schema"]
+        if schema.get("anyOf", [])[1:] == [{"type": "null"}]:
+            schema.update(schema.pop("anyOf")[0])
+
+
+def _document_gateway(method: str, path: str, operation: Json) -> None:
     operation["security"] = [{"key": []}, {}]
     operation["x-role"] = required_role(method, path)
-    content = _V2_ERROR if path.startswith("/v2") else _PROBLEM
+    content = _PROTOCOL_ERROR if path.startswith("/v2") else _PROBLEM
     operation["responses"].pop("422", None)
     operation["responses"]["default"] = {"description": "What went wrong.", "content": content}

@@ -1,6 +1,5 @@
 """Sends errors as problem+json, or in the form that /v2 clients expect."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -11,9 +10,8 @@ from starlette.types import Scope
 from app.errors import RETRY_AFTER_SECONDS, problem, problem_of
 from app.json_values import encode_json
 from app.pages.rendering import is_browsing, problem_page
-from models.errors import MAX_LISTED
-
-_MAX_QUOTED = 80
+from app.web.validation import invalid_request
+from models.errors import BadInput
 
 
 def problem_response(content: dict[str, Any], scope: Scope | None = None) -> Response:
@@ -44,7 +42,7 @@ def handle_errors(api: FastAPI) -> None:
 
 def _describe(request: Request, error: Exception) -> dict[str, Any]:
     if isinstance(error, RequestValidationError):
-        return _invalid_request(error.errors())
+        return problem_of(_invalid_request(request, error))
     if not isinstance(error, HTTPException):
         return problem_of(error)
     if error.status_code == 405:
@@ -54,18 +52,10 @@ def _describe(request: Request, error: Exception) -> dict[str, Any]:
     return problem(error.status_code, "malformed_request", error.detail)
 
 
-def _invalid_request(errors: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    messages = [_explain(error) for error in errors[:MAX_LISTED]]
-    faults = [{"message": message} for message in messages]
-    return problem(422, "invalid_request", " ".join(messages[:3]), errors=faults)
-
-
-def _explain(error: Mapping[str, Any]) -> str:
-    place = ".".join(map(str, error["loc"][1:] or error["loc"]))[: 2 * _MAX_QUOTED]
-    if error["type"] == "extra_forbidden":
-        return f"`{place}` is not a field of this request. Check its spelling."
-    if error["type"] == "missing":
-        return f"`{place}` is required."
-    came = error.get("input")
-    quoted = f", got {came!r:.{_MAX_QUOTED}}" if isinstance(came, str | int | float) else ""
-    return f"`{place}`: {error['msg'].removeprefix('Value error, ').rstrip('.')}{quoted}."
+def _invalid_request(request: Request, error: RequestValidationError) -> BadInput:
+    # FastAPI starts each `loc` with the part of the request: body, path, query or header.
+    found = error.errors()
+    part = found[0]["loc"][0]
+    errors = [each | {"loc": each["loc"][1:]} for each in found if each["loc"][0] == part]
+    parts = {"path": request.path_params, "query": request.query_params, "header": request.headers}
+    return invalid_request(errors, parts.get(part, error.body))

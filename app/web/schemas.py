@@ -4,10 +4,13 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
+NAME_PATTERN = r"^[A-Za-z][A-Za-z0-9._-]{0,63}$"
+NO_NUL_PATTERN = r"^[^\x00]*$"
+
 #: The name of a model or an alias.
-Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9._-]{0,63}$")]
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 #: Short text that goes into a text column, where PostgreSQL cannot hold a NUL.
-ShortText = Annotated[str, StringConstraints(max_length=1000, pattern=r"^[^\x00]*$")]
+ShortText = Annotated[str, StringConstraints(max_length=1000, pattern=NO_NUL_PATTERN)]
 
 
 class RequestBody(BaseModel):
@@ -46,3 +49,6 @@ class Problem(Reply):
     code: str
     detail: str
     errors: list[FaultOut] | None = Field(default=None, exclude_if=_is_absent)
+    job: str | None = Field(
+        default=None, exclude_if=_is_absent, description="The job that failed during a `wait`."
+    )

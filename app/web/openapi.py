@@ -52,7 +52,8 @@ def document_shared_parts(api: FastAPI) -> None:
         for path, operations in document["paths"].items():
             for method, operation in operations.items():
                 _place_in_tour(method.upper(), operation)
-                _drop_null_parameters(operation)
+                for parameter in operation.get("parameters", ()):
+                    _simplify_parameter(parameter)
                 if path not in PROBES:
                     _document_gateway(method.upper(), path, operation)
         document["tags"] = [{"name": n, "description": text} for n, text in tour.SECTIONS.items()]
@@ -82,7 +83,7 @@ def _drop_object_defaults(schemas: Json) -> None:
 def _place_in_tour(method: str, operation: Json) -> None:
     # Swagger UI shows only the summary of a closed operation; FastAPI's repeats the id.
     summary, _, rest = operation.pop("description").partition("\n\n")
-    operation["summary"] = summary
+    operation["summary"] = summary.replace("`", "")
     if rest:
         operation["description"] = rest
     operation["tags"] = [tour.CLEAN_UP] if method == "DELETE" else operation["tags"][-1:]
@@ -95,12 +96,16 @@ def _place_in_tour(method: str, operation: Json) -> None:
             response["links"] = links
 
 
-def _drop_null_parameters(operation: Json) -> None:
-    """A query or a header can leave a value out, but has no way to say null."""
-    for parameter in operation.get("parameters", ()):
-        schema = parameter["schema"]
-        if schema.get("anyOf", [])[1:] == [{"type": "null"}]:
-            schema.update(schema.pop("anyOf")[0])
+def _simplify_parameter(parameter: Json) -> None:
+    schema = parameter["schema"]
+    # A query or a header can leave a value out, but has no way to say null.
+    if schema.get("anyOf", [])[1:] == [{"type": "null"}]:
+        schema.update(schema.pop("anyOf")[0])
+    if len(parameter.get("examples", ())) == 1:
+        # Swagger UI would draw a menu of one, and fill in the default in place of the example.
+        (example,) = parameter.pop("examples").values()
+        parameter["example"] = example["value"]
+        schema.pop("default", None)
 
 
 def _document_gateway(method: str, path: str, operation: Json) -> None:

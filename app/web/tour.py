@@ -2,8 +2,8 @@
 
 DESCRIPTION = """Turns a labelled table into a served classifier.
 
-Every request here is filled in, and works from top to bottom on an empty database. For a first
-model, press **Execute** on these three:
+The examples are filled in, and work from top to bottom on an empty database. For a first model,
+press **Execute** on these three:
 
 1. [Train](#/Training/train_model) `breast-cancer` on a built-in dataset.
 2. [Predict](#/Predicting/predict) whether a tumour is malignant.
@@ -33,7 +33,7 @@ TAKERS_OF_ID = {
     "upload_dataset": dict.fromkeys(
         ("get_dataset", "get_dataset_rows", "delete_dataset"), "dataset_id"
     ),
-    "train_model": dict.fromkeys(("get_job", "cancel_job"), "job_id"),
+    "train_model": {"get_job": "job_id", "cancel_job": "job_id"},
     "create_evaluation": {"get_evaluation": "id", "get_job": "job_id"},
     "start_batch": {
         **dict.fromkeys(("get_batch", "download_batch", "delete_batch"), "id"),

@@ -77,7 +77,9 @@ def _drop_object_defaults(schemas: Json) -> None:
         for field in schema.get("properties", {}).values():
             if isinstance(field.get("default"), dict) and (default := field.pop("default")):
                 given = ", ".join(f"`{key}` is `{value}`" for key, value in default.items())
-                field["description"] = f"{field.get('description', '')} By default, {given}.".strip()
+                field["description"] = (
+                    f"{field.get('description', '')} By default, {given}.".strip()
+                )
 
 
 def _place_in_tour(method: str, operation: Json) -> None:

@@ -29,6 +29,20 @@ router = APIRouter(prefix="/models", tags=["Registry"])
 _PROMOTE: dict[str, Any] = {"promote": {"value": {"version": "latest", "note": "Best so far."}}}
 
 
+@router.get("")
+def list_models(db: Db, paging: Paging) -> Page[ModelOut]:
+    """List the models, by name."""
+    query = select(ModelRow).filter_by(deleted=False)
+    rows, cursor = paging.fetch(db, query, ModelRow.name, descending=False)
+    return Page(items=describe_models(db, rows), next=cursor)
+
+
+@router.get("/{name}")
+def get_model(name: ModelName, db: Db) -> ModelOut:
+    """Read a model's aliases and its latest version."""
+    return describe_models(db, [service.get_model(db, name)])[0]
+
+
 @router.get("/{name}/versions")
 def list_versions(name: ModelName, db: Db, paging: Paging) -> Page[VersionOut]:
     """List a model's versions, newest first."""
@@ -94,21 +108,6 @@ def list_history(name: ModelName, db: Db, paging: Paging) -> Page[MoveOut]:
     query = select(MoveRow).filter_by(model=service.get_model(db, name).name)
     rows, cursor = paging.fetch(db, query, MoveRow.id, descending=True)
     return Page(items=[MoveOut.model_validate(row) for row in rows], next=cursor)
-
-
-# Swagger UI lists paths as they first appear, and a model must be deleted after its parts.
-@router.get("")
-def list_models(db: Db, paging: Paging) -> Page[ModelOut]:
-    """List the models, by name."""
-    query = select(ModelRow).filter_by(deleted=False)
-    rows, cursor = paging.fetch(db, query, ModelRow.name, descending=False)
-    return Page(items=describe_models(db, rows), next=cursor)
-
-
-@router.get("/{name}")
-def get_model(name: ModelName, db: Db) -> ModelOut:
-    """Read a model's aliases and its latest version."""
-    return describe_models(db, [service.get_model(db, name)])[0]
 
 
 @router.delete("/{name}/aliases/{alias}", status_code=204)

@@ -89,9 +89,11 @@ def _place_in_tour(method: str, operation: Json) -> None:
     if rest:
         operation["description"] = rest
     operation["tags"] = [tour.CLEAN_UP] if method == "DELETE" else operation["tags"][-1:]
+    name, first = operation["operationId"], tour.FIRST_IN_SECTION
+    operation["x-position"] = first.index(name) if name in first else len(first)
     links = {
-        taker: {"operationId": taker, "parameters": {name: "$response.body#/id"}}
-        for taker, name in tour.TAKERS_OF_ID.get(operation["operationId"], {}).items()
+        taker: {"operationId": taker, "parameters": {parameter: "$response.body#/id"}}
+        for taker, parameter in tour.TAKERS_OF_ID.get(name, {}).items()
     }
     for status, response in operation["responses"].items():
         if links and status.startswith("2"):

@@ -28,6 +28,9 @@ SECTIONS = {
     CLEAN_UP: "Delete what the examples above made. This cannot be undone.",
 }
 
+#: Swagger UI orders a section by path. These go first, in this order: parts are deleted first.
+FIRST_IN_SECTION = ["list_models", "get_model", "delete_alias", "delete_version"]
+
 #: For each operation that makes something: those that take its reply's `id`, and under what name.
 TAKERS_OF_ID = {
     "upload_dataset": dict.fromkeys(

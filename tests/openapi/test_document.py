@@ -20,7 +20,7 @@ def operations(document):
         for path, methods in document["paths"].items()
         for method, operation in methods.items()
     ]
-    return sorted(found, key=lambda operation: sections.index(operation["tags"][0]))
+    return sorted(found, key=lambda each: (sections.index(each["tags"][0]), each["x-position"]))
 
 
 def bodies(operation):

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 from tests.support.server import environment
@@ -18,7 +19,7 @@ def shell_blocks(path):
     blocks = [*_FENCE.findall(path.read_text()), ("", "")]
     return [
         (commands, following if kind == "text" else None)
-        for (language, commands), (kind, following) in zip(blocks, blocks[1:], strict=False)
+        for (language, commands), (kind, following) in pairwise(blocks)
         if language == "sh"
     ]
 

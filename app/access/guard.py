@@ -17,6 +17,7 @@ SESSION_COOKIE = "oddsmith_session"
 MAKE_A_KEY = "Make one with `oddsmith keys create --role admin`, or set ODDSMITH_API_KEY."
 
 _PORT = re.compile(r":\d+$")
+_PROXY_HEADERS = frozenset({b"forwarded", b"x-forwarded-for", b"x-real-ip"})
 
 
 class Guard:
@@ -74,8 +75,9 @@ def _require_local(scope: Scope, headers: dict[bytes, bytes]) -> None:
     """Keep out other machines, and web pages that a browser on this one has open."""
     host = headers.get(b"host", b"localhost").decode("latin-1")
     client = scope["client"][0] if scope.get("client") else "localhost"
-    if not (is_loopback(_PORT.sub("", host)) and is_loopback(client)):
-        detail = f"With no key, Oddsmith answers only at localhost. {MAKE_A_KEY}"
+    is_direct = _PROXY_HEADERS.isdisjoint(headers)
+    if not (is_direct and is_loopback(_PORT.sub("", host)) and is_loopback(client)):
+        detail = f"With no key, Oddsmith answers only at localhost, with no proxy. {MAKE_A_KEY}"
         raise Forbidden("foreign_host", detail)
     origin = headers.get(b"origin")
     if origin is not None and origin.decode("latin-1").partition("://")[2] != host:

@@ -54,6 +54,9 @@ class Gateway:
                 message["headers"] = [*message["headers"], (b"x-request-id", this_id.encode())]
             await send(message)
 
+        # Safe to take from anyone: it only makes cookies secure and printed addresses https.
+        if headers.get(b"x-forwarded-proto") == b"https":
+            scope["scheme"] = "https"
         path = self._strip_prefix(scope)
         role = required_role(scope["method"], path)
         try:

@@ -118,6 +118,7 @@ def test_revoking_an_unknown_key_fails_in_one_line(locked):
     [
         ({"Host": "other.example"}, "foreign_host"),
         ({"Host": "localhost.other.example:8000"}, "foreign_host"),
+        ({"X-Forwarded-For": "192.0.2.1"}, "foreign_host"),
         ({"Origin": "https://other.example"}, "foreign_origin"),
         ({"Origin": "null"}, "foreign_origin"),
     ],

@@ -75,3 +75,9 @@ def test_links_carry_the_prefix_whether_or_not_the_proxy_strips_it(server, prefi
     assert 'href="/odds/ui/models/colours"' in api.get(f"{api.url}/").text
     reply = api.post("/batches", json={"model": "colours", "dataset": api.upload("colour\nred\n")})
     assert reply.headers["location"] == f"/odds/api/v1/jobs/{reply.json()['id']}"
+
+
+def test_behind_a_tls_proxy_the_pages_command_uses_https(server):
+    address = f"{server.api.url}/ui/models/colours/versions/1"
+    page = server.api.get(address, headers={"X-Forwarded-Proto": "https"}).text
+    assert f"curl https://127.0.0.1:{server.port}/odds/api/v1/" in page

@@ -16,7 +16,7 @@ url, name = sys.argv[1:]
 client = Client(url, httpx_args={"trust_env": False}, raise_on_unexpected_status=True)
 
 table = File(io.BytesIO(sys.stdin.buffer.read()), "loans.csv")
-dataset = upload_dataset.sync(client=client, body=models.DatasetFile(file=table))
+dataset = upload_dataset.sync(client=client, body=table)
 request = models.TrainingRequest(
     dataset=dataset.id,
     target="default",

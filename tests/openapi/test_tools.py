@@ -25,7 +25,12 @@ EXAMPLES = os.environ.get("TEST_FUZZ_EXAMPLES", "3")
 def run(tmp_path):
     tools = tool_folder("openapi")
     path = f"{tools}{os.pathsep}{os.environ['PATH']}"
-    env = os.environ | {"PATH": path, "PYTHONPATH": str(tmp_path), "no_proxy": "127.0.0.1"}
+    env = os.environ | {
+        "PATH": path,
+        "PYTHONPATH": str(tmp_path),
+        "SCHEMATHESIS_HOOKS": str(Path(__file__).with_name("fuzz_hooks.py")),
+        "no_proxy": "127.0.0.1",
+    }
 
     def run(*command, stdin=None):
         done = subprocess.run(
@@ -58,7 +63,7 @@ def test_a_generated_client_does_the_main_job(api, run):
 def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(storage, run):
     # A server of its own, since the fuzzer deletes what it finds.
     with Server(**storage) as server:
-        server.api.train("example-breast-cancer", "diagnosis", "lda", model="breast-cancer")
+        server.api.train("example-play-tennis", "PlayTennis", "naive_bayes", model="tennis")
         options = {
             "--checks": ",".join(CHECKS),
             "--phases": "fuzzing",

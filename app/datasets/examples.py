@@ -83,7 +83,6 @@ def example(dataset_id: str) -> Example:
     source = delimited.read(io.BytesIO(content), options, Settings.model_construct())
     [chunk] = source.chunks
     found = profile(source, lambda keys: map(chunk.get_column, keys), len(chunk), options)
-    write_part(chunk, part := io.BytesIO())
     dataset = DatasetRow(
         id=dataset_id,
         name=dataset_id.removeprefix("example-"),
@@ -97,4 +96,4 @@ def example(dataset_id: str) -> Example:
         created_at=datetime.fromtimestamp(0, UTC),
         created_by="oddsmith",
     )
-    return Example(dataset, part.getvalue())
+    return Example(dataset, write_part(chunk))

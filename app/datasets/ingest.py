@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from app.blobs.store import Blob
-from app.datasets.parts import whole_columns, write_part
+from app.datasets.parts import Spool
 from app.reading.formats import open_source
 from app.reading.options import ReadOptions
 from app.reading.profile import Profile, profile
@@ -27,26 +26,23 @@ class Staged:
 
 
 def ingest(runtime: Runtime, upload: Path, options: ReadOptions) -> Staged:
-    """Parts are written beside the upload, in a folder that the caller removes.
+    """Parts may wait beside the upload, in a folder that the caller removes.
 
     Each is stored while the next is read, since storing mostly waits for the disk.
     """
     limit = SizeLimit.of(runtime.settings, "max_upload_bytes")
-    parts: dict[Path, int] = {}
+    spool = Spool(upload.parent)
     with _background(runtime) as (background, blobs), upload.open("rb") as file:
         digest = background.submit(_sha256, upload)
         with open_source(file, options, runtime.settings, limit) as source:
             for chunk in source.chunks:
-                part = upload.with_name(f"{len(parts)}.parquet")
-                write_part(chunk, part)
-                parts[part] = len(chunk)
-                blobs.append(background.submit(_stage, runtime, part))
-        rows = sum(parts.values())
+                blobs.append(background.submit(_stage, runtime, spool.add(chunk)))
+        rows = sum(spool.sizes)
         if not rows:
             found = "a header, but no rows" if source.names else "no rows"
             raise BadInput("no_rows", f"The file has {found}. A dataset needs at least one.")
-        described = profile(source, partial(whole_columns, list(parts), rows), rows, options)
-        stored = [(blob.result(), size) for blob, size in zip(blobs, parts.values(), strict=True)]
+        described = profile(source, spool.columns, rows, options)
+        stored = [(blob.result(), size) for blob, size in zip(blobs, spool.sizes, strict=True)]
         return Staged(described, stored, upload.stat().st_size, digest.result())
 
 
@@ -66,9 +62,8 @@ def _background(runtime: Runtime) -> Iterator[tuple[ThreadPoolExecutor, list[Fut
             raise
 
 
-def _stage(runtime: Runtime, part: Path) -> Blob:
-    with part.open("rb") as file:
-        return runtime.blobs.stage(file)
+def _stage(runtime: Runtime, part: bytes | Path) -> Blob:
+    return runtime.blobs.stage(part if isinstance(part, bytes) else part.read_bytes())
 
 
 def _sha256(path: Path) -> str:

@@ -37,13 +37,6 @@ def load_table(
     return build_table(chunks, dataset.rows, wanted, _unit(dataset))
 
 
-def iter_tables(
-    runtime: Runtime, dataset: DatasetRow, kinds: Mapping[str, Kind], reading: Reading | None = None
-) -> Iterator[Table]:
-    """As `load_table`, a part at a time. Each table has its own levels."""
-    return (table for table, _ in iter_batches(runtime, dataset, kinds, reading, ()))
-
-
 def iter_batches(
     runtime: Runtime,
     dataset: DatasetRow,
@@ -52,7 +45,7 @@ def iter_batches(
     keep: Sequence[str],
     parts: slice = slice(None),
 ) -> Iterator[tuple[Table, pl.DataFrame]]:
-    """As `iter_tables`, each with the same rows of the columns in `keep`, typed as stored."""
+    """As `load_table`, a part at a time, each with its rows of the columns in `keep`."""
     wanted, kept, unit = _wanted(dataset, kinds, reading), _as_stored(dataset, keep), _unit(dataset)
     for blob_id, _ in dataset.parts[parts]:
         chunk = _chunk(runtime, blob_id, wanted + kept)

@@ -6,31 +6,51 @@ from pathlib import Path
 
 import polars as pl
 
-from app.reading.source import as_text
+from app.reading.source import as_text, in_batches
 
-#: How many cells are read back at a time for the profile.
-_GROUP_CELLS = 2_000_000
+#: How many cells wait in memory for the profile; later parts wait on disk.
+HELD_CELLS = 16_000_000
 
 
-def write_part(chunk: pl.DataFrame, target: Path | io.BytesIO) -> None:
+def write_part(chunk: pl.DataFrame) -> bytes:
     # Measurements hardly compress, and trying takes three times as long as writing.
     is_mostly_text = 2 * chunk.dtypes.count(pl.String()) >= chunk.width - 1
+    content = io.BytesIO()
     chunk.write_parquet(
-        target, compression="lz4" if is_mostly_text else "uncompressed", statistics=False
+        content, compression="lz4" if is_mostly_text else "uncompressed", statistics=False
     )
+    return content.getvalue()
 
 
 def read_part(part: Path | bytes, keys: Sequence[str]) -> pl.DataFrame:
     return pl.read_parquet(part, columns=list(dict.fromkeys(keys)), glob=False)
 
 
-def whole_columns(parts: Sequence[Path], rows: int, keys: Sequence[str]) -> Iterator[pl.Series]:
-    """Each column from top to bottom, a few at a time, which bounds memory."""
-    size = max(1, _GROUP_CELLS // rows, len(keys) // 20)
-    for start in range(0, len(keys), size):
-        group = keys[start : start + size]
-        frames = [read_part(part, group) for part in parts]
-        for key in group:
-            pieces = [frame[key] for frame in frames]
-            is_mixed = len({piece.dtype for piece in pieces}) > 1
-            yield pl.concat(map(as_text, pieces) if is_mixed else pieces)
+class Spool:
+    """The chunks of a file that is being read, kept until its columns have been typed."""
+
+    def __init__(self, folder: Path) -> None:
+        self.sizes: list[int] = []
+        self._folder = folder
+        self._parts: list[pl.DataFrame | Path] = []
+
+    def add(self, chunk: pl.DataFrame) -> bytes | Path:
+        """Returns the part to store."""
+        self.sizes.append(len(chunk))
+        content = write_part(chunk)
+        if sum(self.sizes) * chunk.width <= HELD_CELLS:
+            self._parts.append(chunk)
+            return content
+        path = self._folder / f"{len(self._parts)}.parquet"
+        path.write_bytes(content)
+        self._parts.append(path)
+        return path
+
+    def columns(self, keys: Sequence[str]) -> Iterator[pl.Series]:
+        """Each column from top to bottom, a twentieth of them at a time, which bounds memory."""
+        for group in in_batches(keys, max(1, len(keys) // 20)):
+            frames = [read_part(p, group) if isinstance(p, Path) else p for p in self._parts]
+            for key in group:
+                pieces = [frame[key] for frame in frames]
+                is_mixed = len({piece.dtype for piece in pieces}) > 1
+                yield pl.concat(map(as_text, pieces) if is_mixed else pieces)

@@ -27,7 +27,6 @@ BLOCK_BYTES = 8 * MIB
 #: A block of a very wide file must still hold some hundreds of rows.
 BLOCK_BYTES_A_COLUMN = 4096
 _SAMPLE_ROWS = 500
-_LINE_FEED = ord("\n")
 #: Polars would take these for a BOM, or for the start of compressed data.
 _SPECIAL_STARTS = (b"\xef\xbb\xbf", b"\x1f\x8b", b"x\x01", b"x^", b"x\xda", b"x\x9c")
 
@@ -73,11 +72,12 @@ class Body:
         self._judge_short_rows()
 
     def _next_block(self) -> bytes:
+        """Whole lines, ending outside any quotes if the quotes are in order."""
         pieces = [
             self.file.read(max(BLOCK_BYTES, self.width * BLOCK_BYTES_A_COLUMN)),
             self.file.readline(),
         ]
-        quotes = sum(piece.count(b'"') for piece in pieces if b'"' in piece)
+        quotes = sum(_count(piece, '"') for piece in pieces if b'"' in piece)
         while quotes % 2 and pieces[-1] and len(pieces) < 1000:
             pieces.append(self.file.readline())
             quotes += pieces[-1].count(b'"')
@@ -86,7 +86,7 @@ class Body:
     def _read_regular(self, block: bytes) -> pl.DataFrame | None:
         """None unless every row is whole and every quote is in its place."""
         has_quotes = b'"' in block
-        if has_quotes:
+        if has_quotes and b"\r" in block:
             block = block.replace(b"\r\n", b"\n")
         if self.delimiter == " " or block.startswith(_SPECIAL_STARTS):
             return None
@@ -96,9 +96,7 @@ class Body:
         if block.endswith((b"\n\n", b"\n\r\n")):
             rows = block.rstrip(b"\r\n")
             block, blank_lines = rows, block[len(rows) :].count(b"\n") - 1
-        line_ends = np.count_nonzero(
-            np.frombuffer(block, np.uint8, max(len(block) - 1, 0)) == _LINE_FEED
-        )
+        line_ends = _count(block, "\n") - block.endswith(b"\n")
         # Whole rows cannot be this short, and Polars would pad each one to the full width.
         if line_ends * self.width > len(block):
             return None
@@ -123,7 +121,7 @@ class Body:
 
     def _has_every_cell(self, block: bytes, frame: pl.DataFrame) -> bool:
         inside = _count_inside(frame, self.delimiter).sum() if b'"' in block else 0
-        return block.count(self.delimiter.encode()) - inside == len(frame) * (self.width - 1)
+        return _count(block, self.delimiter) - inside == len(frame) * (self.width - 1)
 
     def _parse(self, block: bytes) -> pl.DataFrame:
         """Measurements are parsed straight to floats, which halves the work on most big files."""
@@ -245,6 +243,11 @@ def _is_measurement(sample: pl.Series) -> bool:
         and not cells.str.contains("^0[0-9]").any()
         and (cells.str.contains(r"\.[0-9]*[1-9]") & ~cells.str.contains(f"^-?{EITHER_WAY}$")).any()
     )
+
+
+def _count(content: bytes, character: str) -> int:
+    """Several times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord(character)))
 
 
 def _count_inside(frame: pl.DataFrame, character: str) -> pl.Series:

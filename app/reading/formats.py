@@ -35,6 +35,8 @@ _SIGNATURES = {
 _MARKUP = re.compile(rb"\s*(?:%PDF-|<\?xml|<!doctype html|<html)", re.IGNORECASE)
 # A comment or a code fence is let through, so that the error is about JSON.
 _JSON = re.compile(rb"""(?:\s*(?://|```)[^\n]*\n)*\s*(?:\[\s*(?:[{\[\]]|$)|\{\s*(?:["'}]|$))""")
+#: How much of a text is examined. A later byte that does not fit is refused, not garbled.
+_ENCODING_BYTES = 16 * MIB
 _SUPPORTED = "delimited text, a workbook, Parquet, Arrow, JSON or JSON Lines, gzipped or not"
 
 
@@ -97,10 +99,10 @@ def _inflate(file: IO[bytes], target: IO[bytes], limit: SizeLimit) -> IO[bytes]:
 
 
 def _detect_encoding(file: IO[bytes]) -> str:
-    content = file.read()
+    content = file.read(_ENCODING_BYTES + 4)
     file.seek(0)
     found = chardet.detect(
-        content, max_bytes=len(content) + 1, encoding_era=chardet.EncodingEra.MODERN_WEB
+        content, max_bytes=_ENCODING_BYTES, encoding_era=chardet.EncodingEra.MODERN_WEB
     )
     if found["encoding"] is None:
         raise _unsupported(

@@ -16,7 +16,7 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from app.errors import Unsupported
+from app.errors import TooLarge, Unsupported
 from app.reading.cells import listed, quoted
 from app.reading.layout import TOP_ROWS, find_header, title_notices
 from app.reading.options import ReadOptions
@@ -43,7 +43,12 @@ def read(file: IO[bytes], options: ReadOptions, settings: Settings, limit: SizeL
         sheet = _only_table(book) if options.sheet is None else _named(book, options.sheet)
     except PasswordError:
         raise BadInput("unreadable_file", "The workbook has a password. Remove it.") from None
-    except (CalamineError, zipfile.BadZipFile, NotImplementedError, UnicodeError):
+    except (CalamineError, zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
+        if "Cell limit" in str(error):
+            raise TooLarge(
+                "too_large",
+                "A sheet spans over 100,000,000 cells. Delete any stray cell far from the table.",
+            ) from None
         raise unreadable("a workbook") from None
     check_width(sheet.width, settings)
     limit.check(sheet.width * sheet.height)

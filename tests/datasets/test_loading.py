@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from app.datasets import service
+from app.datasets import parts, service
 from app.datasets.ingest import ingest
 from app.datasets.loading import iter_batches, load_order, load_rows, load_table
 from app.migrate import migrate
@@ -26,6 +26,7 @@ def runtime(tmp_path_factory):
 @pytest.fixture
 def store(runtime, tmp_path, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(parts, "HELD_CELLS", 5000)
 
     def store(lines, **options):
         (upload := tmp_path / "upload").write_text("\n".join(lines))

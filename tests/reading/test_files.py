@@ -283,6 +283,10 @@ def test_rows_that_leave_out_their_last_cells_are_read_with_a_warning(api):
     assert "line 2" in dataset["warnings"][0]["message"]
 
 
+def test_a_file_with_no_header_gets_a_warning(api):
+    assert read(api, "5.1,3.5,a\n4.9,3.0,b\n")["codes"] == ["header_looks_like_data"]
+
+
 def test_a_last_row_that_only_says_total_is_data(api):
     assert read(api, "brand,litres\nShell,50\nAral,45\nTotal,40\n")["rows"] == 3
 
@@ -326,6 +330,11 @@ REFUSED = {
     "cut parquet": (SAME_TABLE["parquet"][:-30], "unreadable_file", "Parquet"),
     "cut arrow": (SAME_TABLE["arrow"][:-30], "unreadable_file", "Arrow"),
     "cut workbook": (SAME_TABLE["workbook"][:-300], "unreadable_file", "workbook"),
+    "far stray cell": (
+        workbook(a=[["x"], *[[]] * 99_999, [None] * 2000 + [1]]),
+        "too_large",
+        "stray",
+    ),
     "nested json": ('[{"a": 1}, {"a": [1]}]', "nested_value", "Row 1"),
     "nested parquet": (written(pl.DataFrame({"a": [[1]]}).write_parquet), "nested_value", "'a'"),
     "deep json": ('[{"a":' + "[" * 100_000 + "]" * 100_000 + "}]", "invalid_json", "deep"),

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from models.arrays import Floats, Integers
+from models.arrays import Floats, Integers, Mask
 
 #: A longer run of letters is cut into tokens of this length.
 MAX_TOKEN_LENGTH = 64
@@ -26,21 +26,31 @@ _IDEOGRAPH = re.compile(f"[{_HAN}]")
 
 
 class Words(NamedTuple):
-    """The arrays of a CSR matrix of counts, which cost far less to build than SciPy's class."""
+    """The arrays of a CSR matrix of counts, which cost far less to build than SciPy's class.
+
+    `missing`, of shape (n_rows, n_texts), tells a missing text from one with no known word. It
+    may be `None` where no text is missing.
+    """
 
     starts: Integers
     indices: NDArray[np.int32]
     counts: Floats
     width: int
+    missing: Mask | None = None
 
     @classmethod
-    def from_matrix(cls, matrix: sparse.csr_array) -> Self:
+    def from_matrix(cls, matrix: sparse.csr_array, missing: Mask | None = None) -> Self:
         return cls(
             matrix.indptr.astype(np.int64, copy=False),
             matrix.indices.astype(np.int32, copy=False),
             matrix.data.astype(np.float64, copy=False),
             matrix.shape[1],
+            missing,
         )
+
+    def take(self, rows: Integers) -> Self:
+        missing = None if self.missing is None else self.missing[rows]
+        return self.from_matrix(self.matrix()[rows], missing)
 
     def matrix(self) -> sparse.csr_array:
         """A copy, since SciPy sorts entries in place and would part counts from their words."""

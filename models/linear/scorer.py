@@ -143,7 +143,7 @@ class LinearScorer(Scorer, tag="linear"):
 
     def _run(self, features: Features, normalize: bool) -> Floats:
         values = features.values
-        starts, indices, counts, _ = features.words or _NO_WORDS
+        starts, indices, counts, *_ = features.words or _NO_WORDS
         scores = np.empty((len(values), len(self.intercepts)))
         _score.compiled(values, starts, indices, counts, *self._arrays, normalize, scores)
         return scores

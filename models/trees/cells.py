@@ -11,13 +11,13 @@ of tests, each sending its own levels right. Slot 0 is always 0, which goes left
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from models.arrays import Array, Floats, Integers
 from models.jit import kernel, reads, writes
-from models.trees.intrinsics import advance, aligned_zeros, count_below, pointer, prefetch
+from models.trees.intrinsics import advance, aligned_zeros, count_below, inlined, pointer, prefetch
 from models.trees.nodes import COLUMN_SHIFT, IS_CATEGORY, MISSING_AVERAGED, MISSING_RIGHT
 
 RANK_SHIFT = 5
@@ -26,7 +26,7 @@ WORD_CODES = 31
 FAN_OUT = 16
 _MAX_TIERS = 7
 _MAX_CHAIN = 16
-_ROWS_AT_ONCE = 32
+_TILE_ROWS = 32
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -103,38 +103,64 @@ def _search_tree(ordered: Floats) -> list[Floats]:
     return [*above, tier]
 
 
+@inlined
+def _cell(facts: Any, thresholds: Any, value: float) -> tuple[int, bool]:
+    """A value's cell in the slot that `facts` describes, and whether to average over it."""
+    head, detail, missing = facts[0], facts[1], value != value
+    unknown = missing & (head & MISSING_AVERAGED > 0)
+    if head & IS_CATEGORY:
+        code = (int(value) + 1 if value >= 0 else 0) - detail
+        in_word = np.uint64(code) < np.uint64(WORD_CODES)
+        return (1 << 31 | WORD_CODES - 1 - code) * in_word, unknown | (value < 0)
+    rank = tier = 0
+    while tier < detail:
+        node = advance(thresholds, facts[2 + tier] + rank * FAN_OUT)
+        rank = rank * FAN_OUT + count_below(node, FAN_OUT, value)
+        tier += 1
+    return (rank | -(missing & head & MISSING_RIGHT)) << RANK_SHIFT, unknown
+
+
+@inlined
+def _encode_row(row: Any, layout: Integers, thresholds: Any, cells: Any) -> None:
+    averaged = False
+    for slot in range(len(layout)):
+        facts = advance(pointer(layout), slot * layout.shape[1])
+        cells[slot + 1], unknown = _cell(facts, thresholds, row[facts[0] >> COLUMN_SHIFT])
+        averaged |= unknown
+    cells[len(layout) + 1] = averaged
+
+
+@inlined
+def _encode_tile(rows: Any, columns: int, layout: Integers, thresholds: Any, cells: Any) -> None:
+    """A slot at a time, which keeps its thresholds in cache."""
+    width = len(layout) + 2
+    for slot in range(len(layout)):
+        # A wide table is read across its rows, which the processor does not foresee.
+        for i in range(0, _TILE_ROWS, 8):
+            prefetch(advance(rows, (columns + slot) * _TILE_ROWS + i))
+        facts = advance(pointer(layout), slot * layout.shape[1])
+        source = advance(rows, facts[0] >> COLUMN_SHIFT)
+        for row in range(_TILE_ROWS):
+            cells[row * width + slot + 1], unknown = _cell(facts, thresholds, source[row * columns])
+            if unknown:
+                cells[row * width + width - 1] = 1
+
+
 @kernel((reads(float, 2), reads(np.int64, 2), reads(float), writes(np.uint32, 2)), serving=True)
 def _encode(values: Floats, layout: Integers, thresholds: Floats, cells: Array) -> bool:
-    columns, width = values.shape[1], cells.shape[1]
-    averaged = False
-    for first in range(0, len(values), _ROWS_AT_ONCE):
-        rows = range(first, min(first + _ROWS_AT_ONCE, len(values)))
-        for row in rows:
-            cells[row, 0] = cells[row, width - 1] = 0
-        for slot in range(len(layout)):
-            facts = advance(pointer(layout), slot * layout.shape[1])
-            head, detail = facts[0], facts[1]
-            source = advance(pointer(values), head >> COLUMN_SHIFT)
-            target = advance(pointer(cells), slot + 1)
-            # A wide table is read across its rows, which the processor does not foresee.
-            ahead = advance(pointer(values), rows.stop * columns + slot * _ROWS_AT_ONCE)
-            for i in range(0, _ROWS_AT_ONCE if rows.stop < len(values) else 0, 8):
-                prefetch(advance(ahead, i))
-            for row in rows:
-                value = source[row * columns]
-                missing = value != value
-                unknown = missing & (head & MISSING_AVERAGED > 0)
-                if head & IS_CATEGORY:
-                    code = (int(value) + 1 if value >= 0 else 0) - detail
-                    cell = (1 << 31 | WORD_CODES - 1 - code) * (np.uint64(code) < WORD_CODES)
-                    unknown |= value < 0
-                else:
-                    rank = 0
-                    for tier in range(detail):
-                        node = advance(pointer(thresholds), facts[2 + tier] + rank * FAN_OUT)
-                        rank = rank * FAN_OUT + count_below(node, FAN_OUT, value)
-                    cell = (rank | -(missing & head & MISSING_RIGHT)) << RANK_SHIFT
-                target[row * width] = cell
-                if unknown:
-                    cells[row, width - 1] = averaged = True
+    length, columns = values.shape
+    first, averaged = 0, False
+    while first < length:
+        size = _TILE_ROWS if first + _TILE_ROWS <= length else 1
+        for row in range(first, first + size):
+            cells[row, 0] = cells[row, -1] = 0
+        source = advance(pointer(values), first * columns)
+        target = advance(pointer(cells), first * cells.shape[1])
+        if size == 1:
+            _encode_row(source, layout, pointer(thresholds), target)
+        else:
+            _encode_tile(source, columns, layout, pointer(thresholds), target)
+        for row in range(first, first + size):
+            averaged |= cells[row, -1] > 0
+        first += size
     return averaged

@@ -43,7 +43,8 @@ def tree_from_nodes(
         splits[chosen, 1:] = np.packbits(codes, axis=1, bitorder="little").view("<i8")
         splits = splits[:, : 2 + np.flatnonzero(splits[:, 1:].any(axis=0)).max(initial=0)].copy()
 
-    nodes = np.where(is_leaf, -np.cumsum(is_leaf), np.cumsum(~is_leaf) - 1).astype(np.int32)
+    nodes = np.empty(len(order), np.int32)
+    nodes[is_leaf], nodes[~is_leaf] = ~np.arange(len(leaves)), np.arange(len(inner))
     weights = np.maximum(covers[leaves], 1e-30).astype(np.float32)
     nothing = np.empty(0, np.int64)
     bare = Trees(np.array([0, len(nodes)]), nodes, weights, splits, nothing, nothing, np.empty(0))

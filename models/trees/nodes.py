@@ -101,7 +101,7 @@ class Trees(Stored, tag="trees"):
 
     def check(self, is_category: Array, outputs: int) -> None:
         """Raise `DamagedArtifact` unless every index that a kernel would follow is in range."""
-        expected = [
+        expected: list[tuple[Array, int, list[type]]] = [
             (self.starts, 1, [np.int64]),
             (self.nodes, 1, [np.int16, np.int32]),
             (self.covers, 1, [np.uint8, np.uint16, np.float32]),

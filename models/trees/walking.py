@@ -50,10 +50,11 @@ class Walker:
         self._kept: Packed | None = None
         self._used = False
 
-    def keep(self) -> None:
+    def keep(self) -> Packed:
         """Unpack every tree for good."""
         if self._kept is None:
             self._kept = self.pack(range(len(self._trees)))
+        return self._kept
 
     def parts(self, members: range) -> list[range]:
         """The members in runs that are small enough to unpack in passing."""
@@ -78,10 +79,8 @@ class Walker:
 
     def add_all(self, cells: Array, totals: Floats, divisor: float) -> None:
         """The first call keeps nothing unpacked, since a training job makes only that one."""
-        if self._kept is None and self._used:
-            self.keep()
-        if self._kept is not None:
-            self.add(self._kept, cells, totals, divisor, _EVERY_ROW)
+        if self._kept or self._used:
+            self.add(self._kept or self.keep(), cells, totals, divisor, _EVERY_ROW)
             return
         self._used = True
         for part in self.parts(range(len(self._trees))):
@@ -219,7 +218,7 @@ def _walk(
     origins, names = advance(at, _ROOM), advance(at, 2 * _ROOM)
     leaves, places = advance(at, 3 * _ROOM), advance(at, 4 * _ROOM)
     table = (pointer(leaf_starts), pointer(outputs), pointer(amounts))
-    tree, row, lead = 0, 0, STRIDE
+    tree, row, lead = 0, 0, max(1, int(np.log2(len(packed) / trees)))
     while tree < trees and length:
         count = 0
         while count < WALKERS and tree < trees:

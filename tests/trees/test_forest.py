@@ -16,6 +16,7 @@ from models.errors import BadInput
 from models.families.random_forest import RandomForest
 from models.family import Context, Sample
 from models.table import Features, Table
+from models.trees import out_of_bag as scoring
 from models.trees.bootstrap import Bootstrap
 from models.trees.scorer import TreeScorer
 from tests.support.needs import shared_file
@@ -89,12 +90,13 @@ def test_a_rare_class_in_a_far_tail_is_found(sign):
 
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
-def test_threads_and_shards_do_not_change_a_byte(mixed, classes):
+def test_threads_and_shards_do_not_change_a_byte(mixed, classes, monkeypatch):
     sample = mixed(classes, rows=21_000)
     sample = replace(sample, weights=np.random.default_rng(0).uniform(0, 2, len(sample)))
     forest, context = RandomForest(n_estimators=7, max_depth=9), Context(3, out_of_bag=True)
     whole = forest.learn(sample, context)
 
+    monkeypatch.setattr(scoring, "_CELLS_A_SHARE", 20_000)
     threaded = replace(context, threads=3)
     shards = [forest.learn_shard(sample, threaded, range(*ends)) for ends in pairwise([0, 1, 5, 7])]
     merged = forest.merge(sample, threaded, [stored.load(stored.dump(shard)) for shard in shards])

@@ -1,6 +1,7 @@
 """The grower and the `tree` family against scikit-learn's CART and exhaustive search."""
 
 import itertools
+import json
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from sklearn.datasets import load_iris, make_classification, make_regression
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from models.encoder import Encoder
+from models.families.random_forest import RandomForest
 from models.families.tree import Tree
 from models.family import Context, Sample
 from models.table import Features, Table
@@ -173,3 +175,33 @@ def test_a_large_tree_shows_only_its_largest_leaves(mixed):
         500,
         1000,
     )
+
+
+CELLS = st.sampled_from([np.nan, 0.0, -0.0, 1.0, -1.0, 5e-324, 1.7e9, 1.7e9 + 1, 1e300, -1e300])
+WEIGHTS = st.sampled_from([0, 1e-200, 1e-9, 1, 3, 1e9, 1e200])
+
+
+@given(
+    st.lists(st.tuples(CELLS, CELLS, CELLS, st.integers(0, 2), WEIGHTS), min_size=1, max_size=40),
+    st.sampled_from([0, 3]),
+    st.integers(0, 3),
+    st.sampled_from([Tree(), Tree(min_samples_leaf=3), RandomForest(n_estimators=4)]),
+)
+def test_extreme_cells_targets_and_weights_give_sound_answers(rows, classes, columns, family):
+    table = np.array([*rows, (0, 0, 0, 0, 1)], float)
+    labels = table[:, 3].astype(np.int64)
+    target = labels if classes else np.array([0.1, -1e300, 1e300])[labels]
+    features = Features.from_numbers(table[:, :columns])
+    sample = Sample(features, target, tuple("abc"[:classes]), weights=table[:, 4].copy())
+
+    fitted = family.learn(sample, Context(out_of_bag=True))
+
+    fitted.scorer.check(features, sample.outputs)
+    json.dumps(fitted.summarize(), allow_nan=False)
+    predicted = fitted.scorer.predict(features)
+    assert np.isfinite(predicted).all()
+    if classes:
+        np.testing.assert_allclose(predicted.sum(axis=1), 1)
+        parts = fitted.scorer.explain(features, labels, sample.classes)
+        explained = parts.base + parts.contributions.sum(axis=1)
+        np.testing.assert_allclose(explained, predicted[np.arange(len(labels)), labels], atol=1e-12)

@@ -29,6 +29,7 @@ from app.json_values import encode_json
 from app.settings import Settings
 
 SQLITE_BUSY_SECONDS = 30
+SQLITE_PAGE_BYTES = 16 * 2**10
 SQLITE_LOG_BYTES = 8 * 2**20
 
 
@@ -105,4 +106,5 @@ def autocommit(engine: Engine) -> Connection:
 def _configure_sqlite(connection: sqlite3.Connection, _: Any) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA synchronous = FULL")
+    connection.execute(f"PRAGMA wal_autocheckpoint = {SQLITE_LOG_BYTES // 2 // SQLITE_PAGE_BYTES}")
     connection.execute(f"PRAGMA journal_size_limit = {SQLITE_LOG_BYTES}")

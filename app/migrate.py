@@ -13,7 +13,7 @@ from alembic.script import ScriptDirectory
 from dbos import DBOS
 from sqlalchemy import Connection, Engine, func, select
 
-from app.database import autocommit
+from app.database import SQLITE_PAGE_BYTES, autocommit
 from app.errors import ServiceError
 from app.jobs.queues import register_queues
 
@@ -82,7 +82,8 @@ def _exclusive(engine: Engine) -> Iterator[None]:
 def _prepare_file(engine: Engine) -> None:
     with engine.connect() as connection:
         if not connection.exec_driver_sql("PRAGMA page_count").scalar():
-            # This can only be chosen while the file is empty.
+            # These can only be chosen while the file is empty. Large pages suit blob chunks.
+            connection.exec_driver_sql(f"PRAGMA page_size = {SQLITE_PAGE_BYTES}")
             connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")
         connection.exec_driver_sql("PRAGMA journal_mode = WAL")
 

@@ -4,11 +4,12 @@ from datetime import timedelta
 
 from sqlalchemy import Engine, delete, select, update
 
+from app.blobs.store import CHUNK_BYTES
 from app.blobs.tables import BlobRow, ChunkRow
-from app.database import now
+from app.database import SQLITE_PAGE_BYTES, now
 
-#: About one chunk's worth, so that shrinking the file holds SQLite's lock no longer than a write.
-PAGES_AT_ONCE = 1024
+#: One chunk's worth, so that shrinking the file holds SQLite's lock no longer than a write.
+PAGES_AT_ONCE = CHUNK_BYTES // SQLITE_PAGE_BYTES
 
 
 def sweep(engine: Engine, abandoned_after: timedelta) -> None:

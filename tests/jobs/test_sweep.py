@@ -33,8 +33,15 @@ def counts(runtime):
         return [db.scalar(select(func.count()).select_from(row)) for row in (BlobRow, ChunkRow)]
 
 
+def bytes_on_disk(runtime):
+    """Of SQLite's files; PostgreSQL gives space back by its own autovacuum."""
+    return sum(file.stat().st_size for file in runtime.settings.data_dir.glob("*"))
+
+
 def test_a_released_value_is_deleted_and_its_space_given_back(runtime):
-    kept, released = store(runtime, b"kept"), store(runtime, bytes(3 * CHUNK_BYTES))
+    kept = store(runtime, b"kept")
+    before = bytes_on_disk(runtime)
+    released = store(runtime, bytes(3 * CHUNK_BYTES))
     with runtime.transaction() as db:
         runtime.blobs.release(db, released)
     sweep(runtime.engine, HOUR)
@@ -43,8 +50,7 @@ def test_a_released_value_is_deleted_and_its_space_given_back(runtime):
     assert runtime.blobs.read(kept) == b"kept"
     with pytest.raises(NotFound):
         runtime.blobs.read(released)
-    if runtime.engine.dialect.name == "sqlite":
-        assert sum(file.stat().st_size for file in runtime.settings.data_dir.iterdir()) < 2**20
+    assert bytes_on_disk(runtime) <= before
 
 
 def test_a_staged_value_is_spared_until_it_is_abandoned(runtime):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from models.arrays import Floats, Integers
-from models.bayes.scorer import LEAST_PROBABILITY
+from models.bayes.scorer import LEAST_PROBABILITY, present_texts
 from models.errors import BadInput
 from models.family import Sample
 from models.linear.scorer import LinearScorer
@@ -78,7 +78,7 @@ class Tables:
             words.append((_log(probabilities) - absent).T)
             empty_texts[text] = absent.sum(axis=1)
         scorer = LinearScorer(
-            intercepts=log_priors + empty_texts.sum(axis=0),
+            intercepts=log_priors,
             slopes=slopes,
             centres=np.zeros(len(columns)),
             fills=np.zeros(len(columns)),
@@ -125,11 +125,13 @@ def _count_amounts(sample: Sample, columns: Integers) -> Counts:
 def _count_words(sample: Sample, binary: bool) -> list[Counts]:
     if sample.features.words is None:
         return []
-    counts = (_membership(sample) @ sample.features.words.matrix()).toarray()
+    membership = _membership(sample)
+    counts = (membership @ sample.features.words.matrix()).toarray()
     ends = np.cumsum([len(text.levels) for text in sample.features.texts])
     blocks = np.split(counts, ends[:-1], axis=1)
     if binary:
-        return [Counts(block, sample.class_totals(), 2) for block in blocks]
+        trials = membership @ present_texts(sample.features)
+        return [Counts(block, own, 2) for block, own in zip(blocks, trials.T, strict=True)]
     return [Counts.exclusive(block) for block in blocks]
 
 

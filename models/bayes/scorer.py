@@ -57,9 +57,11 @@ class BayesScorer(Scorer, tag="naive_bayes"):
 
     def predict(self, features: Features) -> Floats:
         counted = binarize(features, self.binary_numbers, self.binary_words)
-        if not len(self.normals.used):
+        if not (len(self.normals.used) or self.binary_words):
             return self.counts.predict(counted)
         scores = self.counts.scores(counted)
+        if self.binary_words:
+            scores += present_texts(features) @ self.empty_texts
         add_independent_normals.compiled(features.values, *self.normals.arrays, scores)
         return softmax(scores)
 
@@ -68,7 +70,7 @@ class BayesScorer(Scorer, tag="naive_bayes"):
     ) -> Explanation:
         logs = self.counts.effects(binarize(features, self.binary_numbers, self.binary_words))
         logs[:, self.normals.used] = self.normals.log_densities(features.values)
-        logs[:, len(features.columns) :] += self.empty_texts
+        logs[:, len(features.columns) :] += present_texts(features)[..., None] * self.empty_texts
         base, contributions = split_log_odds(self.log_priors, logs, explained)
         details = self._details(logs, features.names, classes)
         return Explanation("log_odds", base, contributions, details)
@@ -113,6 +115,13 @@ def binarize(features: Features, numbers: bool, words: bool) -> Features:
         values = np.where(is_number, np.heaviside(features.values, 0), features.values)
         features = replace(features, columns=columns, values=values)
     return features
+
+
+def present_texts(features: Features) -> Floats:
+    """1 for each text that is there and 0 for a missing one, of shape (n_rows, n_texts)."""
+    if features.words is None or features.words.missing is None:
+        return np.ones((len(features), len(features.texts)))
+    return 1.0 - features.words.missing
 
 
 @lru_cache(maxsize=64)

@@ -8,9 +8,11 @@ from scipy import special, stats
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, MultinomialNB
 
+from models.encoder import Encoder
 from models.errors import BadInput
 from models.families.naive_bayes import NaiveBayes
-from tests.support.frames import fit
+from models.family import Context
+from tests.support.frames import fit, rows_of
 
 RANDOM = np.random.default_rng(0)
 Y = np.arange(90) % 3
@@ -103,3 +105,16 @@ def test_telling_words_by_hand():
 def test_negative_counts_are_refused_by_name():
     with pytest.raises(BadInput, match="`x1` has negative values"):
         NaiveBayes(numbers="multinomial").fit([[1, 2], [3, -1]], [0, 1])
+
+
+def test_a_missing_bernoulli_text_is_left_out_but_an_empty_one_is_not():
+    frame = pd.DataFrame({"text": ["win", "win", None, "tea", "win", "?"], "y": list("aaabbb")})
+    rows = rows_of(frame)
+    sample = rows.encoded(Encoder.learn(rows.table))
+    sample.features.words = sample.features.words._replace(missing=frame[["text"]].isna().values)
+    scorer = NaiveBayes(text="bernoulli").learn(sample, Context()).scorer
+    # Class a has two texts and class b three; `?` has neither `tea` nor `win`.
+    empty = np.array([3 / 4 * 1 / 4, 3 / 5 * 3 / 5])
+    assert_allclose(scorer.predict(sample.features)[[2, 5]], [[0.5, 0.5], empty / empty.sum()])
+    parts = scorer.explain(sample.features, np.zeros(6, np.int64), sample.classes)
+    assert_allclose(parts.contributions[[2, 5], 0], [0, np.log(empty[0] / empty[1])])

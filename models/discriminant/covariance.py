@@ -1,11 +1,10 @@
 """Covariance matrices: finding what makes one singular, shrinking it and inverting it."""
 
-import contextlib
-
 import numpy as np
 from scipy.linalg import lapack
 
 from models.arrays import Floats, Mask
+from models.linear.algebra import dependent_columns
 
 #: A term is redundant if the terms before it leave less than this share of its variance.
 TOLERANCE = 1e-9
@@ -14,20 +13,7 @@ LEAST_SHRINKAGE = 1e-6
 
 def independent_terms(covariance: Floats) -> Mask:
     """Which terms vary, and are not linear combinations of the terms before them."""
-    least = TOLERANCE * covariance.diagonal()
-    with contextlib.suppress(np.linalg.LinAlgError):
-        independent = np.linalg.cholesky(covariance).diagonal() ** 2 > least
-        if independent.all():
-            return independent
-    independent = np.zeros(len(covariance), np.bool_)
-    factor, rank = np.zeros_like(covariance), 0
-    for term in np.flatnonzero(least > 0):
-        residual = covariance[term, term:] - factor[:rank, term] @ factor[:rank, term:]
-        if residual[0] > least[term]:
-            factor[rank, term:] = residual / np.sqrt(residual[0])
-            independent[term] = True
-            rank += 1
-    return independent
+    return ~dependent_columns(covariance, TOLERANCE)
 
 
 def shrink(covariance: Floats, amount: float) -> Floats:

@@ -192,5 +192,6 @@ def _class_notice(shares: dict[str, float], names: list[str]) -> Notice:
         "class_covariance_shrunk",
         f"The covariance is singular in the class {listing([*shares])}. These terms are constant "
         f"there, or follow from others: {listing(names)}. It was shrunk towards the pooled "
-        f"covariance, by up to {max(shares.values()):.3g}.",
+        f"covariance, by up to {max(shares.values()):.3g}. If these are rare levels, `lda`, or "
+        "`rda` with no options, is likely to predict much better.",
     )

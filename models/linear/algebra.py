@@ -86,7 +86,7 @@ def _equilibrated(matrix: Floats) -> tuple[Floats, Floats]:
 
 def _independent(matrix: Floats, tolerance: float) -> bool:
     upper, failed = lapack.dpotrf(matrix)
-    return not failed and bool(upper.diagonal().min() ** 2 > tolerance)
+    return not failed and bool(upper.diagonal().min(initial=1) ** 2 > tolerance)
 
 
 @kernel((reads(np.float64, 2), reads(np.float64), writes(np.float64), writes(np.float64), float64))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from models.arrays import Floats, Mask
-from models.errors import BadInput
+from models.errors import MAX_LISTED, BadInput
 from models.family import Sample
 
 #: The least share of the pooled covariance in the blend for a class whose own is singular.
@@ -56,7 +56,7 @@ def refuse_overflow(finite: Mask, names: Sequence[str]) -> None:
         )
 
 
-def listing(names: Sequence[str], limit: int = 10) -> str:
+def listing(names: Sequence[str]) -> str:
     """Names for a warning's message."""
-    shown = ", ".join(f"`{name}`" for name in names[:limit])
-    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
+    shown = ", ".join(f"`{name}`" for name in names[:MAX_LISTED])
+    return f"{shown} and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else shown

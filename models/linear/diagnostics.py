@@ -11,12 +11,12 @@ from models.linear.algebra import Cholesky
 from models.linear.curvature import Penalty, fits_hessian
 from models.linear.estimate import Estimate
 from models.linear.likelihood import Likelihood
-from models.linear.notices import listed
 from models.linear.regression import Regression
 from models.linear.solver import first_point, minimize
 from models.linear.strength import spreads
 from models.linear.wald import Z_95, figure, wald
 from models.notice import Notice
+from models.spread import listing
 
 HIGH_INFLATION = 5
 #: Each listed reversal costs a fit, so only the clearest are listed.
@@ -112,7 +112,7 @@ def diagnostic_notices(
     if inflated := [factor["column"] for factor in inflation if factor["high"]]:
         yield Notice(
             "collinearity",
-            f"Other columns nearly determine {listed(inflated)} (variance inflation above "
+            f"Other columns nearly determine {listing(inflated)} (variance inflation above "
             f"{HIGH_INFLATION}). Predictions do not suffer, but these coefficients are unstable.",
         )
     clear = {entry["term"]: entry["column"] for entry in reversals if entry["significant"]}

@@ -1,22 +1,26 @@
 """What a logistic fit tells the user about terms that it dropped or shrank."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from models.arrays import Mask
-from models.errors import MAX_LISTED
 from models.linear.curvature import MAX_EXACT
 from models.linear.estimate import Estimate
 from models.linear.regression import Regression
+from models.linear.terms import scattered
 from models.notice import Notice
+from models.spread import listing
+
+#: A few values swamp a column if they move its mean by this many of its usual deviations.
+SWAMPED = 1e5
 
 
 def notices_of(regression: Regression, estimate: Estimate, kind: str) -> Iterator[Notice]:
     def about(code: str, columns: Mask, message: str) -> Notice:
         terms = np.flatnonzero(columns[regression.likelihood.design.places]).tolist()
         owners = {regression.column_name(term) for term in terms}
-        names = listed([regression.terms.names[term] for term in terms])
+        names = listing([regression.terms.names[term] for term in terms])
         return Notice(code, f"{message}: {names}.", owners.pop() if len(owners) == 1 else None)
 
     if estimate.constant.any():
@@ -24,6 +28,12 @@ def notices_of(regression: Regression, estimate: Estimate, kind: str) -> Iterato
     if estimate.collinear.any():
         message = "Left out, because they are collinear: the terms before them determine them"
         yield about("collinear_terms", estimate.collinear, message)
+    if (swamped := _swamped_numbers(regression)).any():
+        message = (
+            "A few values are so much larger than the rest that they can hide the column's "
+            "effect. If they stand for a missing value, upload the file again with `missing=`"
+        )
+        yield about("extreme_values", swamped, message)
     if "separation" in estimate.concerned:
         remedy = (
             "have large values that were cut short"
@@ -48,7 +58,7 @@ def notices_of(regression: Regression, estimate: Estimate, kind: str) -> Iterato
         texts = [text.name for text in regression.sample.features.texts]
         yield Notice(
             "text_penalized",
-            f"The words of {listed(texts)} have a ridge penalty, since a rare word would separate "
+            f"The words of {listing(texts)} have a ridge penalty, since a rare word would separate "
             "the classes. A model with text has no standard errors or p-values.",
             texts[0] if len(texts) == 1 else None,
         )
@@ -60,6 +70,15 @@ def notices_of(regression: Regression, estimate: Estimate, kind: str) -> Iterato
         )
 
 
-def listed(names: Sequence[str]) -> str:
-    shown = ", ".join(f"`{name}`" for name in names[:MAX_LISTED])
-    return f"{shown} and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else shown
+def _swamped_numbers(regression: Regression) -> Mask:
+    """Columns of the design whose mean lies absurdly far from their usual values."""
+    terms, values = regression.terms, regression.sample.features.values
+    numbers = np.flatnonzero(terms.is_number)
+    medians = terms.fills[numbers] / 2
+    gaps = np.abs(values[scattered(len(values), 256)][:, terms.columns[numbers]] / 2 - medians)
+    near = gaps < np.abs(terms.means[numbers] / 2 - medians) / SWAMPED
+    design = regression.likelihood.design
+    swamped = np.zeros(design.width, bool)
+    # Cells at the median say nothing of the usual spread, and may be most of a column.
+    swamped[design.dense] = 2 * (near & (gaps > 0)).sum(axis=0) > (gaps > 0).sum(axis=0)
+    return swamped

@@ -14,7 +14,7 @@ from models.table import Column, Features
 #: In `Terms.slots`, the mark of a term that is a number.
 NUMBER = -1
 MISSING_LEVEL = "(missing)"
-#: Columns with no gaps take their medians from evenly spaced rows, with this many cells in all.
+#: Columns with no gaps take their medians from a fixed draw of rows, with this many cells in all.
 MEDIAN_CELLS = 500_000
 LEAST_MEDIAN_ROWS = 2000
 
@@ -127,6 +127,16 @@ def level_slots(cells: Floats, column: Column) -> Integers:
     return np.where(np.isnan(cells), len(column.levels), cells).astype(np.int64) + 1
 
 
+def scattered(rows: int, most: int) -> Integers:
+    """One position from each of up to `most` equal runs of rows.
+
+    An even stride could keep step with a cycle in the data, such as the hours of a day.
+    """
+    step = -(-rows // most)
+    starts = np.arange(0, rows, step)
+    return starts + np.random.default_rng(0).integers(np.minimum(step, rows - starts))
+
+
 def _centres(features: Features, weights: Floats | None) -> tuple[Floats, Floats, bool]:
     """Each number's median, its mean once that has filled its gaps, and whether none has gaps."""
     values = features.values
@@ -134,8 +144,8 @@ def _centres(features: Features, weights: Floats | None) -> tuple[Floats, Floats
     means = shares @ values
     medians, complete = np.zeros(len(means)), True
     rows = np.arange(len(values)) if weights is None else np.flatnonzero(weights)
-    spaced = rows[:: -(-len(rows) // max(MEDIAN_CELLS // max(len(means), 1), LEAST_MEDIAN_ROWS))]
-    spaced_values = values if len(spaced) == len(values) else values.take(spaced, axis=0)
+    drawn = rows[scattered(len(rows), max(MEDIAN_CELLS // max(len(means), 1), LEAST_MEDIAN_ROWS))]
+    drawn_values = values if len(drawn) == len(values) else values.take(drawn, axis=0)
     for position, column in enumerate(features.columns):
         if column.kind != "number":
             continue
@@ -145,8 +155,8 @@ def _centres(features: Features, weights: Floats | None) -> tuple[Floats, Floats
             medians[position] = _median(cells[~gaps], None if weights is None else weights[~gaps])
             means[position] = shares @ np.where(gaps, medians[position], cells)
         else:
-            cells = spaced_values[:, position]
-            medians[position] = _median(cells, None if weights is None else weights[spaced])
+            cells = drawn_values[:, position]
+            medians[position] = _median(cells, None if weights is None else weights[drawn])
     return medians, means, complete
 
 

@@ -112,3 +112,9 @@ def test_a_scorer_with_a_short_array_is_refused(field):
 def test_terms_that_point_past_the_columns_are_refused():
     with pytest.raises(DamagedArtifact):
         replace(TERMS, columns=TERMS.columns + 1).check(FEATURES)
+
+
+def test_a_cycle_in_a_large_table_does_not_bend_its_medians():
+    hours = np.arange(24 * 2000) % 24.0
+    features = Features.from_numbers(np.broadcast_to(hours[:, None], (len(hours), 250)))
+    assert_allclose(Terms.learn(features).fills, 11.5, atol=1)

@@ -14,7 +14,7 @@ from app.prediction.predictor import Predictor
 from app.prediction.records import Scored
 from app.prediction.unusual import UNKNOWN_CATEGORY
 from app.settings import Settings
-from models.errors import MAX_LISTED, BadInput, Fault
+from app.web.validation import invalid_request
 
 #: The most that one request may take of the event loop, which every other request waits for.
 INLINE_BYTES = 2**20
@@ -110,10 +110,7 @@ def validate(schema: type[Schema], content: Any) -> Schema:
     try:
         return schema.model_validate(content)
     except ValidationError as error:
-        found = error.errors(include_url=False, include_input=False)[:MAX_LISTED]
-    places = [".".join(map(str, error["loc"]))[:200] or "body" for error in found]
-    faults = [Fault(message=f"{at}: {e['msg']}") for at, e in zip(places, found, strict=True)]
-    raise BadInput("invalid_request", "; ".join(fault["message"] for fault in faults[:3]), faults)
+        raise invalid_request(error.errors(include_url=False), content) from None
 
 
 def _inflate(body: bytes, limit: int) -> bytes | None:

@@ -1,11 +1,12 @@
 """The predict routes' own protocol: JSON rows or a file in, labelled predictions out."""
 
 import re
+from itertools import islice
 from typing import Any
 from urllib.parse import parse_qs
 
 from app.batches.frames import result_frame, write_frame
-from app.batches.schemas import MEDIA_TYPES, Format
+from app.batches.schemas import Format
 from app.errors import Malformed
 from app.prediction.call import JSON, Call, NotInline, Reply, parse_json, validate
 from app.prediction.columns import columns_of_lists, columns_of_objects
@@ -13,9 +14,9 @@ from app.prediction.encoding import Rows
 from app.prediction.predictor import Predictor
 from app.prediction.records import Scored
 from app.prediction.replies import explain
-from app.prediction.schemas import Options, PredictQuery, PredictRequest
+from app.prediction.schemas import FILE_TYPES, Options, PredictQuery, PredictRequest
 from app.reading.files import read_table
-from models.errors import BadInput
+from models.errors import MAX_LISTED, BadInput
 
 _NO_QUERY = PredictQuery.model_validate({})
 _BOM = b"\xef\xbb\xbf"
@@ -111,9 +112,10 @@ def _starts_with_record(content: bytes) -> bool:
 
 def _request(envelope: dict[str, Any], query: Options) -> PredictRequest:
     """Check all but the cells. An option in the body wins over the same in the query."""
+    fields = dict(islice(envelope.items(), MAX_LISTED))  # Any more would be faults too.
     inherited = {name: getattr(query, name) for name in Options.model_fields}
     without_rows: dict[str, Any] = {"rows": []} if isinstance(envelope.get("rows"), list) else {}
-    return validate(PredictRequest, inherited | envelope | without_rows)
+    return validate(PredictRequest, inherited | fields | without_rows)
 
 
 def _file(predictor: Predictor, content: bytes, query: PredictQuery, call: Call) -> Rows:
@@ -127,7 +129,7 @@ def _as_file(predictor: Predictor, scored: Scored, format: Format, options: Opti
         raise BadInput("invalid_request", "A file holds no explanations. Leave `format` out.")
     content = write_frame(result_frame(predictor.model, scored), format)
     headers = [
-        (b"content-type", MEDIA_TYPES[format].encode()),
+        (b"content-type", FILE_TYPES[format].encode()),
         (b"oddsmith-version", b"%d" % predictor.version.number),
     ]
     return Reply.of(scored, content, headers)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Query
 
 from app.prediction.example import BREAST_CANCER_ROW
-from app.prediction.schemas import PredictionsOut, PredictQuery, PredictRequest
+from app.prediction.schemas import FILE_TYPES, PredictionsOut, PredictQuery, PredictRequest
 from app.registry.schemas import ModelName, VersionName
 
 router = APIRouter(prefix="/models/{name}", tags=["Predicting"])
@@ -26,8 +26,14 @@ Options = Annotated[PredictQuery, Query()]
 
 _FILE = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
+_FILES = {
+    "text/csv": {"schema": _FILE},
+    FILE_TYPES["json"]: {"schema": {"type": "array", "items": {"type": "object"}}},
+    FILE_TYPES["parquet"]: {"schema": _FILE},
+}
 _ROUTE: dict[str, Any] = {
     "response_model": PredictionsOut,
+    "responses": {200: {"content": _FILES}},
     "openapi_extra": {"requestBody": {"content": {"multipart/form-data": {"schema": _FORM}}}},
 }
 

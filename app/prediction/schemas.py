@@ -4,11 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from app.batches.schemas import Format
+from app.batches.schemas import MEDIA_TYPES, Format
 from app.reading.options import ReadOptions
 from app.web.schemas import Reply, RequestBody, WarningOut
 
 Cell = float | str | bool | None
+
+#: A list of rows has a type of its own, so that `application/json` keeps one schema.
+FILE_TYPES = MEDIA_TYPES | {"json": "application/vnd.oddsmith.rows+json"}
 
 
 class Options(RequestBody):

@@ -141,7 +141,7 @@ def _read_text(file: IO[bytes], options: ReadOptions, settings: Settings) -> Sou
 
 
 def _note_encoding(source: Source, encoding: str, options: ReadOptions) -> None:
-    source.reading["encoding"] = encoding
+    source.reading["encoding"] = "utf-8" if encoding == "ascii" else encoding
     if options.encoding is None and not encoding.startswith(("ascii", "utf")):
         message = f"The text was read as {encoding}. If letters look wrong, give `encoding`."
         source.notices.append(Notice("encoding_guessed", message))

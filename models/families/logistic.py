@@ -15,6 +15,7 @@ from models.linear.curvature import MAX_EXACT
 from models.linear.estimate import Estimate, estimate_penalized, estimate_plain
 from models.linear.notices import notices_of
 from models.linear.regression import ESTIMATES, Regression
+from models.linear.strength import WEAKEST
 from models.linear.summary import summarize
 
 
@@ -24,6 +25,7 @@ class Logistic(Family):
 
     name: ClassVar[str] = "logistic"
     complexity: ClassVar[int] = 10
+    starts_warm: ClassVar[bool] = True
 
     penalty: Annotated[
         Literal["auto", "none", "l2", "l1"],
@@ -96,6 +98,9 @@ class Logistic(Family):
 
     def _estimate(self, regression: Regression, context: Context) -> Estimate:
         likelihood, guess = regression.likelihood, regression.guess(context.start)
+        if self.strength and self.strength < WEAKEST * likelihood.total / len(likelihood.target):
+            # The loss may be too flat to erase the start, which knows the held-out labels.
+            guess = None
         if self.penalty == "auto" or self.penalty == "none":
             return estimate_plain(likelihood, regression.terms, self.penalty, self.strength, guess)
         groups = regression.sample.groups

@@ -2,15 +2,18 @@
 
 import numpy as np
 
-from models.arrays import Mask
-from models.linear.algebra import dependent_columns, undetermined_columns
+from models.arrays import Floats, Integers, Mask
+from models.linear.algebra import Cholesky, dependent_columns, undetermined_columns
 from models.linear.curvature import Penalty
+from models.linear.design import Design
 from models.linear.likelihood import NEGLIGIBLE, Likelihood, Point
 from models.linear.solver import classifies_all
 from models.linear.terms import Terms
 
-#: A term is collinear when earlier ones leave less than this share of it unexplained.
-COLLINEAR = 1e-10
+#: A term is collinear when others leave less than this share of it unexplained.
+COLLINEAR = 5e-12
+#: Below this share, rounding in sums of products may hide what is left.
+SUSPECT = 1e-10
 
 
 def constant_columns(likelihood: Likelihood) -> Mask:
@@ -43,13 +46,33 @@ def collinear_columns(likelihood: Likelihood) -> Mask:
     # Terms that are independent in some rows are independent in all.
     few = likelihood.thinned(max(4 * design.tabular, 2000))
     for rows in dict.fromkeys([few, likelihood]):
-        gram = rows.design.gram(np.ones(len(rows.design)))[np.ix_(order, order)]
-        collinear[order] = dependent_columns(
-            gram, COLLINEAR if rows is likelihood else 1e4 * COLLINEAR
-        )
+        gram = rows.design.gram(np.ones(len(rows.design)))
+        tolerance = SUSPECT if rows is likelihood else 1e4 * SUSPECT
+        collinear[order] = dependent_columns(gram[np.ix_(order, order)], tolerance)
         if not collinear.any():
-            break
+            return collinear
+    collinear[_cleared(design, gram, collinear[: design.tabular])] = False
     return collinear
+
+
+def _cleared(design: Design, gram: Floats, suspect: Mask) -> Integers:
+    """Suspect numbers of which the rows show that something is left, as of a year's cube."""
+    numbers = 1 + np.flatnonzero(suspect[design.dense] & (gram.diagonal()[design.dense] > 0))
+    if not len(numbers):
+        return numbers
+    others = Cholesky(gram[np.ix_(~suspect, ~suspect)])
+    contrasts = np.zeros((design.tabular, len(numbers)))
+    for contrast, number in zip(contrasts.T, numbers, strict=True):
+        contrast[~suspect], contrast[number] = -others.solve(gram[number, ~suspect]), 1
+    left = np.zeros((len(numbers), len(numbers)))
+    for rows in design.blocks(design.dense.stop):
+        residuals = contrasts[0] + design.numbers[rows] @ contrasts[design.dense]
+        if design.levels is not None:
+            residuals += design.levels[rows] @ contrasts[design.dense.stop :]
+        left += residuals.T @ residuals
+    real = left.diagonal() > COLLINEAR * gram.diagonal()[numbers]
+    # Two suspects may have the same thing left.
+    return numbers[real][~dependent_columns(left[np.ix_(real, real)], 1e4 * SUSPECT)]
 
 
 def one_sided_levels(likelihood: Likelihood, terms: Terms) -> Mask:
@@ -90,7 +113,8 @@ def separating_columns(likelihood: Likelihood, penalty: Penalty, point: Point) -
     for rows in dict.fromkeys([few, likelihood]):
         fitted = point.fitted if rows is likelihood else rows.at(point.coefficients).fitted
         information = rows.information(rows.overlap(fitted))[np.ix_(chosen, chosen)]
-        undetermined = undetermined_columns(information, COLLINEAR / 100)
+        # Well under `COLLINEAR`, so that terms which were only just kept are not blamed.
+        undetermined = undetermined_columns(information, COLLINEAR / 5)
         if not undetermined.any():
             break
     unpenalized[unpenalized] = undetermined

@@ -117,10 +117,10 @@ def test_units_and_origins_do_not_matter(options):
     assert_allclose(fitted_probabilities(sample_of(moved, target), **options), plain, atol=1e-8)
 
 
-def test_one_wild_value_on_the_right_side_changes_nothing():
+def test_one_wild_value_on_the_right_side_is_named_and_changes_nothing():
     values, target = overlapping()
     wild = sample_of(np.vstack([values, [999_999_999, 0, 0, 0]]), [*target, 1])
-    assert codes(fit(wild)) == []
+    assert codes(fit(wild)) == ["extreme_values"]
     assert_allclose(fitted_probabilities(wild)[:-1], exact_scikit_learn(values, target), atol=1e-8)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import linprog
+from sklearn.linear_model import LogisticRegression
 
 from models.linear import solver
 from tests.support.linear import by_term, codes, fit, fitted_probabilities, overlapping, sample_of
@@ -162,3 +163,27 @@ def test_a_value_that_swamps_its_column_is_named(stand_in):
 def test_a_skewed_or_mostly_zero_column_is_not_called_extreme():
     columns = {"skewed": np.exp(4 * VALUES[:, 0]), "gains": 1e9 * VALUES[:, 1].clip(1) - 1e9}
     assert "extreme_values" not in codes(fit(sample_of(columns, TARGET)))
+
+
+def test_powers_of_a_year_are_kept_but_a_copy_of_one_is_not():
+    random = np.random.default_rng(0)
+    years = random.integers(1990, 2021, 600)[:, None] * 1.0
+    centred = ((years - 2005) / 10) ** [1, 2, 3]
+    target = centred @ [-2, 0, 1] + random.logistic(size=600) > 0
+    sample = sample_of(years ** [1, 2, 3, 3], target)
+    fitted = fit(sample)
+    assert untested(fitted) == ["x3"]
+    theirs = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(centred, target)
+    assert_allclose(
+        fitted.scorer.predict(sample.features), theirs.predict_proba(centred), atol=1e-7
+    )
+
+
+@pytest.mark.parametrize("strength", [1e-10, 1e-4])
+@pytest.mark.parametrize("penalty", ["auto", "l2"])
+def test_a_faint_penalty_does_not_let_the_start_show_in_a_fold(penalty, strength):
+    sample = sample_of(np.random.default_rng(0).normal(size=(60, 40)), np.arange(60) % 2)
+    options, fold = {"penalty": penalty, "strength": strength}, sample.take(np.arange(48))
+    warm, cold = fit(fold, fit(sample, **options).scorer, **options), fit(fold, **options)
+    features = sample.features
+    assert_allclose(warm.scorer.predict(features), cold.scorer.predict(features), atol=1e-6)

@@ -121,6 +121,8 @@ class Family(ClassifierMixin, BaseEstimator, ABC):
     name: ClassVar[str]
     #: Listings follow this order, and of two equally good families `auto` keeps the lower.
     complexity: ClassVar[int]
+    #: Whether a fit converges sooner from `Context.start`, so that folds wait for the final fit.
+    starts_warm: ClassVar[bool] = False
 
     random_state: int = 0
 

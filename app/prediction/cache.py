@@ -11,6 +11,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from starlette.concurrency import run_in_threadpool
 
 from app.errors import NotFound
+from app.prediction.memory import held_bytes
 from app.prediction.predictor import Predictor
 from app.prediction.records import Version
 from app.registry.service import LATEST, aliases_by_model, resolve
@@ -18,9 +19,6 @@ from app.registry.tables import ModelRow, VersionRow
 from app.runtime import Runtime
 from models.artifact import load_model
 
-#: What a version takes beyond its artifact, for its objects and for each name, level or word.
-BASE_BYTES = 50_000
-BYTES_PER_STRING = 200
 #: How long a request for `latest` waits for the database before it trusts the cache.
 CATCH_UP_SECONDS = 1.0
 KEYS_PER_QUERY = 500
@@ -56,6 +54,14 @@ class ModelCache:
         # An alias moved on, and its old version went, while that was being read.
         return await self._fetch(name, version)
 
+    def recount(self, predictor: Predictor) -> None:
+        """Make room for what a version has built since it was loaded. This may block."""
+        key, size = (predictor.version.model, predictor.version.number), held_bytes(predictor.model)
+        with self._changing:
+            if key in self._loaded:
+                self._loaded[key] = (predictor, size)
+                self._evict()
+
     def _find(self, name: str, version: str) -> Predictor | None:
         try:
             key = self._keys[name, version]
@@ -79,12 +85,9 @@ class ModelCache:
             return Version.of(resolve(db, name, version))
 
     def _load(self, version: Version) -> Predictor:
-        content = self._runtime.blobs.read(version.artifact_blob)
-        predictor = Predictor(version, load_model(content))
+        predictor = Predictor(version, load_model(self._runtime.blobs.read(version.artifact_blob)))
         predictor.warm_up()
-        inputs = predictor.model.encoder.inputs
-        strings = sum(1 + len(known.levels) + len(known.pooled) for known in inputs)
-        size = len(content) + BASE_BYTES + BYTES_PER_STRING * strings
+        size = held_bytes(predictor.model)
         key = (version.model, version.number)
         # Aliases are read anew under the lock, so a move during the load cannot be undone here.
         with self._changing, suppress(SQLAlchemyError):

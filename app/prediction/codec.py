@@ -13,7 +13,6 @@ from app.prediction.columns import columns_of_lists, columns_of_objects
 from app.prediction.encoding import Rows
 from app.prediction.predictor import Predictor
 from app.prediction.records import Scored
-from app.prediction.replies import explain
 from app.prediction.schemas import FILE_TYPES, Options, PredictQuery, PredictRequest
 from app.reading.files import read_table
 from models.errors import MAX_LISTED, BadInput
@@ -35,7 +34,7 @@ def predict(predictor: Predictor, call: Call) -> Reply:
     scored = predictor.score(rows, options.threshold, options.strict)
     if query.format:
         return _as_file(predictor, scored, query.format, options)
-    explanations = explain(predictor.model, rows.features, scored) if options.explain else None
+    explanations = predictor.explain(rows, scored) if options.explain else None
     return Reply.of(scored, predictor.writer.write(scored, explanations), [JSON])
 
 

@@ -28,7 +28,7 @@ _SHORT_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 
 @dataclass(slots=True)
 class Rows:
-    """Features cannot tell a missing text from one with no known word, so those are listed."""
+    """Encoded rows, with each text column that is missing somewhere, and in which rows."""
 
     features: Features
     missing_texts: Sequence[tuple[Input, Integers]] = ()
@@ -98,7 +98,9 @@ class CellEncoder:
                 texts = [self._label(cell) for cell in _listed(cells)]
                 words.append(count_words([tokenize(text or "") for text in texts], known.codes))
                 if None in texts:
-                    missing_texts.append((known, np.flatnonzero([t is None for t in texts])))
+                    missing = np.array([text is None for text in texts])
+                    words[-1] = words[-1]._replace(missing=missing[:, None])
+                    missing_texts.append((known, np.flatnonzero(missing)))
         values = np.array(dense, np.float64).T.copy() if dense else np.empty((rows, 0))
         if dense and np.isinf(values).any():
             raise ValueError("infinity")
@@ -180,4 +182,7 @@ def _listed(cells: Cells) -> Sequence[Any]:
 def _joined(blocks: list[Words]) -> Words | None:
     if len(blocks) < 2:
         return blocks[0] if blocks else None
-    return Words.from_matrix(sparse.hstack([block.matrix() for block in blocks], format="csr"))
+    counts = sparse.hstack([block.matrix() for block in blocks], format="csr")
+    present = np.zeros((counts.shape[0], 1), np.bool_)
+    missing = np.hstack([present if block.missing is None else block.missing for block in blocks])
+    return Words.from_matrix(counts, missing)

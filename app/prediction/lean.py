@@ -73,6 +73,9 @@ class LeanRoutes:
                     reply = await run_in_threadpool(codec, predictor, call)
             else:
                 reply = await self._helper.answer(codec, predictor, call, chunks)
+        if predictor.has_grown:
+            predictor.has_grown = False
+            await run_in_threadpool(self._models.recount, predictor)
         classes = predictor.model.classes or ("",)
         count_predictions(name, zip(classes, reply.rows_by_class), reply.unknown_cells)  # noqa: B905
         return reply

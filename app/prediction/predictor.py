@@ -3,12 +3,13 @@
 import math
 import time
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from app.prediction.encoding import CellEncoder, Rows
 from app.prediction.records import Scored, Version
-from app.prediction.replies import ReplyWriter
+from app.prediction.replies import ReplyWriter, explain
 from app.prediction.unusual import Inspector, refuse
 from models.arrays import Floats
 from models.artifact import probe_rows
@@ -28,6 +29,9 @@ class Predictor:
         self.cells = CellEncoder(model.encoder, version.reading)
         self.writer = ReplyWriter(version, model)
         self._inspector = Inspector(model.encoder)
+        self._explained: set[str | None] = set()
+        #: Whether the cache should count this version's memory again.
+        self.has_grown = False
 
     def score(
         self, rows: Rows, threshold: float | None = None, strict: bool = False, first_row: int = 0
@@ -51,6 +55,14 @@ class Predictor:
             _refuse_overflow(answers, first_row)
         decided = decide(answers, self.model.positive, threshold or 0.0)
         return Scored(answers, decided, threshold, findings)
+
+    def explain(self, rows: Rows, scored: Scored) -> list[dict[str, Any]]:
+        explanations = explain(self.model, rows.features, scored)
+        # A scorer may build more arrays the first time that it explains each class.
+        if new := {explanation["class"] for explanation in explanations} - self._explained:
+            self._explained |= new
+            self.has_grown = True
+        return explanations
 
     def warm_up(self) -> None:
         """Build now, off the event loop, what the first request would otherwise build on it."""

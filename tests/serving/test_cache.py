@@ -1,18 +1,27 @@
 import asyncio
 import gzip
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import psutil
 import pytest
 from sqlalchemy import event, select, update
 from sqlalchemy.exc import OperationalError
 
 from app.blobs.tables import ChunkRow
-from app.prediction.cache import BASE_BYTES, ModelCache
+from app.prediction.cache import ModelCache
+from app.prediction.memory import BASE_BYTES, held_bytes
 from app.registry.tables import VersionRow
 from app.runtime import Runtime
 from app.settings import Settings
+from models.artifact import dump_model, load_model, probe_rows
+from models.catalog import FAMILIES
+from models.encoder import Encoder
+from models.family import Context, Sample
+from models.model import Model
+from models.table import Table
 from tests.support.loans import ROW, loans, risks, train
 from tests.support.server import Api, checked, eventually
 
@@ -59,6 +68,27 @@ def test_the_least_recently_used_version_makes_room(replica, three_versions):
         fetch(replica, three_versions, version)
     cache = replica.shared(ModelCache)
     assert [version for version in "123" if cache.peek(three_versions, version)] == ["1", "3"]
+
+
+def test_a_forests_memory_is_counted_as_python_traces_it():
+    frame, classes = loans(3000), ("No", "Yes")
+    table = Table.from_cells(frame[["balance", "income"]].to_dict("list"))
+    encoder, target = Encoder.learn(table), (frame.default == "Yes").to_numpy(np.int64)
+    sample = Sample(encoder.encode(table), target, classes, 1)
+    scorer = FAMILIES["random_forest"]().learn(sample, Context()).scorer
+    content = dump_model(Model(encoder, scorer, classes, 1))
+
+    def load_and_explain():
+        model = load_model(content)
+        model.scorer.explain(probe_rows(encoder), np.ones(4, np.int64), classes)
+        return model
+
+    load_and_explain()  # Kernels load the first time.
+    tracemalloc.start()
+    model = load_and_explain()
+    traced, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held_bytes(model) == pytest.approx(traced, rel=0.15)
 
 
 def test_latest_sees_another_process_at_once(api, replica):

@@ -17,8 +17,9 @@ CHECKS = [
     "content_type_conformance",
     "response_schema_conformance",
 ]
-#: Raise it for a longer search.
-EXAMPLES = os.environ.get("TEST_FUZZ_EXAMPLES", "3")
+#: Set for a longer search. The short one uses only the database that refuses more values.
+LONG_SEARCH = os.environ.get("TEST_FUZZ_EXAMPLES")
+DATABASES = ["postgresql", "sqlite"] if LONG_SEARCH else ["postgresql"]
 
 
 @pytest.fixture
@@ -60,6 +61,7 @@ def test_a_generated_client_does_the_main_job(api, run):
     }
 
 
+@pytest.mark.parametrize("storage", DATABASES, indirect=True)
 def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(storage, run):
     # A server of its own, since the fuzzer deletes what it finds.
     with Server(**storage) as server:
@@ -67,7 +69,7 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(storage, run)
         options = {
             "--checks": ",".join(CHECKS),
             "--phases": "fuzzing",
-            "--max-examples": EXAMPLES,
+            "--max-examples": LONG_SEARCH or "3",
             "--seed": "0",
             "--generation-database": "none",
             "--suppress-health-check": "all",

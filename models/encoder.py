@@ -93,12 +93,14 @@ class Encoder(Stored, tag="encoder"):
         return Features(self.columns, values, self.texts, self._words(table))
 
     def _words(self, table: Table) -> Words | None:
+        texts = [p for p, known in enumerate(self.inputs) if known.kind == "text"]
+        if not texts:
+            return None
         blocks = [
-            _known_counts(known, table.columns[position])[table.positions(position)]
-            for position, known in enumerate(self.inputs)
-            if known.kind == "text"
+            _known_counts(self.inputs[p], table.columns[p])[table.positions(p)] for p in texts
         ]
-        return Words.from_matrix(sparse.hstack(blocks, format="csr")) if blocks else None
+        missing = np.isnan(table.values[:, texts])
+        return Words.from_matrix(sparse.hstack(blocks, format="csr"), missing)
 
 
 def _commonest(counts: Integers, limit: int) -> Integers:

@@ -101,7 +101,7 @@ class Features:
         return [column.name for column in self.columns + self.texts]
 
     def take(self, rows: Integers) -> Self:
-        words = None if self.words is None else Words.from_matrix(self.words.matrix()[rows])
+        words = None if self.words is None else self.words.take(rows)
         return replace(self, values=self.values.take(rows, axis=0), words=words)
 
 

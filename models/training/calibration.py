@@ -112,14 +112,18 @@ def learn_calibrator(
     """Learn from predictions for rows that the model did not see.
 
     As in Platt's method, a class of n rows aims at (n + 1) / (n + 2) rather than at 1, so that
-    no calibrated probability is 0 or 1.
+    no calibrated probability is 0 or 1. With weights, n counts rows of the lightest class: one
+    heavy row's worth of doubt could outweigh that whole class.
     """
     classes = probabilities.shape[1]
-    doubt = 1 / (np.bincount(actual)[actual] + 2)
+    weights = np.ones(len(actual)) if weights is None else weights
+    totals = np.bincount(actual, weights)[actual]
+    lightest = (totals / np.bincount(actual)[actual]).min(where=totals > 0, initial=np.inf)
+    doubt = 1 / (totals / lightest + 2)
     targets = np.repeat(doubt[:, None] / (classes - 1), classes, axis=1)
     targets[np.arange(len(actual)), actual] = 1 - doubt
     learn = Sigmoid.learn if curve == "sigmoid" else Isotonic.learn
-    return learn(probabilities, targets, np.ones(len(actual)) if weights is None else weights)
+    return learn(probabilities, targets, weights)
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,3 +56,11 @@ def test_a_calibrated_model_is_stored_and_explained(curve, algorithm, classes):
     own = probabilities[np.arange(len(rows)), rows.target]
     expected = logit(own) if parts.scale == "log_odds" else own
     np.testing.assert_allclose(parts.base + parts.contributions.sum(axis=1), expected, atol=1e-8)
+
+
+def test_heavy_weights_on_one_class_do_not_inflate_the_other():
+    values, target = shifted(rows=400, columns=2)
+    weights = np.where(target, 1.0, 200.0)
+    outcome = train(rows_of(values, target, weights=weights), "lda", calibration="sigmoid")
+    mean = np.average(outcome.held_out.predictions[:, 1], weights=weights)
+    assert mean == pytest.approx(1 / 201, rel=0.1)

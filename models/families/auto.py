@@ -15,6 +15,7 @@ from models.families.logistic import Logistic
 from models.families.naive_bayes import NaiveBayes
 from models.families.qda import QDA
 from models.families.random_forest import RandomForest
+from models.families.rda import RDA
 from models.families.tree import Tree
 from models.family import BootstrapFamily, Context, Cost, Family, Sample, Shape
 from models.notice import Notice
@@ -22,7 +23,11 @@ from models.training import selection
 from models.training.selection import Entry, Race, Selected
 from models.training.standings import Metric
 
-USUAL_CANDIDATES = (Logistic, LDA, QDA, NaiveBayes, Tree, RandomForest, AdaBoost, GradientBoosting)
+USUAL_CANDIDATES = (Logistic, LDA, NaiveBayes, Tree, RandomForest, AdaBoost, GradientBoosting)
+#: With fewer rows than this for each term and class, RDA takes the place of QDA.
+_ROWS_FOR_QDA = 2
+#: Past this estimate, RDA's own tuning would outlast all the other candidates together.
+_RDA_SECONDS = 0.1
 #: A usual candidate is left out if one fit would take more than this.
 AFFORDABLE = Cost(seconds=120, memory=2**31)
 
@@ -107,10 +112,13 @@ class Auto(Family):
 
 def _usual_candidates(shape: Shape, only_text: bool) -> list[Family]:
     able: list[Family] = [family() for family in USUAL_CANDIDATES]
+    if shape.rows >= _ROWS_FOR_QDA * shape.terms * shape.outputs:
+        able.append(QDA())
+    elif RDA().cost(shape).seconds <= _RDA_SECONDS:
+        able.append(RDA())
+    able.sort(key=lambda family: family.complexity)
     able = [family for family in able if family.regresses() or shape.outputs > 1]
     able = [family for family in able if family.reads_text() or not only_text]
-    if shape.rows < 2 * shape.terms * shape.outputs:
-        able = [family for family in able if not isinstance(family, QDA)]
     affordable = [
         family
         for family in able
@@ -127,7 +135,7 @@ def _request(family: Family) -> dict[str, Any]:
 
 
 def _rank(entry: Entry) -> tuple[int, float]:
-    order = ("chosen", "finished", "dropped", "untried", "failed")
+    order = ("chosen", "finished", "dropped", "not_needed", "untried", "failed")
     return order.index(entry.status), entry.standings[-1].loss if entry.standings else 0
 
 
@@ -137,6 +145,7 @@ def _line(entry: Entry) -> dict[str, Any]:
         "name": entry.family.name,
         "status": entry.status,
         "score": entry.standings[-1].score if scored else None,
+        "rows": len(entry.standings[-1].unseen) if scored else None,
         "algorithm": _request(entry.family),
         "reason": None if entry.failure is None else entry.failure.detail,
     }

@@ -27,7 +27,7 @@ _MOST_GROWTH = 20
 #: More rows help a more complex family more, so it must trail by this much to be dropped.
 _CATCH_UP_POINTS = 2
 
-Status = Literal["chosen", "finished", "dropped", "failed", "untried"]
+Status = Literal["chosen", "finished", "dropped", "not_needed", "failed", "untried"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -75,9 +75,12 @@ class Race:
         return winner
 
     def try_the_rest(self) -> None:
-        """Score, for the leaderboard alone, the candidates that could not have won."""
+        """Give a first round, for the leaderboard alone, to candidates that could not have won."""
+        rest = [entry for entry in self.entries if entry.status == "untried"]
         self._first_round(stop_early=False)
-        self._last_round()
+        for entry in rest:
+            if entry.status == "dropped":
+                entry.status = "not_needed"
 
     def describe(self) -> dict[str, Any]:
         by_holdout = len(self._sample) >= HOLDOUT_FROM_ROWS

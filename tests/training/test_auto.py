@@ -65,3 +65,16 @@ def test_text_alone_goes_to_the_families_that_read_it():
     outcome = train(rows_of(Table.from_cells({"note": notes}, {"note": "text"}), target), "auto")
     assert statuses(outcome).keys() == {"logistic", "naive_bayes"}
     assert auc(outcome) == 1
+
+
+def test_rivals_of_a_perfect_candidate_get_only_a_first_round():
+    outcome = choose(rows_of(*shifted(shift=20)), candidates=[{"name": "lda"}, {"name": "tree"}])
+    lines = [(line["status"], line["rows"]) for line in outcome.summary["leaderboard"]]
+    assert lines == [("chosen", 300), ("not_needed", 100)]
+
+
+def test_rda_takes_the_place_of_qda_where_rows_are_scarce():
+    scarce = statuses(choose(rows_of(*shifted(rows=40, columns=15))))
+    plenty = statuses(choose(rows_of(*shifted(rows=80, columns=15))))
+    assert scarce.keys() - plenty.keys() == {"rda"}
+    assert plenty.keys() - scarce.keys() == {"qda"}

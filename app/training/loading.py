@@ -50,7 +50,25 @@ def load(runtime: Runtime, request: TrainingRequest) -> Loaded:
     if test_set is None:
         return training
     test, test_notices = _read(runtime, request, test_set, training)
-    return Loaded(dataset, rows, replace(test, positive=rows.positive), notices + test_notices)
+    notices += test_notices + _shared_groups(runtime, request.evaluation.group, dataset, test_set)
+    return Loaded(dataset, rows, replace(test, positive=rows.positive), notices)
+
+
+def _shared_groups(
+    runtime: Runtime, group: str | None, dataset: DatasetRow, test_set: DatasetRow
+) -> list[Notice]:
+    if group is None or group not in {column["name"] for column in test_set.columns}:
+        return []
+    trained, tested = (
+        set(load_table(runtime, source, {group: "category"}, dataset.reading).columns[0].levels)
+        for source in (dataset, test_set)
+    )
+    shared = len(trained & tested)
+    message = (
+        f"{shared:,} of the test set's {len(tested):,} values of `{group}` are also in the "
+        "training set, so the report may flatter the model. Take their rows out of one of the two."
+    )
+    return [Notice("test_groups_in_training", message, group)] if shared else []
 
 
 def _read(

@@ -29,22 +29,24 @@ def fingerprints(table: Table) -> Hashes:
 
 def count_copies(known: Hashes, table: Table) -> int:
     """How many rows are among the sorted `known` ones; 0 if chance explains half the matches."""
-    matches = _count_matches(known, table)
+    hashes = np.sort(fingerprints(table))
+    if np.array_equal(hashes, known):
+        return len(known)
+    matches = _count_matches(known, hashes)
     return matches if matches and 2 * _matches_by_chance(known, table) < matches else 0
 
 
 def _matches_by_chance(known: Hashes, table: Table) -> float:
     if len(table.columns) > 1:
         shuffled = np.random.default_rng(0).permuted(table.values, axis=0)
-        return _count_matches(known, Table(table.columns, shuffled))
+        return _count_matches(known, np.sort(fingerprints(Table(table.columns, shuffled))))
     # Shuffling a lone column changes nothing. A new row matches about as often as a training
     # row has a twin.
     counts = np.unique(known, return_counts=True)[1]
     return len(table) * counts[counts > 1].sum() / len(known)
 
 
-def _count_matches(known: Hashes, table: Table) -> int:
-    hashes = np.sort(fingerprints(table))
+def _count_matches(known: Hashes, hashes: Hashes) -> int:
     return int(np.count_nonzero(known.take(np.searchsorted(known, hashes), mode="clip") == hashes))
 
 

@@ -274,3 +274,17 @@ def test_what_only_the_rows_show_fails_the_job(api, dataset):
     response = post(api, {"dataset": dataset, "target": "risk", "weights": "debt"}, wait=60)
     assert (response.status_code, response.json()["code"]) == (422, "invalid_weights")
     assert api.get("/models/refused").status_code == 404
+
+
+def test_a_test_set_that_shares_groups_or_every_coarse_row_is_named(api):
+    rows = [{"y": i % 2, "x": i % 3, "z": i % 5 % 2, "ward": f"w{i // 10}"} for i in range(60)]
+    dataset = api.upload(rows)
+
+    def warnings(test_rows):
+        evaluation = {"method": "dataset", "dataset": api.upload(test_rows), "group": "ward"}
+        version = api.read(api.train(dataset, "y", "lda", evaluation=evaluation))
+        return {warning["code"]: warning["message"] for warning in version["warnings"]}
+
+    assert warnings(rows)["test_rows_in_training"].startswith("60 of the 60")
+    later = rows[:10] + [row | {"ward": "new"} for row in rows[10:30]]
+    assert warnings(later)["test_groups_in_training"].startswith("1 of the test set's 2")

@@ -45,6 +45,14 @@ def about_classes(report: dict[str, Any], effective_rows: float) -> Iterator[Not
         yield from _about_calibration(report["calibration"], rarest, effective_rows)
 
 
+def about_pooled_periods(pooled: float) -> Notice:
+    return Notice(
+        "auc_within_periods",
+        "The AUC compares only rows of the same period. The curves pool all periods, and flatter: "
+        f"their AUC of {pooled:.3f} gains from class shares that moved over time.",
+    )
+
+
 def about_regression(metrics: dict[str, Any]) -> Iterator[Notice]:
     if metrics["r2"] is None:
         yield _undefined("The evaluated rows' target does not vary, so R² is null.")

@@ -15,7 +15,8 @@ class HeldOut(Stored, tag="held_out"):
 
     `predictions` is finite, of shape (n_rows, outputs). Rows that share one of the `groups`
     count once in an interval. `folds` holds each row's fold, and `thresholds` the cut-off that a
-    rule chose without that row. `extras` holds JSON values that the report passes on.
+    rule chose without that row. `extras` holds JSON values that the report passes on. The folds
+    are periods if `in_time_order`.
     """
 
     method: str
@@ -28,6 +29,7 @@ class HeldOut(Stored, tag="held_out"):
     folds: Integers | None = None
     thresholds: Floats | None = None
     extras: dict[str, Any] = field(default_factory=dict)
+    in_time_order: bool = False
 
     def __len__(self) -> int:
         return len(self.actual)

@@ -13,6 +13,7 @@ from models.reports import cautions, curves, metrics
 from models.reports.delong import HandTill
 from models.reports.held_out import HeldOut
 from models.reports.intervals import Units, auc_variance, normal_interval, plain_variance
+from models.reports.periods import auc_within_periods
 from models.reports.ranking import Ranking, RowOrder, rank
 from models.reports.thresholds import DEFAULT_THRESHOLD
 
@@ -24,6 +25,8 @@ _POINTS_FOR_ALL_CLASSES = 10_000
 _MAX_LISTED_FOLDS = 20
 #: An average of probabilities can pass 1 by a rounding error.
 _ROUNDING = 1e-12
+#: The most that a time-ordered AUC may gain from pooling its periods.
+_POOLING_GAIN = 0.01
 _AVERAGED = (
     "sensitivity",
     "specificity",
@@ -101,7 +104,13 @@ def _classify(held_out: HeldOut, threshold: float | None) -> tuple[Report, Itera
         "baseline": metrics.commonest_class(matrix, held_out.classes),
         **_by_fold(held_out, predicted),
     }
-    return figures, cautions.about_classes(figures, effective_rows)
+    notices = []
+    if held_out.in_time_order and (pooled := figures["metrics"]["auc"]) is not None:
+        within, variance = auc_within_periods(held_out)
+        if pooled > within + _POOLING_GAIN:
+            figures["metrics"] |= _auc(within, variance)
+            notices.append(cautions.about_pooled_periods(pooled))
+    return figures, [*notices, *cautions.about_classes(figures, effective_rows)]
 
 
 def _two_classes(

@@ -17,14 +17,20 @@ Hashes = NDArray[np.uint64]
 _STOCK_SHARE = 0.05
 _STOCK_ROWS = 10
 _MANY_VALUES = 30
+#: Rows are coarse from this chance that two of them are equal.
+_COARSE_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class Copies:
-    """`groups` is `None` if no rows need to stay together. `natural` repeats are left apart."""
+    """`groups` is `None` if no rows need to stay together. `natural` repeats are left apart.
+
+    Rows are `coarse` if they repeat so often that many pairs of them must get equal scores.
+    """
 
     groups: Integers | None = None
     natural: bool = False
+    coarse: bool = False
 
     @property
     def repeats(self) -> int:
@@ -32,15 +38,15 @@ class Copies:
 
 
 def find_copies(table: Table, *, even_if_natural: bool = False) -> Copies:
-    """Group the rows that have equal features, or an equal text."""
+    """Group the rows that have equal features, or a text of the same words."""
     hashes = hash_rows(table.values)
     repeats = _count_repeats(hashes)
     natural = repeats > 0 and not even_if_natural and _repeat_by_chance(table, repeats)
     groups = _number(hashes) if repeats and not natural else None
     for position, column in enumerate(table.columns):
         if column.kind == "text":
-            groups = join_groups(groups, _equal_texts(table.values[:, position]))
-    return Copies(groups, natural and groups is None)
+            groups = join_groups(groups, _equal_texts(table, position))
+    return Copies(groups, natural and groups is None, natural and _is_coarse(hashes))
 
 
 def join_groups(first: Integers | None, second: Integers | None) -> Integers | None:
@@ -86,11 +92,20 @@ def _repeat_by_chance(table: Table, repeats: int) -> bool:
     return True
 
 
-def _equal_texts(cells: Floats) -> Integers | None:
-    codes = np.nan_to_num(cells, nan=-1).astype(np.int64) + 1
+def _is_coarse(hashes: Hashes) -> bool:
+    counts = np.unique(hashes, return_counts=True)[1]
+    return bool(counts @ (counts - 1) >= _COARSE_SHARE * len(hashes) * (len(hashes) - 1))
+
+
+def _equal_texts(table: Table, position: int) -> Integers | None:
+    """A model sees only counts of words, so case, punctuation and order do not tell texts apart."""
+    tokens, words = table.columns[position].word_counts
+    salts = np.random.default_rng(0).integers(1, 2**50, len(tokens))
+    keys = (words.astype(np.int64) @ salts)[table.positions(position)]
+    codes = _number(keys)
     counts = np.bincount(codes)[codes]
-    is_copy = (codes > 0) & (counts > 1) & (counts <= max(_STOCK_ROWS, _STOCK_SHARE * len(codes)))
-    return _number(np.where(is_copy, -codes, np.arange(len(codes)))) if is_copy.any() else None
+    is_copy = (keys != 0) & (counts > 1) & (counts <= max(_STOCK_ROWS, _STOCK_SHARE * len(codes)))
+    return _number(np.where(is_copy, ~codes, np.arange(len(codes)))) if is_copy.any() else None
 
 
 @subroutine

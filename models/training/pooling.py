@@ -55,6 +55,7 @@ def pool(method: Method, rows: Rows, fits: Sequence[Tested], by_rule: bool, seed
         folds=folds[tested] if method == "cross_validation" else None,
         thresholds=pick(thresholds, tested),
         extras=extras,
+        in_time_order=method == "cross_validation" and rows.times is not None,
     )
 
 

@@ -21,6 +21,12 @@ from models.training.rows import Rows, strata
 from models.training.splits import Split
 from models.training.unseen import bag_suffices
 
+_AUC_RUNS_LOW = Notice(
+    "auc_runs_low",
+    "Many rows have equal features. Among them, leaving out a row lowers its own class's score, so "
+    "this method makes the AUC too low. `cross_validation` does so far less.",
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Resampling:
@@ -59,11 +65,13 @@ class Resampling:
 
 
 def arrange(rows: Rows, evaluation: Evaluation, family: Family, seed: int) -> Resampling:
-    rows, duplicates, notices = group_copies(rows, evaluation)
+    rows, duplicates, notices, coarse = group_copies(rows, evaluation)
     method = evaluation.method
     if method == "auto":
-        by_bag = evaluation.allows_bag() and bag_suffices(family, rows.groups)
+        by_bag = evaluation.allows_bag() and bag_suffices(family, rows.groups) and not coarse
         method = "out_of_bag" if by_bag else "cross_validation"
+    elif coarse and method in ("leave_one_out", "out_of_bag"):
+        notices.append(_AUC_RUNS_LOW)
     settled: dict[str, Any] = {"method": method, "duplicates": duplicates}
     parts = None
     if method not in ("none", "dataset"):
@@ -90,6 +98,7 @@ class Grouped(NamedTuple):
     rows: Rows
     duplicates: str
     notices: list[Notice]
+    coarse: bool
 
 
 def group_copies(rows: Rows, evaluation: Evaluation) -> Grouped:
@@ -97,7 +106,8 @@ def group_copies(rows: Rows, evaluation: Evaluation) -> Grouped:
     apart = evaluation.duplicates == "apart" or copies.natural
     notices = _copy_notices(copies, apart) if evaluation.method not in ("none", "dataset") else []
     groups = rows.groups if apart else join_groups(rows.groups, copies.groups)
-    return Grouped(replace(rows, groups=groups), "apart" if apart else "together", notices)
+    coarse = copies.coarse and bool(rows.classes)
+    return Grouped(replace(rows, groups=groups), "apart" if apart else "together", notices, coarse)
 
 
 def _copy_notices(copies: Copies, apart: bool) -> list[Notice]:

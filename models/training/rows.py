@@ -9,6 +9,10 @@ from models.arrays import Array, Floats, Integers
 from models.encoder import Encoder
 from models.family import Sample
 from models.table import Table
+from models.training.splits import periods
+
+#: Rows in time order are cut into at least so many spells, of at most so many rows.
+_FEWEST_SPELLS, _ROWS_A_SPELL = 12, 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +49,21 @@ class Rows:
             self.classes,
             self.positive,
             self.weights,
-            self.groups,
+            self.groups if self.times is None else self._spells(self.times),
             self.origins,
         )
+
+    def _spells(self, times: Array) -> Integers:
+        """Groups of consecutive rows, so that no split inside a fit rewards recalling neighbours.
+
+        Copies join the spell of the first of them.
+        """
+        spells = periods(times, [1] * max(_FEWEST_SPELLS, len(self) // _ROWS_A_SPELL))
+        if self.groups is None:
+            return spells
+        first = np.full(self.groups.max() + 1, len(self))
+        np.minimum.at(first, self.groups, spells)
+        return first[self.groups]
 
 
 def pick(values: Array | None, rows: Array) -> Array | None:

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
+from models.reports.report import build_report
 from models.table import Table
 from tests.training.making import auc, codes, rows_of, shifted, train
 
@@ -73,6 +75,51 @@ def test_a_threshold_rule_gains_nothing_on_noise():
             train(noise(s, 60, 3), algorithm, threshold={"rule": "youden"}) for s in range(15)
         ]
         assert standard_errors_above_chance([youden(o.held_out) for o in outcomes]) < 2
+
+
+def test_texts_that_differ_only_in_case_and_order_are_copies():
+    random = np.random.default_rng(0)
+    words = [[f"w{word}" for word in random.integers(3000, size=8)] for _ in range(100)]
+    texts = [text for own in words for text in (" ".join(own), ", ".join(own[::-1]).upper())]
+    table = Table.from_cells({"note": texts}, {"note": "text"})
+    outcome = train(rows_of(table, np.repeat(random.integers(2, size=100), 2)), "naive_bayes")
+    assert auc(outcome) < 0.65
+    assert "duplicate_rows" in codes(outcome)
+
+
+def test_a_class_that_grows_commoner_does_not_flatter_a_time_ordered_report():
+    random, times = np.random.default_rng(0), np.arange(3000)
+    target = (random.random(3000) < times / 3000).astype(np.int64)
+    outcome = train(rows_of(random.normal(size=(3000, 2)), target, times=times), "lda", time="t")
+    held_out, report = outcome.held_out, build_report(outcome.held_out, 0.5)
+    periods = [held_out.take(np.flatnonzero(held_out.folds == fold)) for fold in range(5)]
+    expected = np.average(
+        [roc_auc_score(period.actual, period.predictions[:, 1]) for period in periods],
+        weights=[len(period) * period.actual.var() for period in periods],
+    )
+    assert auc(outcome) > 0.7
+    assert report["metrics"]["auc"] == pytest.approx(expected)
+    warned = {warning["code"] for warning in report["warnings"]}
+    assert {"auc_within_periods", "no_better_than_guessing"} <= warned
+
+
+def test_in_time_order_auto_is_not_won_by_recalling_neighbours():
+    random, times = np.random.default_rng(0), np.arange(1200)
+    signal = random.normal(size=1200)
+    target = (signal + 1.5 * np.repeat(random.normal(size=120), 10) > 0).astype(np.int64)
+    rows = rows_of(np.column_stack([signal, times]), target, times=times)
+    algorithm = {"name": "auto", "candidates": [{"name": "lda"}, FOREST]}
+    outcome = train(rows, algorithm, method="holdout", time="t")
+    assert outcome.summary["winner"]["algorithm"]["name"] == "lda"
+
+
+def test_a_forest_on_coarse_rows_is_not_punished():
+    random = np.random.default_rng(0)
+    flag = random.integers(2, size=400)
+    target = (random.random(400) < np.where(flag, 0.7, 0.25)).astype(np.int64)
+    rows = rows_of(flag[:, None], target)
+    assert auc(train(rows, FOREST)) == pytest.approx(roc_auc_score(target, flag), abs=0.04)
+    assert "auc_runs_low" in codes(train(rows, FOREST, method="out_of_bag"))
 
 
 def giveaways(cells, target):

@@ -21,7 +21,7 @@ from models.trees.grower import Grower, growing_cost
 from models.trees.importance import importance_table
 from models.trees.nodes import Trees
 from models.trees.options import MaxDepth, MinSamplesLeaf
-from models.trees.out_of_bag import OutOfBag, score_out_of_bag
+from models.trees.out_of_bag import OutOfBag, Tally, join_runs, tally_run
 from models.trees.scorer import TreeScorer
 from models.trees.threads import cut, map_in_threads
 
@@ -32,13 +32,17 @@ MaxFeatures = Annotated[
     Field(description="The columns tried at each split: a rule, a count, or a share of them."),
 ]
 #: Some trees, and each one's gain in each column.
-Shard = tuple[Trees, Floats]
+Grove = tuple[Trees, Floats]
+#: A grove, and its out-of-bag tallies unless those are left to the merge.
+Shard = tuple[Grove, Sequence[Tally]]
 
 #: A thread grows trees on about this many rows in all before it compacts them.
 _ROWS_A_TASK = 400_000
 #: Trees that share the edges of only a few columns are too alike, and rank rare classes worse.
 #: So numbers are coded in several layers, within each of these bounds.
 _MOST_LAYERS, _CODED_NUMBERS, _CODED_CELLS = 8, 64, 12_000_000
+#: A shard hands over sums for every row and class, but not more than this many at once.
+_TALLIED_CELLS = 4_000_000
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -62,50 +66,21 @@ class RandomForest(BootstrapFamily):
         return self.n_estimators
 
     def learn_shard(self, sample: Sample, context: Context, members: range) -> Shard:
-        require_vote_suits(self.vote, sample)
-        bootstrap = self._bootstrap(sample, context)
-        bins = bin_features(sample.features, context.threads, _layers(sample))
-        targets = sample.target.astype(np.float64)
-        threads = min(context.threads, len(members))
-        growers: SimpleQueue[Grower] = SimpleQueue()
-        for _ in range(threads):
-            grower = Grower(
-                bins,
-                len(sample.classes),
-                max_depth=self.max_depth,
-                min_samples_leaf=self.min_samples_leaf,
-                max_features=self._columns_tried(len(sample.features.columns)),
-            )
-            growers.put(grower)
-
-        def grow(task: range) -> Shard:
-            grower = growers.get()
-            try:
-                grown = [
-                    grower.grow(targets, bootstrap.draw(member), bootstrap.growing_seed(member))
-                    for member in task
-                ]
-            finally:
-                growers.put(grower)
-            return Trees.join([each.tree for each in grown]), np.array([g.gains for g in grown])
-
-        rounds = math.ceil(len(members) * len(sample) / _ROWS_A_TASK / threads)
-        tasks = cut(members, math.ceil(len(members) / (rounds * threads)))
-        parts = []
-        for part in map_in_threads(grow, tasks, threads):
-            parts.append(part)
-            context.progress(len(parts) / len(tasks))
-        return _join(parts)
+        trees, gains = self._grow(sample, context, members)
+        # Workers share the out-of-bag scoring. A whole forest puts it off, as a fold needs none.
+        if len(members) == self.n_estimators or len(sample) * sample.outputs > _TALLIED_CELLS:
+            return (trees, gains), ()
+        return (trees, gains), self._tally(trees, members.start, sample, context)
 
     def merge(self, sample: Sample, context: Context, shards: Sequence[Shard]) -> Fitted:
-        trees, gains = _join(shards)
-        if self.vote == "hard":
-            trees = Trees.join([trees.as_votes()])
+        trees, gains = _join([grove for grove, _ in shards])
+        runs = [tallies for _, tallies in shards]
 
         @cache
         def out_of_bag() -> OutOfBag:
-            bootstrap = self._bootstrap(sample, context)
-            return score_out_of_bag(trees, bootstrap, sample, context.threads)
+            if all(runs):
+                return join_runs(runs, sample)
+            return join_runs([self._tally(trees, 0, sample, context)], sample)
 
         def summarize() -> dict[str, Any]:
             return {
@@ -123,6 +98,47 @@ class RandomForest(BootstrapFamily):
     def cost(self, shape: Shape) -> Cost:
         tried = self._columns_tried(shape.columns)
         return growing_cost(shape, self.n_estimators, tried, self.max_depth, self.min_samples_leaf)
+
+    def _grow(self, sample: Sample, context: Context, members: range) -> Grove:
+        require_vote_suits(self.vote, sample)
+        bootstrap = self._bootstrap(sample, context)
+        bins = bin_features(sample.features, context.threads, _layers(sample))
+        targets = sample.target.astype(np.float64)
+        threads = min(context.threads, len(members))
+        growers: SimpleQueue[Grower] = SimpleQueue()
+        for _ in range(threads):
+            grower = Grower(
+                bins,
+                len(sample.classes),
+                max_depth=self.max_depth,
+                min_samples_leaf=self.min_samples_leaf,
+                max_features=self._columns_tried(len(sample.features.columns)),
+            )
+            growers.put(grower)
+
+        def grow(task: range) -> Grove:
+            grower = growers.get()
+            try:
+                grown = [
+                    grower.grow(targets, bootstrap.draw(member), bootstrap.growing_seed(member))
+                    for member in task
+                ]
+            finally:
+                growers.put(grower)
+            trees = [each.tree.as_votes() if self.vote == "hard" else each.tree for each in grown]
+            return Trees.join(trees), np.array([each.gains for each in grown])
+
+        rounds = math.ceil(len(members) * len(sample) / _ROWS_A_TASK / threads)
+        tasks = cut(members, math.ceil(len(members) / (rounds * threads)))
+        parts = []
+        for part in map_in_threads(grow, tasks, threads):
+            parts.append(part)
+            context.progress(len(parts) / len(tasks))
+        return _join(parts)
+
+    def _tally(self, trees: Trees, first: int, sample: Sample, context: Context) -> list[Tally]:
+        bootstrap = self._bootstrap(sample, context)
+        return tally_run(trees, first, self.n_estimators, bootstrap, sample, context.threads)
 
     def _bootstrap(self, sample: Sample, context: Context) -> Bootstrap:
         weights = weigh_classes(self.class_weight, sample)
@@ -142,7 +158,7 @@ def _layers(sample: Sample) -> int:
     return min(_MOST_LAYERS, _CODED_NUMBERS // numbers, _CODED_CELLS // (numbers * len(sample)))
 
 
-def _join(shards: Sequence[Shard]) -> Shard:
-    if len(shards) == 1:
-        return shards[0]
-    return Trees.join([trees for trees, _ in shards]), np.vstack([gains for _, gains in shards])
+def _join(groves: Sequence[Grove]) -> Grove:
+    if len(groves) == 1:
+        return groves[0]
+    return Trees.join([trees for trees, _ in groves]), np.vstack([gains for _, gains in groves])

@@ -1,5 +1,8 @@
 """What a forest says of the rows that each tree did not draw."""
 
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +10,7 @@ import numpy as np
 from models.arrays import Array, Floats
 from models.error_curve import curve_sizes, error_of
 from models.family import Sample
+from models.stored import Stored
 from models.trees.bootstrap import Bootstrap
 from models.trees.nodes import Trees
 from models.trees.threads import cut, map_in_threads
@@ -24,12 +28,27 @@ class OutOfBag(NamedTuple):
     errors: dict[int, float | None]
 
 
-def score_out_of_bag(trees: Trees, bootstrap: Bootstrap, sample: Sample, threads: int) -> OutOfBag:
+@dataclass(frozen=True, eq=False)
+class Tally(Stored, tag="out_of_bag_tally"):
+    """A run of a forest's trees, added up for each row as far as the forest's tree `size`.
+
+    A run that starts the forest already knows the error there. It keeps only its last sums.
+    """
+
+    size: int
+    error: float | None = None
+    totals: Floats | None = None
+    voters: Array | None = None
+
+
+def tally_run(
+    trees: Trees, first: int, forest_size: int, bootstrap: Bootstrap, sample: Sample, threads: int
+) -> list[Tally]:
+    """Tally the trees from number `first` on: at each size of the error curve, and at the end."""
     rows, values = len(sample), sample.features.values
     threads = min(threads, 1 + rows // _ROWS_A_THREAD)
-    totals, voters = np.zeros((rows, sample.outputs)), np.zeros(rows, np.int32)
-    walker = Walker(trees, sample.outputs)
-    # Threads divide the rows, not the trees, so that each row's sum is taken in one order.
+    totals, voters = np.zeros((rows, sample.outputs)), np.zeros(rows, np.uint16)
+    walker = Walker(_with_exact_sums(trees, sample, forest_size), sample.outputs)
     share_rows = min(rows // threads, _CELLS_A_SHARE // walker.tests.width) + 1
     shares = [slice(part.start, part.stop) for part in cut(range(rows), share_rows)]
     kept: dict[int, Array] = {}
@@ -44,7 +63,7 @@ def score_out_of_bag(trees: Trees, bootstrap: Bootstrap, sample: Sample, threads
         return cells
 
     def left_out(member: int) -> Array:
-        return bootstrap.left_out(member, sample.groups).view(np.uint8)
+        return bootstrap.left_out(first + member, sample.groups).view(np.uint8)
 
     def add(members: range) -> None:
         wanted = np.array(list(map_in_threads(left_out, members, threads)))
@@ -57,12 +76,39 @@ def score_out_of_bag(trees: Trees, bootstrap: Bootstrap, sample: Sample, threads
 
         list(map_in_threads(add_share, shares, threads))
 
-    errors, done = {}, 0
-    for size in curve_sizes(len(trees)):
-        for part in walker.parts(range(done, size)):
+    tallies, done, end = [], 0, first + len(trees)
+    for size in [*(size for size in curve_sizes(forest_size) if first < size < end), end]:
+        for part in walker.parts(range(done, size - first)):
             for members in cut(part, max(1, _CELLS_A_MASK // rows)):
                 add(members)
-        errors[size], done = error_of(totals, voters, sample), size
+        done = size - first
+        if size == end:
+            tallies.append(Tally(size, None, totals, voters))
+        elif first:
+            tallies.append(Tally(size, None, totals.copy(), voters.copy()))
+        else:
+            tallies.append(Tally(size, error_of(totals, voters, sample)))
+    return tallies
+
+
+def join_runs(runs: Sequence[Sequence[Tally]], sample: Sample) -> OutOfBag:
+    """The runs follow one another, and cover the forest."""
+    totals, voters = np.zeros((1, 1)), np.zeros(1, np.uint16)
+    errors = {}
+    for run in runs:
+        earlier_totals, earlier_voters = totals, voters
+        for tally in run:
+            errors[tally.size] = tally.error
+            if tally.totals is not None:
+                totals, voters = earlier_totals + tally.totals, earlier_voters + tally.voters
+                errors[tally.size] = error_of(totals, voters, sample)
     with np.errstate(invalid="ignore"):
         totals /= voters[:, None]
-    return OutOfBag(totals, errors)
+    return OutOfBag(totals, {size: errors[size] for size in curve_sizes(max(errors))})
+
+
+def _with_exact_sums(trees: Trees, sample: Sample, forest_size: int) -> Trees:
+    """Drop the leaves' last few bits, so that no sum rounds, wherever the forest was cut."""
+    largest = 1.0 if sample.classes else np.abs(sample.target).max()
+    bits = 53 - forest_size.bit_length() - math.frexp(largest)[1]
+    return replace(trees, amounts=np.ldexp(np.ldexp(trees.amounts, bits).round(), -bits))

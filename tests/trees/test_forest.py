@@ -13,6 +13,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 from models import stored
 from models.encoder import Encoder
 from models.errors import BadInput
+from models.families import random_forest
 from models.families.random_forest import RandomForest
 from models.family import Context, Sample
 from models.table import Features, Table
@@ -89,16 +90,18 @@ def test_a_rare_class_in_a_far_tail_is_found(sign):
     assert roc_auc_score(y[1::2], forest.predict_proba(X[1::2])[:, 1]) >= 0.997
 
 
-@pytest.mark.parametrize("classes", [0, 2, 4])
-def test_threads_and_shards_do_not_change_a_byte(mixed, classes, monkeypatch):
+@pytest.mark.parametrize(("classes", "vote"), [(0, "soft"), (2, "soft"), (4, "soft"), (3, "hard")])
+def test_threads_and_shards_do_not_change_a_byte(mixed, classes, vote, monkeypatch):
     sample = mixed(classes, rows=21_000)
     sample = replace(sample, weights=np.random.default_rng(0).uniform(0, 2, len(sample)))
-    forest, context = RandomForest(n_estimators=7, max_depth=9), Context(3, out_of_bag=True)
+    forest = RandomForest(n_estimators=20, max_depth=9, vote=vote)
+    context = Context(3, out_of_bag=True)
     whole = forest.learn(sample, context)
 
     monkeypatch.setattr(scoring, "_CELLS_A_SHARE", 20_000)
     threaded = replace(context, threads=3)
-    shards = [forest.learn_shard(sample, threaded, range(*ends)) for ends in pairwise([0, 1, 5, 7])]
+    cuts = pairwise([0, 3, 4, 13, 20])
+    shards = [forest.learn_shard(sample, threaded, range(*ends)) for ends in cuts]
     merged = forest.merge(sample, threaded, [stored.load(stored.dump(shard)) for shard in shards])
 
     for name, array in vars(whole.scorer.trees).items():
@@ -109,13 +112,29 @@ def test_threads_and_shards_do_not_change_a_byte(mixed, classes, monkeypatch):
     assert not np.array_equal(other.trees.nodes, whole.scorer.trees.nodes)
 
 
+@pytest.mark.parametrize("fits_in_a_shard", [True, False])
+def test_shards_score_their_own_out_of_bag_rows_if_the_sums_are_small(
+    mixed, fits_in_a_shard, monkeypatch
+):
+    sample, forest = mixed(2, rows=300), RandomForest(n_estimators=10)
+    context = Context(out_of_bag=True)
+    whole = forest.learn(sample, context)
+
+    monkeypatch.setattr(random_forest, "_TALLIED_CELLS", 599 + fits_in_a_shard)
+    shards = [forest.learn_shard(sample, context, part) for part in (range(5), range(5, 10))]
+    merged = forest.merge(sample, context, shards)
+
+    assert [bool(tallies) for _, tallies in shards] == [fits_in_a_shard] * 2
+    np.testing.assert_array_equal(merged.out_of_bag, whole.out_of_bag)
+
+
 def test_out_of_bag_averages_the_trees_that_drew_none_of_a_rows_group(mixed):
     sample = replace(mixed(3, rows=300), groups=np.arange(300) // 2 * 3)
     forest, context = RandomForest(n_estimators=9), Context(2, out_of_bag=True)
     bootstrap = Bootstrap(None, 300, 2, 9)
     totals, voters = np.zeros((300, 3)), np.zeros((300, 1))
     for member in range(9):
-        trees, _ = forest.learn_shard(sample, context, range(member, member + 1))
+        (trees, _), _ = forest.learn_shard(sample, context, range(member, member + 1))
         left_out = np.repeat(bootstrap.draw(member).reshape(-1, 2).sum(axis=1) == 0, 2)
         totals[left_out] += TreeScorer(trees, np.zeros(3)).predict(sample.features)[left_out]
         voters[left_out] += 1

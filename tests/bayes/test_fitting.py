@@ -118,3 +118,15 @@ def test_a_missing_bernoulli_text_is_left_out_but_an_empty_one_is_not():
     assert_allclose(scorer.predict(sample.features)[[2, 5]], [[0.5, 0.5], empty / empty.sum()])
     parts = scorer.explain(sample.features, np.zeros(6, np.int64), sample.classes)
     assert_allclose(parts.contributions[[2, 5], 0], [0, np.log(empty[0] / empty[1])])
+
+
+def test_a_missing_bernoulli_text_is_left_out_over_http(api):
+    frame = pd.DataFrame({"text": [None] * 6 + TEXTS[6:], "size": WEIGHTS + Y, "y": Y})
+    dataset, algorithm = api.upload(frame), {"name": "naive_bayes", "text": "bernoulli"}
+    with_text = api.train(dataset, "y", algorithm, types={"text": "text"})
+    without = api.train(dataset, "y", algorithm, features=["size"])
+    rows = [{"text": None, "size": 2.5}]
+    expected = pytest.approx(api.predict(without, rows)["predictions"][0]["probabilities"])
+    from_file = api.post(f"{with_text}/predict", content="text,size\n,2.5\n").json()
+    for reply in api.predict(with_text, rows), from_file:
+        assert reply["predictions"][0]["probabilities"] == expected

@@ -25,7 +25,7 @@ from models.trees.importance import importance_table
 from models.trees.nodes import Trees
 from models.trees.scorer import TreeScorer
 
-#: The grower leaves out a row whose weight reaches 0.
+#: The grower leaves out a row whose weight reaches 0, and the odds of a lesser error overflow.
 _LEAST_WEIGHT = 1e-16
 
 
@@ -74,7 +74,7 @@ class AdaBoost(Family):
         grower = Grower(bins, len(sample.classes), max_depth=self.max_depth)
         rivals = max(np.count_nonzero(sample.class_totals()) - 1, 1)
         targets = sample.target.astype(np.float64)
-        weights = sample.row_weights() / len(sample)
+        weights = np.maximum(sample.row_weights() / len(sample), _LEAST_WEIGHT)
         for index in range(self.n_estimators):
             grown = grower.grow(targets, weights, context.seed + index, find_leaves=True)
             missed = grown.tree.leaf_classes().take(grown.leaves) != sample.target

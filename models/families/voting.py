@@ -1,6 +1,7 @@
 """A vote among models of any families."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -13,6 +14,8 @@ from models.families.logistic import Logistic
 from models.families.naive_bayes import NaiveBayes
 from models.families.random_forest import RandomForest
 from models.family import Context, Cost, Family, Fitted, Sample, Shape
+from models.notice import Notice
+from models.table import Features
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -44,7 +47,7 @@ class Voting(Family):
 
     def learn(self, sample: Sample, context: Context) -> Fitted:
         require_vote_suits(self.vote, sample)
-        members, shares = self._members(), self._shares()
+        members, shares = self._voters(sample.features)
         fits = []
         for index, member in enumerate(members):
             fits.append(member.learn(sample, context.branch(index)))
@@ -66,7 +69,7 @@ class Voting(Family):
             for member, fit in zip(members, fits, strict=True)
             for notice in fit.notices
         ]
-        return Fitted(committee, summarize, notices)
+        return Fitted(committee, summarize, notices + self._text_notices(sample.features))
 
     def cost(self, shape: Shape) -> Cost:
         costs = [member.cost(shape) for member in self._members()]
@@ -74,6 +77,28 @@ class Voting(Family):
 
     def _members(self) -> list[Family]:
         return self.estimators or [Logistic(), NaiveBayes(), RandomForest()]
+
+    def _voters(self, features: Features) -> tuple[list[Family], Floats]:
+        """A member that can read no column would vote for the commonest class in every row."""
+        members = self._members()
+        is_text_only = bool(features.texts) and not features.columns
+        can_read = [member.reads_text() or not is_text_only for member in members]
+        shares = self._shares()[can_read]
+        if not shares.any():
+            raise BadInput(
+                "no_features",
+                "Every column is text, and no member with a weight above 0 reads text. "
+                "`naive_bayes` and `logistic` do.",
+            )
+        return list(compress(members, can_read)), shares / shares.sum()
+
+    def _text_notices(self, features: Features) -> list[Notice]:
+        names = {f"`{member.name}`": None for member in self._members() if not member.reads_text()}
+        if not (names and features.texts):
+            return []
+        outcome = "vote on the other columns" if features.columns else "are left out of the vote"
+        message = f"Members that do not read text ({', '.join(names)}) {outcome}."
+        return [Notice("text_unused", message)]
 
     def _shares(self) -> Floats:
         count = len(self._members())

@@ -86,6 +86,12 @@ def test_adaboosts_served_probabilities_are_calibrated(api):
         assert predicted[half].mean() == pytest.approx(target[3000:][half].mean(), abs=0.05)
 
 
+def test_adaboost_survives_missing_only_a_row_of_next_to_no_weight():
+    values, target = np.arange(8.0)[:, None], [0, 0, 0, 0, 1, 1, 1, 0]
+    model = AdaBoost(n_estimators=1, learning_rate=2).fit(values, target, [1] * 7 + [1e-200])
+    assert model.predict(values).tolist() == [0] * 4 + [1] * 4
+
+
 def test_one_round_of_gradient_boosting_is_a_newton_step():
     # From log-odds 0, each leaf's four rows pull by 4 x 0.5 against a curvature of 4 x 0.25 + 1.
     values, target = np.arange(8.0)[:, None], [0] * 4 + [1] * 4

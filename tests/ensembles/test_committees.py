@@ -50,6 +50,30 @@ def test_a_tie_between_two_classes_goes_to_the_positive_one(api):
     assert prediction["explanation"]["votes"] == {"No": 1, "Yes": 1}
 
 
+def test_members_that_can_read_no_column_do_not_outvote_one_that_can(api):
+    rows = [
+        {"size": n % 7, "note": f"{words} on day {n}", "kind": kind}
+        for n, (words, kind) in enumerate(
+            [("win free cash now", "spam"), *[("see you at lunch", "ham")] * 2] * 20
+        )
+    ]
+    dataset = api.upload(rows)
+    members = [{"name": name} for name in ("naive_bayes", "tree", "lda")]
+    voting = {"name": "voting", "vote": "hard", "estimators": members}
+    request = {"types": {"note": "text"}, "evaluation": {"method": "none"}}
+
+    text_only, mixed = (
+        api.train(dataset, "kind", voting, features=features, **request)
+        for features in (["note"], ["note", "size"])
+    )
+
+    [prediction] = api.predict(text_only, [{"note": "free cash"}])["predictions"]
+    assert prediction["probabilities"] == {"ham": 0, "spam": 1}
+    for version, outcome in ((text_only, "are left out"), (mixed, "vote on the other columns")):
+        warnings = {each["code"]: each["message"] for each in api.read(version)["warnings"]}
+        assert f"(`tree`, `lda`) {outcome}" in warnings["text_unused"]
+
+
 def test_weights_that_do_not_match_the_members_are_refused_at_once(api):
     voting = {"name": "voting", "estimators": [{"name": "lda"}], "weights": [1, 2]}
     request = {"dataset": "example-iris", "target": "Species", "algorithm": voting}

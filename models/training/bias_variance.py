@@ -1,4 +1,4 @@
-"""Turns the predictions of many bootstrap fits into one for each row, and splits their error."""
+"""Splits the error of many bootstrap fits into bias and variance."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -23,7 +23,8 @@ _COARSE_SHARE = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Copies:
-    """`groups` is `None` if no rows need to stay together. `natural` repeats are left apart.
+    """`groups` is `None` if no rows need to stay together. `natural` repeats are left apart,
+    though equal texts among them are not.
 
     Rows are `coarse` if they repeat so often that many pairs of them must get equal scores.
     """
@@ -46,7 +47,7 @@ def find_copies(table: Table, *, even_if_natural: bool = False) -> Copies:
     for position, column in enumerate(table.columns):
         if column.kind == "text":
             groups = join_groups(groups, _equal_texts(table, position))
-    return Copies(groups, natural and groups is None, natural and _is_coarse(hashes))
+    return Copies(groups, natural, natural and _is_coarse(hashes))
 
 
 def join_groups(first: Integers | None, second: Integers | None) -> Integers | None:

@@ -149,7 +149,7 @@ class Plan:
 
     def _lead_fit(self, threads: int) -> Trained | None:
         """The final fit, ahead of the folds, for a solver that converges sooner from there."""
-        if self._recipe.family.name != "logistic":
+        if not self._recipe.family.starts_warm:
             return None
         return self._recipe.fit(self._rows, self._final_context(Context(threads=threads)))
 

@@ -103,11 +103,13 @@ class Grouped(NamedTuple):
 
 def group_copies(rows: Rows, evaluation: Evaluation) -> Grouped:
     copies = find_copies(rows.table, even_if_natural=evaluation.duplicates == "together")
-    apart = evaluation.duplicates == "apart" or copies.natural
+    apart = evaluation.duplicates == "apart" or (copies.natural and copies.groups is None)
     notices = _copy_notices(copies, apart) if evaluation.method not in ("none", "dataset") else []
     groups = rows.groups if apart else join_groups(rows.groups, copies.groups)
     coarse = copies.coarse and bool(rows.classes)
-    return Grouped(replace(rows, groups=groups), "apart" if apart else "together", notices, coarse)
+    # Only `auto` groups equal texts, yet splits the rows that repeat by chance.
+    settled = "apart" if apart else "auto" if copies.natural else "together"
+    return Grouped(replace(rows, groups=groups), settled, notices, coarse)
 
 
 def _copy_notices(copies: Copies, apart: bool) -> list[Notice]:

@@ -87,6 +87,14 @@ def test_texts_that_differ_only_in_case_and_order_are_copies():
     assert "duplicate_rows" in codes(outcome)
 
 
+def test_the_settled_duplicates_option_gives_the_same_folds_again():
+    texts = ["thanks"] * 30 + [f"note {row // 2}" for row in range(70)]
+    rows = rows_of(Table.from_cells({"note": texts}, {"note": "text"}), np.arange(100) % 2)
+    first = train(rows, "naive_bayes")
+    again = train(rows, "naive_bayes", duplicates=first.evaluation.duplicates)
+    assert np.array_equal(first.held_out.folds, again.held_out.folds)
+
+
 def test_a_class_that_grows_commoner_does_not_flatter_a_time_ordered_report():
     random, times = np.random.default_rng(0), np.arange(3000)
     target = (random.random(3000) < times / 3000).astype(np.int64)

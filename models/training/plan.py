@@ -155,9 +155,7 @@ class Plan:
 
     @cached_property
     def _encoded(self) -> tuple[Encoder, Sample]:
-        rows = self._final_rows()
-        encoder = Encoder.learn(rows.table)
-        return encoder, rows.encoded(encoder)
+        return self._recipe.encode(self._final_rows())
 
     def _shard(self, index: int, shards: int, context: Context) -> Any:
         family, (_, sample) = self._recipe.family, self._encoded

@@ -10,7 +10,7 @@ import numpy as np
 
 from models.arrays import Floats
 from models.encoder import Encoder
-from models.family import Context, Family, Fitted, Sample
+from models.family import BootstrapFamily, Context, Family, Fitted, Sample
 from models.model import Model
 from models.notice import Notice
 from models.reports.thresholds import DEFAULT_THRESHOLD, Rule, Threshold, choose_threshold
@@ -72,11 +72,17 @@ class Recipe:
         return self.learns_threshold or self.calibration in ("sigmoid", "isotonic")
 
     def fit(self, rows: Rows, context: Context, *, overwrite: bool = False) -> Trained:
-        """With `overwrite`, the rows are a copy that encoding may change."""
-        encoder = Encoder.learn(rows.table)
-        sample = rows.encoded(encoder, overwrite=overwrite)
+        encoder, sample = self.encode(rows, overwrite=overwrite)
         fitted = self.family.learn(sample, self.prepare(sample, context))
         return self.complete(encoder, sample, fitted, context)
+
+    def encode(self, rows: Rows, *, overwrite: bool = False) -> tuple[Encoder, Sample]:
+        """With `overwrite`, the rows are a copy that encoding may change."""
+        if isinstance(self.family, BootstrapFamily) and not self.needs_unseen:
+            # It makes no inner splits, and spells of time would leave no row for its error curve.
+            rows = replace(rows, times=None)
+        encoder = Encoder.learn(rows.table)
+        return encoder, rows.encoded(encoder, overwrite=overwrite)
 
     def prepare(self, sample: Sample, context: Context) -> Context:
         """Ask for out-of-bag predictions where they would save inner folds."""

@@ -119,6 +119,8 @@ def test_in_time_order_auto_is_not_won_by_recalling_neighbours():
     algorithm = {"name": "auto", "candidates": [{"name": "lda"}, FOREST]}
     outcome = train(rows, algorithm, method="holdout", time="t")
     assert outcome.summary["winner"]["algorithm"]["name"] == "lda"
+    forest = train(rows, FOREST, method="holdout", time="t")
+    assert forest.summary["error_curve"]["points"][-1]["error"] > 0
 
 
 def test_a_forest_on_coarse_rows_is_not_punished():

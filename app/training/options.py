@@ -8,6 +8,7 @@ from models.errors import BadInput
 from models.family import BootstrapFamily, Family
 from models.labels import label_of, sort_labels
 from models.reports.thresholds import DEFAULT_THRESHOLD, Rule
+from models.training.cost import nested
 from models.training.recipe import Calibration, Recipe
 
 #: The profile cuts long values short.
@@ -78,6 +79,12 @@ def _check_regression(request: TrainingRequest, family: Family) -> None:
         )
     if request.calibration not in ("auto", "none"):
         raise _invalid("A regression has no probabilities to calibrate. Leave out `calibration`.")
+    if getattr(family, "vote", None) == "hard":
+        raise _invalid("A regression averages its members. Leave out `vote`.")
+    if getattr(family, "class_weight", None):
+        raise _invalid("A regression has no classes. Leave out `class_weight`.")
+    for inner in nested(family):
+        _check_regression(request, inner)
 
 
 def refuse_two_class_options(request: TrainingRequest, but: str) -> None:

@@ -193,6 +193,10 @@ def test_adaboost_is_calibrated_by_default(api, dataset):
     assert api.read(f"{path}/summary")["calibration"]["method"] == "sigmoid"
 
 
+REGRESSION = {"target": "debt", "task": "regression"}
+BALANCED = {"name": "tree", "class_weight": "balanced"}
+
+
 def bagged(depth, n_estimators):
     inner = bagged(depth - 1, n_estimators) if depth > 1 else {"name": "tree"}
     return {"name": "bagging", "n_estimators": n_estimators, "estimator": inner}
@@ -209,6 +213,8 @@ def bagged(depth, n_estimators):
         ({"target": "branch", "threshold": 0.2}, "two classes"),
         ({"target": "branch", "positive_class": "a"}, "two classes"),
         ({"target": "debt", "task": "regression", "algorithm": {"name": "lda"}}, "random_forest"),
+        (REGRESSION | {"algorithm": {"name": "random_forest", "vote": "hard"}}, "`vote`"),
+        (REGRESSION | {"algorithm": {"name": "bagging", "estimator": BALANCED}}, "`class_weight`"),
         ({"features": ["debt", "risk"]}, "is the target"),
         ({"features": ["opened"]}, "dates"),
         ({"features": ["debt"], "exclude": ["debt"]}, "No column"),

@@ -68,8 +68,8 @@ def get_report(
 ) -> Response:
     """Read how well a version does on rows that it was not fitted on.
 
-    `metrics.auc` is the area under the curve in `roc`. For the same report with its pictures,
-    open `/ui/models/{name}/versions/{version}`.
+    `metrics.auc` is the area under the curve in `roc`, unless a warning says otherwise. For the
+    same report with its pictures, open `/ui/models/{name}/versions/{version}`.
     """
     with runtime.transaction() as db:
         row = service.resolve(db, name, version)

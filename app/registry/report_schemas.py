@@ -142,6 +142,9 @@ class ReportOut(Sparse):
     threshold_cross_fitted: bool = Field(
         default=False, description="True if each row was judged at a threshold chosen without it."
     )
+    threshold_rule: dict[str, str | float] | None = Field(
+        default=None, description="The rule by which `from_version` chose the threshold."
+    )
     confusion: list[list[Count]] | None = Field(
         default=None, description="`[i][j]` counts the rows of class i that were predicted as j."
     )

@@ -1,6 +1,6 @@
 """A new version that differs from an existing one only in its threshold."""
 
-from pydantic import TypeAdapter
+from dataclasses import replace
 
 from app.registry import service
 from app.registry.contents import load_held_out, require_two_classes
@@ -12,8 +12,6 @@ from models.labels import label_of
 from models.reports.thresholds import Rule, Threshold, apply_rule
 
 GUESSED = "positive_class_guessed"
-
-_THRESHOLD: TypeAdapter[Threshold] = TypeAdapter(Threshold)
 
 
 def check_from_version(
@@ -60,13 +58,17 @@ def stage_from_version(
     check_from_version(source, threshold, positive_class)
     row = copy_of(source)
     row.from_version, row.created_by = source.number, created_by
-    stated = _THRESHOLD.dump_python(threshold, mode="json")
-    row.request = without_alias(source.request) | {"threshold": stated}
     if positive_class is not None:
         row.notices = [notice for notice in source.notices if notice["code"] != GUESSED]
     held_out = load_held_out(runtime, source)
     if held_out is None:
-        row.threshold = stated
+        assert not isinstance(threshold, Rule)
+        row.threshold = threshold
     else:
         row.threshold, held_out = apply_rule(threshold, held_out)
+        if isinstance(threshold, Rule):
+            extras = held_out.extras | {"threshold_rule": threshold.model_dump()}
+            held_out = replace(held_out, extras=extras)
+    # The number, since training would learn a rule from other predictions and serve another one.
+    row.request = without_alias(source.request) | {"threshold": row.threshold}
     return StagedVersion(row, [stage_report(runtime, row, held_out)], alias)

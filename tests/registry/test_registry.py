@@ -161,7 +161,11 @@ def test_a_rule_is_chosen_from_the_stored_predictions(model):
     result = model.rethreshold({"rule": "min_sensitivity", "value": 0.9})
     recounted = model.api.read(f"{source}/report", threshold=result["threshold"])
     assert 0.9 <= recounted["metrics"]["sensitivity"] < 0.95
-    assert model.api.read(f"{model.path}/versions/2/report")["threshold_cross_fitted"]
+    report = model.api.read(f"{model.path}/versions/2/report")
+    assert report["threshold_cross_fitted"]
+    assert report["threshold_rule"] == {"rule": "min_sensitivity", "value": 0.9}
+    request = model.api.read(f"{model.path}/versions/2")["request"]
+    assert checked(model.post(**request))["result"]["threshold"] == result["threshold"]
 
 
 def test_a_cost_rule_does_not_run_on_a_guessed_positive_class(model):

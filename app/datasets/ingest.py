@@ -31,7 +31,7 @@ def ingest(runtime: Runtime, upload: Path, options: ReadOptions) -> Staged:
     Each is stored while the next is read, since storing mostly waits for the disk.
     """
     limit = SizeLimit.of(runtime.settings, "max_upload_bytes")
-    spool = Spool(upload.parent)
+    spool = Spool(upload)
     with _background(runtime) as (background, blobs), upload.open("rb") as file:
         digest = background.submit(_sha256, upload)
         with open_source(file, options, runtime.settings, limit) as source:

@@ -8,16 +8,19 @@ import polars as pl
 
 from app.reading.source import as_text, in_batches
 
-#: How many cells wait in memory for the profile; later parts wait on disk.
+#: Cells wait in memory for the profile, up to one for each `BYTES_A_HELD_CELL` of a big file,
+#: which keeps memory under three times its size. Later parts wait on disk.
 HELD_CELLS = 16_000_000
+BYTES_A_HELD_CELL = 8
 
 
 def write_part(chunk: pl.DataFrame) -> bytes:
-    # Measurements hardly compress, and trying takes three times as long as writing.
-    is_mostly_text = 2 * chunk.dtypes.count(pl.String()) >= chunk.width - 1
+    # Fractions hardly compress, and trying takes three times as long as writing.
+    fractions = sum(isinstance(cell, float) and not cell.is_integer() for cell in chunk.row(-1))
+    compresses = 3 * fractions < chunk.width
     content = io.BytesIO()
     chunk.write_parquet(
-        content, compression="lz4" if is_mostly_text else "uncompressed", statistics=False
+        content, compression="lz4" if compresses else "uncompressed", statistics=False
     )
     return content.getvalue()
 
@@ -29,16 +32,17 @@ def read_part(part: Path | bytes, keys: Sequence[str]) -> pl.DataFrame:
 class Spool:
     """The chunks of a file that is being read, kept until its columns have been typed."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, upload: Path) -> None:
         self.sizes: list[int] = []
-        self._folder = folder
+        self._folder = upload.parent
+        self._held_cells = max(HELD_CELLS, upload.stat().st_size // BYTES_A_HELD_CELL)
         self._parts: list[pl.DataFrame | Path] = []
 
     def add(self, chunk: pl.DataFrame) -> bytes | Path:
         """Returns the part to store."""
         self.sizes.append(len(chunk))
         content = write_part(chunk)
-        if sum(self.sizes) * chunk.width <= HELD_CELLS:
+        if sum(self.sizes) * chunk.width <= self._held_cells:
             self._parts.append(chunk)
             return content
         path = self._folder / f"{len(self._parts)}.parquet"

@@ -7,26 +7,25 @@ line of a ragged row and takes a quote in the middle of a cell for what it is.
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from typing import IO
 
 import numpy as np
 import polars as pl
 
-from app.reading.cells import EITHER_WAY, quoted
+from app.reading.cells import quoted
 from app.reading.layout import split_lines
 from app.reading.numbers import are_finite
+from app.reading.shortcuts import SAMPLE_ROWS, Shortcuts
 from app.reading.source import PLACE, Source, chunk_of, key, rows_per_chunk
 from app.settings import MIB
-from models.encoder import MAX_LEVELS
 from models.errors import MAX_LISTED, BadInput
 from models.notice import Notice
 
 BLOCK_BYTES = 8 * MIB
 #: A block of a very wide file must still hold some hundreds of rows.
 BLOCK_BYTES_A_COLUMN = 4096
-_SAMPLE_ROWS = 500
 #: Polars would take these for a BOM, or for the start of compressed data.
 _SPECIAL_STARTS = (b"\xef\xbb\xbf", b"\x1f\x8b", b"x\x01", b"x^", b"x\xda", b"x\x9c")
 
@@ -55,8 +54,7 @@ class Body:
         self.width = len(source.names)
         self.line = line
         self.allows_points = allows_points
-        self.texts = pl.Schema({key(position): pl.String for position in range(self.width)})
-        self.schema: pl.Schema | None = None
+        self.shortcuts: Shortcuts | None = None
         self.short_lines: list[int] = []
         self.is_cut = False
 
@@ -124,32 +122,25 @@ class Body:
         return _count(block, self.delimiter) - inside == len(frame) * (self.width - 1)
 
     def _parse(self, block: bytes) -> pl.DataFrame:
-        """Measurements are parsed straight to floats, which halves the work on most big files."""
-        if self.schema is None:
-            sample = block[: block.rfind(b"\n", 0, _SAMPLE_ROWS * self.width * 24) + 1]
-            is_whole = b'"' not in sample or sample.count(b'"') % 2 == 0
-            self.schema = self._measurements(self._csv(sample if is_whole else block, self.texts))
-        if self.schema != self.texts:
-            try:
-                frame = self._csv(block, self.schema)
-                if all(are_finite(column) for column in frame if column.dtype.is_float()):
+        if self.shortcuts is None:
+            sample = block[: block.rfind(b"\n", 0, SAMPLE_ROWS * self.width * 24) + 1]
+            texts = self._csv(block if sample.count(b'"') % 2 else sample)
+            self.shortcuts = Shortcuts.of(texts, self.allows_points)
+        shortcuts = self.shortcuts
+        if shortcuts.measurements:
+            with suppress(pl.exceptions.ComputeError):
+                frame = self._csv(block, shortcuts.measurements)
+                if all(are_finite(frame[column]) for column in shortcuts.measurements):
                     self.source.reading["decimal"] = "."
-                    return frame
-            except pl.exceptions.ComputeError:
-                pass
-            self.schema = None
-        return self._csv(block, self.texts)
+                    return shortcuts.with_counts(frame)
+            self.shortcuts = None
+        return shortcuts.with_counts(self._csv(block))
 
-    def _csv(self, block: bytes, schema: pl.Schema) -> pl.DataFrame:
+    def _csv(self, block: bytes, floats: Container[str] = ()) -> pl.DataFrame:
+        schema = {k: pl.Float64 if k in floats else pl.String for k in map(key, range(self.width))}
         return pl.read_csv(
             block, has_header=False, separator=self.delimiter, schema=schema, raise_if_empty=False
         )
-
-    def _measurements(self, sample: pl.DataFrame) -> pl.Schema:
-        if not self.allows_points or len(sample) <= MAX_LEVELS:
-            return self.texts
-        columns = sample.head(_SAMPLE_ROWS)
-        return pl.Schema({c.name: pl.Float64 if _is_measurement(c) else pl.String for c in columns})
 
     def _read_irregular(self, end: int) -> Iterator[pl.DataFrame]:
         """Read the rows that start before byte `end`."""
@@ -232,17 +223,6 @@ class Body:
             "Their last columns were read as missing."
         )
         self.source.notices.append(Notice("short_rows", message))
-
-
-def _is_measurement(sample: pl.Series) -> bool:
-    """Fractions too varied to be codes, so that nothing is lost with their spelling."""
-    cells = sample.str.strip_chars_start()
-    return (
-        cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
-        and cells.n_unique() > MAX_LEVELS
-        and not cells.str.contains("^0[0-9]").any()
-        and (cells.str.contains(r"\.[0-9]*[1-9]") & ~cells.str.contains(f"^-?{EITHER_WAY}$")).any()
-    )
 
 
 def _count(content: bytes, character: str) -> int:

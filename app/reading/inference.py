@@ -56,6 +56,9 @@ def infer(cells: pl.Series, rule: CellRule, *, finds_marks: bool, is_forced: boo
 
 def _as_plain_numbers(texts: pl.Series, rule: CellRule) -> Finding | None:
     """A shortcut for the commonest column, with the outcome that `_as_numbers` would have."""
+    first = texts.head(1).cast(pl.Float64, strict=False)
+    if first.null_count() > texts.head(1).null_count():
+        return None
     numbers = plain_numbers(texts, ".")
     if numbers.null_count() > texts.null_count():
         return None

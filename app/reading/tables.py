@@ -62,11 +62,11 @@ def read_labels(cells: pl.Series, rule: CellRule) -> tuple[list[str | None], Any
     distinct = cells.drop_nulls().unique()
     if cells.dtype == pl.String:
         labels = spell_all(distinct, rule).to_list()
-        positions = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
-    else:
-        labels = [rule.label(number) for number in distinct.sort()]
-        positions = cells.rank("dense") - 1
-    return [*labels, None], positions.fill_null(len(labels)).to_numpy()
+        codes = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
+        return [*labels, None], codes.fill_null(len(labels)).to_numpy()
+    # A null becomes NaN, which sorts last.
+    numbers = distinct.sort()
+    return [*map(rule.label, numbers), None], np.searchsorted(numbers.to_numpy(), cells.to_numpy())
 
 
 def read_numbers(chunk: pl.DataFrame, column: Wanted, unit: Unit) -> pl.Series:

@@ -79,8 +79,9 @@ class Example:
 
 @cache
 def example(dataset_id: str) -> Example:
-    content, options = EXAMPLES[dataset_id]().encode(), ReadOptions(delimiter=",")
-    source = delimited.read(io.BytesIO(content), options, Settings.model_construct())
+    text, options = EXAMPLES[dataset_id](), ReadOptions(delimiter=",")
+    content = text.encode()
+    source = delimited.read(io.StringIO(text), options, Settings.model_construct())
     [chunk] = source.chunks
     found = profile(source, lambda keys: map(chunk.get_column, keys), len(chunk), options)
     dataset = DatasetRow(

@@ -7,7 +7,8 @@ line of a ragged row and takes a quote in the middle of a cell for what it is.
 import csv
 import io
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections import deque
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import IO
 
@@ -30,25 +31,15 @@ BLOCK_BYTES_A_COLUMN = 4096
 _SPECIAL_STARTS = (b"\xef\xbb\xbf", b"\x1f\x8b", b"x\x01", b"x^", b"x\xda", b"x\x9c")
 
 
-def decode(content: bytes) -> str:
-    try:
-        return content.decode().replace("\r\n", "\n")
-    except UnicodeError:
-        raise wrong_encoding("utf-8") from None
-
-
-def wrong_encoding(encoding: str) -> BadInput:
-    return BadInput(
-        "wrong_encoding",
-        f"The file is not valid {encoding}. Give the right `encoding`, or save it as UTF-8.",
-    )
-
-
 class Body:
-    """The rows below the header. `line` counts the lines read so far."""
+    """The rows below the header: the lines in `ahead`, then the file. `line` counts those read."""
 
-    def __init__(self, file: IO[bytes], source: Source, line: int, allows_points: bool) -> None:
+    def __init__(
+        self, file: IO[str], ahead: Iterable[str], source: Source, line: int, allows_points: bool
+    ) -> None:
         self.file = file
+        self.ahead = deque(ahead)
+        self.row_lines: list[str] = []
         self.source = source
         self.delimiter: str = source.reading["delimiter"]
         self.width = len(source.names)
@@ -57,42 +48,39 @@ class Body:
         self.shortcuts: Shortcuts | None = None
         self.short_lines: list[int] = []
         self.is_cut = False
+        self.ends_line = True
 
     def chunks(self) -> Iterator[pl.DataFrame]:
         while block := self._next_block():
             chunk = self._read_regular(block)
             if chunk is None:
-                end = self.file.tell()
-                self.file.seek(-len(block), io.SEEK_CUR)
-                yield from self._read_irregular(end)
+                self.ahead.extend(io.StringIO(block.decode()))
+                yield from self._read_irregular()
             else:
                 yield chunk
         self._judge_short_rows()
 
     def _next_block(self) -> bytes:
         """Whole lines, ending outside any quotes if the quotes are in order."""
-        pieces = [
-            self.file.read(max(BLOCK_BYTES, self.width * BLOCK_BYTES_A_COLUMN)),
-            self.file.readline(),
-        ]
+        size = max(BLOCK_BYTES, self.width * BLOCK_BYTES_A_COLUMN)
+        texts = [*self.ahead, self.file.read(size), self.file.readline()]
+        self.ahead.clear()
+        pieces = [text.encode() for text in texts]
         quotes = sum(_count(piece, '"') for piece in pieces if b'"' in piece)
         while quotes % 2 and pieces[-1] and len(pieces) < 1000:
-            pieces.append(self.file.readline())
+            pieces.append(self.file.readline().encode())
             quotes += pieces[-1].count(b'"')
         return b"".join(pieces)
 
     def _read_regular(self, block: bytes) -> pl.DataFrame | None:
         """None unless every row is whole and every quote is in its place."""
-        has_quotes = b'"' in block
-        if has_quotes and b"\r" in block:
-            block = block.replace(b"\r\n", b"\n")
         if self.delimiter == " " or block.startswith(_SPECIAL_STARTS):
             return None
-        if has_quotes and not self._is_well_quoted(block):
+        if b'"' in block and not self._is_well_quoted(block):
             return None
         blank_lines = 0
-        if block.endswith((b"\n\n", b"\n\r\n")):
-            rows = block.rstrip(b"\r\n")
+        if block.endswith(b"\n\n"):
+            rows = block.rstrip(b"\n")
             block, blank_lines = rows, block[len(rows) :].count(b"\n") - 1
         line_ends = _count(block, "\n") - block.endswith(b"\n")
         # Whole rows cannot be this short, and Polars would pad each one to the full width.
@@ -115,7 +103,7 @@ class Body:
     def _is_well_quoted(self, block: bytes) -> bool:
         end = rf"\x{ord(self.delimiter):02x}\n"
         cell = rf'(?:"(?:[^"]|"")*"|[^"{end}]*)'
-        return pl.Series([decode(block)]).str.contains(rf"\A(?:{cell}[{end}])*{cell}\z").item()
+        return pl.Series([block.decode()]).str.contains(rf"\A(?:{cell}[{end}])*{cell}\z").item()
 
     def _has_every_cell(self, block: bytes, frame: pl.DataFrame) -> bool:
         inside = _count_inside(frame, self.delimiter).sum() if b'"' in block else 0
@@ -142,12 +130,13 @@ class Body:
             block, has_header=False, separator=self.delimiter, schema=schema, raise_if_empty=False
         )
 
-    def _read_irregular(self, end: int) -> Iterator[pl.DataFrame]:
-        """Read the rows that start before byte `end`."""
+    def _read_irregular(self) -> Iterator[pl.DataFrame]:
+        """Read the rows that start in `ahead`."""
         rows, places = [], []
-        for line, row in self._rows(end):
+        for line, row in self._rows():
             if "".join(row).strip():
                 self.is_cut = len(row) < self.width
+                self.ends_line = self.row_lines[-1].endswith("\n")
                 rows.append(row if len(row) == self.width else self._fit(row, line))
                 places.append(line)
             if len(rows) == rows_per_chunk(self.width):
@@ -156,29 +145,29 @@ class Body:
         if rows:
             yield _text_chunk(rows, places)
 
-    def _rows(self, end: int) -> Iterator[tuple[int, list[str]]]:
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
         reader = split_lines(self._lines(), self.delimiter, strict=True)
-        while (start := self.file.tell()) < end:
+        while self.ahead:
             line = self.line + 1
+            self.row_lines.clear()
             try:
                 row = next(reader)
             except csv.Error:
-                row = self._misquoted_row(start, line)
+                row = self._misquoted_row(line)
                 reader = split_lines(self._lines(), self.delimiter, strict=True)
             yield line, row
 
     def _lines(self) -> Iterator[str]:
-        for line in iter(self.file.readline, b""):
+        while text := self.ahead.popleft() if self.ahead else self.file.readline():
             self.line += 1
-            yield decode(line)
+            self.row_lines.append(text)
+            yield text
 
-    def _misquoted_row(self, start: int, line: int) -> list[str]:
+    def _misquoted_row(self, line: int) -> list[str]:
         """Read one line again, in which quotes are padded with spaces or are part of the text."""
-        ran_on, self.line = self.line > line, line
-        self.file.seek(start)
-        text = decode(self.file.readline())
-        if "\r" in text:
-            raise _bad_line("ragged_row", line, "has a carriage return inside it")
+        text, *ran_on = self.row_lines
+        self.ahead.extendleft(reversed(ran_on))
+        self.line, self.row_lines = line, [text]
         with suppress(csv.Error):
             unpadded = re.sub(rf'" +(?={re.escape(self.delimiter)}|$)', '"', text)
             return next(split_lines([unpadded], self.delimiter, strict=True))
@@ -188,7 +177,7 @@ class Body:
         if len(row) == self.width and (is_closed or self.delimiter == "\t"):
             return row
         advice = 'Close the quote, and write one inside a cell as "".'
-        if not self.file.read(1) and not is_closed:
+        if not (is_closed or self.ahead or self.file.read(1)):
             raise _bad_line("cut_off", line, "ends inside quotes", "Send the whole file.")
         raise _bad_line("ragged_row", line, "has a quote out of place", advice)
 
@@ -209,8 +198,7 @@ class Body:
         """Some programs leave out a row's last empty cells; a lone short last row is a cut."""
         if not self.short_lines:
             return
-        self.file.seek(-1, io.SEEK_END)
-        if self.is_cut and (len(self.short_lines) == 1 or self.file.read(1) != b"\n"):
+        if self.is_cut and (len(self.short_lines) == 1 or not self.ends_line):
             raise _bad_line(
                 "cut_off",
                 self.short_lines[-1],

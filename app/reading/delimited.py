@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import IO
 
-from app.reading.blocks import Body, decode
+from app.reading.blocks import Body
 from app.reading.layout import TOP_ROWS, find_delimiter, find_header, split_lines, title_notices
 from app.reading.options import ReadOptions
 from app.reading.source import Source, check_width
@@ -15,14 +15,13 @@ from models.errors import BadInput
 _SEP_LINE = re.compile(r'"?sep=([ -!#-~\t])"?[,;]*\n?')
 
 
-def read(file: IO[bytes], options: ReadOptions, settings: Settings) -> Source:
-    """`file` holds UTF-8."""
-    start = file.tell()
-    lines = _top_lines(file)
+def read(file: IO[str], options: ReadOptions, settings: Settings) -> Source:
+    top = _top_lines(file)
+    lines = list(top)
     declared = _SEP_LINE.fullmatch(lines[0])
     if declared:
         lines[0] = "\n"
-    lines = _without_comments([line.replace("\r", " ") for line in lines])
+    lines = _without_comments(lines)
     delimiter = options.delimiter or (declared[1] if declared else find_delimiter(lines))
     for line in lines:
         if len(line) > MIB and '"' not in line:
@@ -32,26 +31,29 @@ def read(file: IO[bytes], options: ReadOptions, settings: Settings) -> Source:
     header = find_header(rows)
     if header is None:
         raise BadInput("empty_file", f"The file has no header in its first {TOP_ROWS} lines.")
-    names = [""] * _has_row_names(rows[header], rows[header + 1 : header + TOP_ROWS // 2])
-    names += rows[header]
+    # An unquoted comma in each row, as in `1,5` or `Smith, Jo`, also makes one cell too many.
+    is_doubtful = delimiter == "," and not all(
+        line.startswith('"') for line in lines[ends[header] - 1 : ends[header] + 1]
+    )
+    below = rows[header + 1 : header + TOP_ROWS // 2]
+    names = [""] * (not is_doubtful and _has_row_names(rows[header], below)) + rows[header]
     check_width(len(names), settings)
 
-    file.seek(start)
-    above = [[decode(file.readline())] for _ in range(ends[header])]
     header_line = ends[header - 1] + 1 if header else 1
-    titles = [row for row in above[bool(declared) : header_line - 1] if row[0].strip(",;|\t \n")]
+    titles = [[line] for line in top[bool(declared) : header_line - 1] if line.strip(",;|\t \n")]
     notices = title_notices(titles, header_line)
     source = Source(names, iter(()), {"format": "delimited", "delimiter": delimiter}, notices)
-    source.chunks = Body(file, source, ends[header], options.decimal != ",").chunks()
+    body = Body(file, top[ends[header] :], source, ends[header], options.decimal != ",")
+    source.chunks = body.chunks()
     return source
 
 
-def _top_lines(file: IO[bytes]) -> list[str]:
-    end = file.tell() + MIB
-    lines = []
+def _top_lines(file: IO[str]) -> list[str]:
+    lines, size = [], 0
     for line in islice(file, TOP_ROWS):
-        lines.append(decode(line))
-        if file.tell() > end and len(lines) > 4:
+        lines.append(line)
+        size += len(line.encode())
+        if size > MIB and len(lines) > 4:
             break
     return lines
 

@@ -1,21 +1,18 @@
 """Tells a file's format by its content, and hands it to that format's reader."""
 
-import codecs
 import gzip
 import io
 import re
-import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO
+from typing import IO, AnyStr
 
 import chardet
 
 from app.errors import Unsupported
 from app.reading import columnar, delimited, records, workbook
-from app.reading.blocks import wrong_encoding
 from app.reading.options import ReadOptions
 from app.reading.source import SizeLimit, Source, unreadable
 from app.reading.tidy import tidy
@@ -34,7 +31,7 @@ _SIGNATURES = {
 }
 _MARKUP = re.compile(rb"\s*(?:%PDF-|<\?xml|<!doctype html|<html)", re.IGNORECASE)
 # A comment or a code fence is let through, so that the error is about JSON.
-_JSON = re.compile(rb"""(?:\s*(?://|```)[^\n]*\n)*\s*(?:\[\s*(?:[{\[\]]|$)|\{\s*(?:["'}]|$))""")
+_JSON = re.compile(r"""(?:\s*(?://|```)[^\n]*\n)*\s*(?:\[\s*(?:[{\[\]]|$)|\{\s*(?:["'}]|$))""")
 #: How much of a text is examined. A later byte that does not fit is refused, not garbled.
 _ENCODING_BYTES = 16 * MIB
 _SUPPORTED = "delimited text, a workbook, Parquet, Arrow, JSON or JSON Lines, gzipped or not"
@@ -55,20 +52,14 @@ def open_source(
 ) -> Iterator[Source]:
     """A file of any format, tidied. Read its chunks inside the block."""
     with ExitStack() as stack:
-
-        def scratch() -> IO[bytes]:
-            return stack.enter_context(tempfile.TemporaryFile())
-
         is_gzipped = _binary_format(_start(file)) == "gzip"
         if is_gzipped:
-            file = _inflate(file, scratch(), limit)
+            file = _inflate(file, stack.enter_context(tempfile.TemporaryFile()), limit)
         match _binary_format(start := _start(file)):
             case None if _MARKUP.match(start):
                 raise _unsupported("a PDF" if b"%PDF-" in start else "HTML or XML")
             case None:
-                encoding = options.encoding or _detect_encoding(file)
-                source = _read_text(_as_utf8(file, encoding, scratch()), options, settings)
-                _note_encoding(source, encoding, options)
+                source = stack.enter_context(_text_source(file, options, settings))
             case "gzip":
                 raise _unsupported("gzipped twice")
             case "workbook":
@@ -79,10 +70,9 @@ def open_source(
         yield tidy(source, limit)
 
 
-def _start(file: IO[bytes]) -> bytes:
-    position = file.tell()
+def _start(file: IO[AnyStr]) -> AnyStr:
     start = file.read(4096)
-    file.seek(position)
+    file.seek(0)
     return start
 
 
@@ -98,7 +88,31 @@ def _inflate(file: IO[bytes], target: IO[bytes], limit: SizeLimit) -> IO[bytes]:
     return target
 
 
-def _detect_encoding(file: IO[bytes]) -> str:
+@contextmanager
+def _text_source(file: IO[bytes], options: ReadOptions, settings: Settings) -> Iterator[Source]:
+    encoding = (options.encoding or _guess_encoding(file)).lower()
+    # ASCII is UTF-8 so far, and `-sig` skips a BOM if there is one.
+    codec = "utf-8-sig" if encoding in ("ascii", "utf-8") else encoding
+    try:
+        with io.TextIOWrapper(file, codec) as text:
+            source = _read_text(text, options, settings)
+            source.reading["encoding"] = codec.removesuffix("-sig")
+            if options.encoding is None and not codec.startswith("utf"):
+                message = (
+                    f"The text was read as {codec}, which is a guess. If a letter or a currency "
+                    "sign looks wrong, give `encoding`: Western Windows uses cp1252."
+                )
+                source.notices.append(Notice("encoding_guessed", message))
+            yield source
+    except UnicodeError:
+        raise BadInput(
+            "wrong_encoding",
+            f"The file is not valid {codec.removesuffix('-sig')}. "
+            "Give the right `encoding`, or save it as UTF-8.",
+        ) from None
+
+
+def _guess_encoding(file: IO[bytes]) -> str:
     content = file.read(_ENCODING_BYTES + 4)
     file.seek(0)
     found = chardet.detect(
@@ -109,25 +123,10 @@ def _detect_encoding(file: IO[bytes]) -> str:
             f"binary ({found['mime_type']})",
             " If it is text with control characters in it, give the `encoding` parameter.",
         )
-    return found["encoding"].lower()
+    return found["encoding"]
 
 
-def _as_utf8(file: IO[bytes], encoding: str, target: IO[bytes]) -> IO[bytes]:
-    """The text as UTF-8 with a line feed ending each line, positioned after any BOM."""
-    start = _start(file)
-    has_mac_line_ends = b"\r" in start.replace(b"\r\n", b"").rstrip(b"\r")
-    if codecs.lookup(encoding).name not in ("ascii", "utf-8", "utf-8-sig") or has_mac_line_ends:
-        try:
-            shutil.copyfileobj(io.TextIOWrapper(file, encoding), codecs.getwriter("utf-8")(target))
-        except UnicodeError:
-            raise wrong_encoding(encoding) from None
-        file = target
-        file.seek(0)
-    file.seek(len(codecs.BOM_UTF8) if _start(file).startswith(codecs.BOM_UTF8) else 0)
-    return file
-
-
-def _read_text(file: IO[bytes], options: ReadOptions, settings: Settings) -> Source:
+def _read_text(file: IO[str], options: ReadOptions, settings: Settings) -> Source:
     start = _start(file)
     if len(start) < 4096 and not start.strip():
         raise BadInput(
@@ -136,15 +135,8 @@ def _read_text(file: IO[bytes], options: ReadOptions, settings: Settings) -> Sou
             "or as the form field `file`.",
         )
     if options.delimiter is None and _JSON.match(start):
-        return records.read(file, settings)
+        return records.read(file.read().encode(), settings)
     return delimited.read(file, options, settings)
-
-
-def _note_encoding(source: Source, encoding: str, options: ReadOptions) -> None:
-    source.reading["encoding"] = "utf-8" if encoding == "ascii" else encoding
-    if options.encoding is None and not encoding.startswith(("ascii", "utf")):
-        message = f"The text was read as {encoding}. If letters look wrong, give `encoding`."
-        source.notices.append(Notice("encoding_guessed", message))
 
 
 def _unsupported(what: str, advice: str = "") -> Unsupported:

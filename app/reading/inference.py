@@ -14,6 +14,8 @@ from app.reading.tables import spell_all
 
 COMMONEST = 10
 _SHOWN_LETTERS = 200
+_MANY_NUMBERS = 20
+_FEW_WORDS = 3
 _UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{1,2}"
 
 
@@ -22,7 +24,8 @@ class Finding:
     """`facts` go into the profile; the rest bears on the whole file, or makes a warning.
 
     `marks` are the usual missing marks in the column, and `are_gaps` says that they stand among
-    numbers or dates. `levels` are a category's, the commonest first.
+    numbers or dates. `levels` are a category's, the commonest first. A `stray` is a slip among
+    numbers; a `non_number` is one of too many such cells to call them slips.
     """
 
     type: str
@@ -31,6 +34,7 @@ class Finding:
     are_gaps: bool = False
     punctuation: Punctuation = field(default_factory=Punctuation)
     stray: str | None = None
+    non_number: str | None = None
     levels: pl.Series | None = None
     is_counter: bool = False
 
@@ -72,7 +76,8 @@ def _as_numbers(counts: pl.DataFrame, rows: int, rule: CellRule, is_forced: bool
     """Numbers, or else codes or numbers with a stray word, which are both categories."""
     texts, repeats = counts["value"], counts["count"]
     is_like = texts.str.contains(NUMBER_LIKE)
-    if texts.is_empty() or repeats.filter(is_like).sum() < repeats.sum() / 2:
+    is_mostly_words = repeats.filter(is_like).sum() < repeats.sum() / 2
+    if not is_like.any() or (is_mostly_words and (~is_like).sum() > _FEW_WORDS):
         return None
     punctuation = Punctuation.of(texts.filter(is_like))
     decimal: Mark = rule.decimal if is_forced else punctuation.decimal or rule.decimal
@@ -85,6 +90,8 @@ def _as_numbers(counts: pl.DataFrame, rows: int, rule: CellRule, is_forced: bool
         return replace(_numbers(cells, rows, rule), punctuation=punctuation)
     if _is_nearly_numeric(counts, odd):
         return replace(_words(counts, rows, rule), type="category", stray=odd["value"][0])
+    if len(counts) - len(odd) > max(_MANY_NUMBERS, len(odd) / 2):
+        return replace(_words(counts, rows, rule), non_number=odd["value"][0])
     return None
 
 
@@ -116,7 +123,7 @@ def _is_nearly_numeric(counts: pl.DataFrame, odd: pl.DataFrame) -> bool:
     return (
         share >= 0.99
         or (share >= 0.9 and distinct > 10)
-        or (share >= 0.5 and distinct > 20 and len(odd) <= 3)
+        or (distinct > _MANY_NUMBERS and len(odd) <= _FEW_WORDS)
         or (odd_cells == 1 and distinct >= 3)
     )
 

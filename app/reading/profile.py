@@ -162,6 +162,11 @@ def _column_notices(
         yield notice("error_cells", f"has spreadsheet errors ({listed(errors)}), read as missing.")
     if finding.type == "date" and "min" not in finding.facts:
         yield notice("ambiguous_dates", "could be day first or month first. Write 2024-01-31.")
+    if finding.non_number is not None:
+        cause = f"cells such as {quoted(finding.non_number)}"
+        yield notice(
+            "partly_numbers", f"holds many numbers, but is not numeric because of {cause}."
+        )
     if finding.levels is None or finding.stray is not None:
         return
     words = finding.marks - rule.missing - {"None", "none", "NONE"}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import IO, Any
+from typing import Any
 
 import msgspec
 import polars as pl
@@ -18,8 +18,7 @@ _RAW_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _SHAPES = 'Send {"rows": [{"column": value, ...}, ...]}, that list alone, or one object a line.'
 
 
-def read(file: IO[bytes], settings: Settings) -> Source:
-    content = file.read()
+def read(content: bytes, settings: Settings) -> Source:
     try:
         values = _RAW_VALUES.decode_lines(content) if _is_lines(content) else None
         rows, names = (values, None) if values else _unwrap(content)

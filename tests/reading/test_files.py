@@ -75,6 +75,7 @@ SAME_TABLE = {
     "decimal commas": FRAME.write_csv(separator=";", decimal_comma=True),
     "crlf": CSV.replace("\n", "\r\n"),
     "cr": CSV.replace("\n", "\r"),
+    "mixed line ends": CSV.replace("\n", "\r\n", 1).replace("e\n", "e\r", 1),
     "no last line end": CSV.strip(),
     "bom": CSV.encode("utf-8-sig"),
     "utf-16": CSV.encode("utf-16"),
@@ -198,6 +199,8 @@ def test_marks_are_otherwise_categories_unless_named(api):
         (["kg", "2", "3", "4"], "stray_value"),
         (["1", "2", "3", "inf"], "stray_value"),
         (["1%", "2%", "3%", "4"], "stray_value"),
+        ([*range(30), *["-"] * 70], "stray_value"),
+        ([f"{n}{'.,'[n % 2]}5" for n in range(60)], "partly_numbers"),
         (["1 kg", "2 kg", "3 kg"], "units_in_cells"),
         (["Yes", "yes", "No"], "similar_levels"),
         (["a", "?"], "mark_kept"),
@@ -243,8 +246,9 @@ def test_an_index_is_kept_as_an_identifier(api, content):
     assert [column["identifier"] for column in read(api, content)["columns"]] == [True, False]
 
 
-def test_row_names_from_r_are_an_identifier(api):
-    dataset = read(api, '"x" "y"\n"1" 5 "a"\n"2" 6 "b"\n"3" 6 "a"\n')
+@pytest.mark.parametrize("delimiter", " ,")
+def test_row_names_from_r_are_an_identifier(api, delimiter):
+    dataset = read(api, '"x" "y"\n"1" 5 "a"\n"2" 6 "b"\n"3" 6 "a"\n'.replace(" ", delimiter))
     assert dataset["cells"][0] == {"column_1": 1, "x": 5, "y": "a"}
     assert dataset["columns"][0]["identifier"]
 
@@ -318,6 +322,7 @@ REFUSED = {
     "repeated name": ("a,b,a \n1,2,3\n", "repeated_column", "'a'"),
     "long row": ('a,b\n"1\n1",2\n\n3,4,5\n6,7\n', "ragged_row", "Line 5"),
     "long first row": ("a,b\n1,2,3\n4,5\n", "ragged_row", "Line 2"),
+    "bare comma in every row": ("item,kg\na,1,5\nb,2,5\nc,3,5\n", "ragged_row", "Line 2"),
     "cut in a row": ("a,b,c\n1,2,3\n4,5", "cut_off", "Line 3"),
     "cut in quotes": ('a,b\n1,"x"\n2,"y', "cut_off", "Line 3"),
     "quote left open": ('a,b\n1,"x\n2,y\n3,"z"\n4,w\n', "ragged_row", "Line 2"),
@@ -366,3 +371,9 @@ def test_parameters_override_what_would_be_found(api):
     dataset = read(api, "a:b\nÕ,1:2\n".encode("cp1257"), encoding="cp1257", delimiter=":")
     assert dataset["cells"] == [{"a": "Õ,1", "b": 2}]
     assert refusal(api, CSV.encode("cp1252"), encoding="utf-8")["code"] == "wrong_encoding"
+
+
+def test_a_guessed_encoding_gets_a_warning_that_mends_it(api):
+    content = "item,price\ntea,£1.20\ncake,£3.50\n".encode("cp1252")
+    assert "cp1252" in read(api, content)["warnings"][0]["message"]
+    assert read(api, content, encoding="cp1252")["cells"][0] == {"item": "tea", "price": 1.2}

@@ -14,6 +14,11 @@ LEFT, RIGHT, TOP, BOTTOM = 50, 348, 10, 256
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a6a00", "#666666")
 
 
+def classes_left_out(count: int) -> str:
+    """A note for a chart of more classes than there are colours."""
+    return f"The first {len(COLOURS)} of {count:,} classes." if count > len(COLOURS) else ""
+
+
 @dataclass(frozen=True)
 class Axis:
     title: str

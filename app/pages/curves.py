@@ -4,26 +4,33 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
-from app.pages.charts import COLOURS, Axis, Chart
+from app.pages.charts import COLOURS, Axis, Chart, classes_left_out
+from app.pages.formatting import show
 
 Document = Mapping[str, Any]
 
 
 def report_charts(report: Document) -> list[Chart]:
     """With many classes, a curve shows one class against the rest."""
-    parts = dict(islice((report.get("per_class") or {"": report}).items(), len(COLOURS)))
-    charts = [roc_chart(parts), _precision_recall(parts), _calibration(report), _gains(report)]
+    parts, note = _by_class(report), classes_left_out(len(report.get("per_class") or ()))
+    roc, precision = _roc("ROC curve", parts, note), _precision_recall(parts, note)
+    return [
+        chart for chart in (roc, precision, _calibration(report), _gains(report)) if chart.series
+    ]
+
+
+def overlaid_roc_charts(reports: Mapping[str, Document]) -> list[Chart]:
+    """A curve for each report. With many classes, each class has a chart of its own."""
+    by_name = {name: _by_class(report) for name, report in reports.items()}
+    labels = dict.fromkeys(label for parts in by_name.values() for label in parts)
+    charts = [
+        _roc(
+            f"ROC curve: {label} against the rest" if label else "ROC curve",
+            {name: parts[label] for name, parts in by_name.items() if label in parts},
+        )
+        for label in islice(labels, len(COLOURS))
+    ]
     return [chart for chart in charts if chart.series]
-
-
-def roc_chart(parts: Mapping[str, Document]) -> Chart:
-    chart = Chart("ROC curve", Axis("False positive rate"), Axis("Sensitivity")).with_guide(0, 1)
-    for label, part in parts.items():
-        if roc := part.get("roc"):
-            auc = part["metrics"].get("auc")
-            area = "" if auc is None else f"AUC {auc:.3f}"
-            chart.add(", ".join(filter(None, [label, area])), roc["fpr"], roc["tpr"])
-    return chart
 
 
 def error_chart(curve: Document) -> Chart | None:
@@ -41,8 +48,22 @@ def error_chart(curve: Document) -> Chart | None:
     )
 
 
-def _precision_recall(parts: Mapping[str, Document]) -> Chart:
-    chart = Chart("Precision and recall", Axis("Recall (sensitivity)"), Axis("Precision"))
+def _by_class(report: Document) -> dict[str, Document]:
+    return dict(islice((report.get("per_class") or {"": report}).items(), len(COLOURS)))
+
+
+def _roc(title: str, parts: Mapping[str, Document], note: str = "") -> Chart:
+    chart = Chart(title, Axis("False positive rate"), Axis("Sensitivity"), note).with_guide(0, 1)
+    for label, part in parts.items():
+        if roc := part.get("roc"):
+            auc = part["metrics"].get("auc")
+            area = "" if auc is None else f"AUC {show(auc)}"
+            chart.add(", ".join(filter(None, [label, area])), roc["fpr"], roc["tpr"])
+    return chart
+
+
+def _precision_recall(parts: Mapping[str, Document], note: str) -> Chart:
+    chart = Chart("Precision and recall", Axis("Recall (sensitivity)"), Axis("Precision"), note)
     for label, part in parts.items():
         if curve := part.get("precision_recall"):
             chart.add(label, curve["recall"], curve["precision"])
@@ -51,7 +72,8 @@ def _precision_recall(parts: Mapping[str, Document]) -> Chart:
 
 def _calibration(report: Document) -> Chart:
     axes = Axis("Predicted probability"), Axis("Observed share")
-    chart = Chart("Calibration", *axes, "Honest probabilities lie on the dashed line.")
+    title = "Calibration of the likeliest class" if report.get("per_class") else "Calibration"
+    chart = Chart(title, *axes, "Honest probabilities lie on the dashed line.")
     if curve := report.get("calibration"):
         chart.add("", curve["predicted"], curve["observed"], dots=True)
     return chart.with_guide(0, 1)

@@ -10,7 +10,7 @@ from app.access.keyring import KeyRing
 from app.jobs.tables import UNFINISHED, JobRow
 from app.pages import sign_in
 from app.pages.charts import COLOURS
-from app.pages.curves import report_charts, roc_chart
+from app.pages.curves import overlaid_roc_charts, report_charts
 from app.pages.rendering import render
 from app.registry import contents, service
 from app.registry.endpoints import list_history, list_models, list_versions
@@ -44,10 +44,11 @@ def show_model(
         page = list_versions(name, db, replace(paging, limit=min(paging.limit, 50)))
         moves = list_history(name, db, Cursor(_SHOWN_MOVES)).items
         # Versions that have an alias come first, in case there are more than colours.
-        two_class = sorted((v for v in page.items if v.positive_class), key=lambda v: not v.aliases)
-        drawn = [service.resolve(db, name, v.version) for v in two_class[: len(COLOURS)]]
-    roc = roc_chart({f"Version {row.number}": contents.load_report(runtime, row) for row in drawn})
-    return render(request.scope, "model.html", name=name, page=page, moves=moves, roc=roc)
+        classifiers = sorted((v for v in page.items if v.classes), key=lambda v: not v.aliases)
+        drawn = [service.resolve(db, name, v.version) for v in classifiers[: len(COLOURS)]]
+    reports = {f"Version {row.number}": contents.load_report(runtime, row) for row in drawn}
+    charts = overlaid_roc_charts(reports)
+    return render(request.scope, "model.html", name=name, page=page, moves=moves, charts=charts)
 
 
 @router.get("/ui/models/{name}/versions/{version}")

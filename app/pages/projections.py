@@ -1,11 +1,11 @@
 """Discriminant analysis as a picture: Fisher's projection, beside the principal components."""
 
-from itertools import groupby
+from itertools import groupby, islice
 
 import numpy as np
 from scipy.stats import multivariate_normal
 
-from app.pages.charts import BOTTOM, COLOURS, LEFT, RIGHT, TOP, Axis, Chart, Patch
+from app.pages.charts import BOTTOM, COLOURS, LEFT, RIGHT, TOP, Axis, Chart, Patch, classes_left_out
 from app.pages.curves import Document
 
 _CELLS = 150
@@ -16,12 +16,13 @@ def projection_charts(summary: Document) -> list[Chart]:
     fisher, components = summary.get("projection"), summary.get("principal_components")
     if not (fisher and fisher.get("points") and fisher["axes"]):
         return []
-    note = "Shading shows the class that wins on these axes alone."
+    left_out = classes_left_out(len(fisher["centres"]))
+    note = left_out or "Shading shows the class that wins on these axes alone."
     chart = _scatter("Fisher's projection", fisher, "proportion_of_trace", note)
-    chart.patches = _regions(chart, fisher, summary["priors"])
+    chart.patches = [] if left_out else _regions(chart, fisher, summary["priors"])
     if not (components and components.get("points")):
         return [chart]
-    note = "The directions of most variance, chosen without regard to class."
+    note = f"The directions of most variance, chosen without regard to class. {left_out}"
     return [chart, _scatter("Principal components", components, "proportion_of_variance", note)]
 
 
@@ -37,7 +38,7 @@ def _scatter(title: str, view: Document, share: str, note: str) -> Chart:
         axes.append(Axis("", -0.05, 1.05, ticked=False))
         places = np.column_stack([places[:, 0], np.arange(len(places)) * _GOLDEN_RATIO % 1])
     chart = Chart(title, axes[0], axes[1], note)
-    for label in view["centres"]:
+    for label in islice(view["centres"], len(COLOURS)):
         own = places[labels == label]
         chart.add(label, own[:, 0].tolist(), own[:, 1].tolist(), line=False, dots=True)
     return chart
@@ -45,8 +46,6 @@ def _scatter(title: str, view: Document, share: str, note: str) -> Chart:
 
 def _regions(chart: Chart, view: Document, priors: Document) -> list[Patch]:
     """Each class's Gaussian on the drawn axes, compared on a grid and drawn in runs of cells."""
-    if len(view["centres"]) > len(COLOURS):
-        return []
     middles = (np.arange(_CELLS) + 0.5) / _CELLS
     xs = chart.x.low + middles * (chart.x.high - chart.x.low)
     ys = chart.y.high - middles * (chart.y.high - chart.y.low)

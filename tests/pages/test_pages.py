@@ -99,6 +99,36 @@ def test_users_text_stays_text_and_the_curl_command_works(api, page, algorithm):
     assert set(json.loads(printed)["predictions"][0]["probabilities"]) == {HOSTILE, "keys"}
 
 
+def test_versions_of_many_classes_and_of_a_regression_stand_side_by_side(api, page):
+    for algorithm in ("lda", "naive_bayes"):
+        api.train("example-iris", "Species", algorithm, "page-iris")
+    regression = api.train("example-iris", "Petal.Width", "tree", "page-iris", task="regression")
+    page.goto(f"{api.url}/ui/models/page-iris")
+    legend = page.locator("figure", has_text="virginica against the rest").locator("li")
+    aucs = [
+        api.read(f"/models/page-iris/versions/{number}/report")["per_class"]["virginica"][
+            "metrics"
+        ]["auc"]
+        for number in (1, 2)
+    ]
+    expect(legend).to_have_text([f"Version {n}, AUC {auc:.4g}" for n, auc in enumerate(aucs, 1)])
+    rmse = api.read(regression)["metrics"]["rmse"]
+    expect(page.get_by_role("row", name="Version 3")).to_contain_text(f"{rmse:.4g}")
+
+
+def test_many_long_classes_share_no_colour_and_leave_figures_in_sight(api, page):
+    name = "The department of rather long names, number"
+    rows = [{"a": i % 10 + i / 99, "b": i % 7, "y": f"{name} {i % 10}"} for i in range(100)]
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(f"{api.url}/ui{api.train(api.upload(rows), 'y', 'lda')}")
+    for title in ("ROC curve", "Fisher's projection"):
+        figure = page.locator("figure", has_text=title)
+        expect(figure.locator("li")).to_have_count(8)
+        expect(figure.locator(".note")).to_have_text("The first 8 of 10 classes.")
+    first_count = page.locator("td.right").first.bounding_box()
+    assert first_count["x"] + first_count["width"] <= 360
+
+
 def test_a_missing_model_gets_a_page(api, page):
     assert page.goto(f"{api.url}/ui/models/absent").status == 404
     expect(page.locator("main")).to_contain_text("There is no model 'absent'")

@@ -77,6 +77,8 @@ class Client:
 
 @contextmanager
 def connect(url: str) -> Iterator[Client]:
+    if not url.lower().startswith(("http://", "https://")):
+        raise OddsmithError("invalid_url", f"--url must start with http:// or https://, got {url}.")
     key = os.environ.get("ODDSMITH_API_KEY", "").strip()
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     timeout = httpx.Timeout(None, connect=10)

@@ -12,12 +12,17 @@ from models.errors import OddsmithError
 
 #: Up to this size a file goes in one request, which is quicker and needs only a `predict` key.
 ONE_REQUEST_BYTES = 8 * 2**20
+#: CSV under one of these endings would not open.
+_OTHER_FORMATS = ("xlsx", "xls", "ods", "tsv", "jsonl", "ndjson", "gz", "zip", "arrow", "feather")
 
 
 def predict_file(
     url: str, file: Path, request: dict[str, Any], output: Path | None, *, as_json: bool
 ) -> None:
     suffix = output.suffix.lower().removeprefix(".") if output else ""
+    if suffix in _OTHER_FORMATS:
+        detail = f"--output cannot write a .{suffix} file. End it in .csv, .json or .parquet."
+        raise OddsmithError("unsupported_format", detail)
     form = "json" if as_json else suffix if suffix in ("json", "parquet") else "csv"
     if output and output.exists() and output.samefile(file):
         raise OddsmithError("same_file", "--output would overwrite the input. Name another file.")

@@ -11,6 +11,11 @@ import typer
 from app.cli.client import connect
 from app.cli.terminal import printable
 
+_HEADLINES = (
+    *("auc", "accuracy", "sensitivity", "specificity", "precision", "log_loss"),
+    *("rmse", "mae", "r2"),
+)
+
 
 def train_file(
     url: str, file: Path, model: str | None, request: dict[str, Any], *, as_json: bool
@@ -40,10 +45,15 @@ def _lines(result: dict[str, Any]) -> list[str]:
     heading = f"Trained {result['model']} version {result['version']}."
     if result["serving_version"] not in (None, result["version"]):
         heading += f" Production is still version {result['serving_version']}."
-    metrics = (result["metrics"] or {}).items()
+    metrics = result["metrics"] or {}
     return [
         heading,
-        *(f"  {name:22}{value:.4f}" for name, value in metrics if isinstance(value, int | float)),
+        *(_metric_line(name, metrics) for name in _HEADLINES if metrics.get(name) is not None),
         *(f"Warning: {warning['message']}" for warning in result["warnings"]),
         f"Report: {result['report']}",
     ]
+
+
+def _metric_line(name: str, metrics: dict[str, Any]) -> str:
+    line, interval = f"  {name:13}{metrics[name]:.4f}", metrics.get(f"{name}_ci")
+    return f"{line}  (95% interval {interval[0]:.4f} to {interval[1]:.4f})" if interval else line

@@ -52,6 +52,9 @@ def test_train_draws_progress_on_a_terminal_and_prints_plain_results(api, file):
     result = oddsmith(api.url, "train", file, *flags, stderr=its_end)
     assert b"upload" in os.read(terminal, 2**16)
     assert result.stdout.startswith("Trained watched version 1.\n  auc ")
+    metrics = api.read("/models/watched/versions/1")["metrics"]
+    figures = metrics["accuracy"], *metrics["accuracy_ci"]
+    assert "accuracy     {:.4f}  (95% interval {:.4f} to {:.4f})".format(*figures) in result.stdout
     assert result.stdout.endswith(f"Report: {api.url}/ui/models/watched/versions/1\n")
 
 
@@ -79,6 +82,7 @@ def test_predict_through_a_batch_keeps_columns_and_cleans_up(
         (["train", "absent.csv", "--target", "y"], "absent.csv"),
         (["predict", "absent", "FILE"], "no model 'absent'"),
         (["predict", "absent", "FILE", "--output", "FILE"], "overwrite the input"),
+        (["predict", "absent", "FILE", "--output", "scored.xlsx"], "cannot write a .xlsx"),
     ],
 )
 def test_a_failure_is_one_line(api, file, arguments, cause):
@@ -90,6 +94,7 @@ def test_a_failure_is_one_line(api, file, arguments, cause):
 def test_a_server_that_is_not_running_is_named(file):
     url = f"http://127.0.0.1:{free_port()}"
     assert oddsmith(url, "predict", "m", file).stderr.startswith(f"Error: No answer from {url}")
+    assert "must start with http://" in oddsmith(url[7:], "predict", "m", file).stderr
 
 
 def test_help_imports_nothing_heavy():

@@ -9,7 +9,7 @@ from app.inference_protocol.outputs import write_outputs
 from app.inference_protocol.schemas import InputTensor
 from app.inference_protocol.tensors import Elements, read_request, read_tensors
 from app.json_values import encode_json
-from app.prediction.call import JSON, Call, Reply, validate
+from app.prediction.call import JSON, Call, Reply, parse_json, validate
 from app.prediction.columns import places_of
 from app.prediction.encoding import Cells, Rows
 from app.prediction.predictor import Predictor
@@ -87,7 +87,12 @@ def _encode_matrix(predictor: Predictor, elements: Elements, rows: int) -> Rows:
 
 
 def _cells(known: Input, tensor: InputTensor, elements: Elements) -> Cells:
-    if tensor.datatype != "BYTES" or isinstance(elements, np.ndarray) or known.kind == "text":
+    if tensor.datatype != "BYTES" or isinstance(elements, np.ndarray):
+        return elements
+    if tensor.parameters and tensor.parameters.get("content_type") == "pd_json":
+        # MLServer sends a column of mixed types with each cell as JSON text.
+        return [parse_json(cell.encode()) if isinstance(cell, str) else cell for cell in elements]
+    if known.kind == "text":
         return elements
     missing = [text for text in _MISSING_AS_TEXT if text not in known.codes]
     return [None if element in missing else element for element in elements]

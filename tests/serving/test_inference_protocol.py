@@ -171,3 +171,9 @@ def test_a_damaged_binary_request_gives_an_answer_or_one_of_our_errors(predictor
             assert sum(json.loads(reply.body)["outputs"][1]["data"]) == pytest.approx(2)
             answered += 1
     assert answered > 500
+
+
+def test_cells_that_mlserver_sends_as_json_text_are_decoded(api, credit):
+    student = tensor("student", ['"Yes"'], "BYTES") | {"parameters": {"content_type": "pd_json"}}
+    reply = checked(post(api, credit, json={"inputs": [*INPUTS[:2], student]}))
+    assert reply == checked(post(api, credit, json={"inputs": INPUTS}))

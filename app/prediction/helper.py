@@ -1,7 +1,7 @@
 """A second process for big requests, since parsing holds the GIL and would stall small ones.
 
-It starts with the first such request, holds one model at a time, never touches the database, and
-ends when its connection to the API process closes.
+It holds one model at a time, never touches the database, and ends when its connection to the API
+process closes.
 """
 
 import asyncio
@@ -24,6 +24,7 @@ from app.runtime import Runtime
 from app.settings import Settings
 from models.artifact import dump_model, load_model
 from models.errors import OddsmithError
+from models.jit import load_kernels
 
 #: Waiting bodies may add up to this many of the largest allowed.
 MAX_WAITING_BODIES = 8
@@ -35,8 +36,12 @@ logger = logging.getLogger(__name__)
 class Helper:
     def __init__(self, runtime: Runtime) -> None:
         self._room: int = MAX_WAITING_BODIES * runtime.settings.max_prediction_bytes
-        self._turns = ThreadPoolExecutor(1, "prediction-helper")
+        self._turns = ThreadPoolExecutor(1, "prediction-helper", _block_stop_signals)
         self._child: _Child | None = None
+
+    def start(self) -> None:
+        """Let the process load in the background, so that no request waits for its imports."""
+        self._turns.submit(self._running_child).result()
 
     async def answer(
         self, codec: Codec, predictor: Predictor, call: Call, chunks: list[bytes]
@@ -62,10 +67,9 @@ class Helper:
     def _exchange(
         self, codec: Codec, predictor: Predictor, call: Call, chunks: list[bytes]
     ) -> Reply:
-        if self._child is None or self._child.process.poll() is not None:
-            self._child = _Child()
+        child = self._running_child()
         try:
-            return self._child.exchange(codec, predictor, call, b"".join(chunks))
+            return child.exchange(codec, predictor, call, b"".join(chunks))
         except (EOFError, OSError) as error:
             self.stop()
             raise Unavailable(
@@ -73,6 +77,16 @@ class Helper:
                 "The process that scores large requests stopped, perhaps for lack of memory. "
                 "Try again, or send fewer rows.",
             ) from error
+
+    def _running_child(self) -> "_Child":
+        if self._child is None or self._child.process.poll() is not None:
+            self._child = _Child()
+        return self._child
+
+
+def _block_stop_signals() -> None:
+    """The child inherits this, so a signal to the whole group cannot cut a request short."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
 
 
 class _Child:
@@ -84,6 +98,7 @@ class _Child:
             self.process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]
             )
+        os.setpriority(os.PRIO_PROCESS, self.process.pid, os.nice(0) + NICENESS)
         self._holds: Version | None = None
 
     def exchange(self, codec: Codec, predictor: Predictor, call: Call, body: bytes) -> Reply:
@@ -123,10 +138,9 @@ def _answer(connection: Connection, codec: Codec, predictor: Predictor, call: Ca
 
 
 if __name__ == "__main__":
-    # A signal to the whole group must not cut short a request that the API is still finishing.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    os.nice(NICENESS)
+    import app.prediction.lean  # noqa: F401  (brings in every codec)
+
     configure_logging(Settings())
+    load_kernels(serving_only=True)
     with contextlib.suppress(EOFError, ConnectionError):
         _serve(Connection(int(sys.argv[1])))

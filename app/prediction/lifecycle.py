@@ -13,6 +13,7 @@ from models.jit import load_kernels
 def serving(runtime: Runtime) -> Iterator[None]:
     load_kernels(serving_only=True)
     runtime.shared(ModelCache)
+    runtime.shared(Helper).start()
     try:
         yield
     finally:

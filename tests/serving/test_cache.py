@@ -23,7 +23,7 @@ from models.family import Context, Sample
 from models.model import Model
 from models.table import Table
 from tests.support.loans import ROW, loans, risks, train
-from tests.support.server import Api, checked, eventually
+from tests.support.server import Api, Server, checked, eventually
 
 
 def add_version(api, model, threshold):
@@ -152,14 +152,25 @@ def test_an_alias_moves_under_load_and_a_deleted_model_stops_answering(each_api)
         assert api.post(f"{path}/versions/{version}/predict", json={"rows": []}).status_code == 404
 
 
+def helpers_of(server):
+    children = psutil.Process(server.process.pid).children(recursive=True)
+    return [child for child in children if "app.prediction.helper" in child.cmdline()]
+
+
+def test_the_helper_starts_with_the_server_and_ends_with_it(tmp_path):
+    with Server("--no-worker", data_dir=tmp_path) as server:
+        [helper] = helpers_of(server)
+        server.process.terminate()
+        eventually(lambda: not helper.is_running())
+
+
 def test_a_killed_helper_is_replaced(sqlite_server, api, credit):
     def score_a_file():
         content = gzip.compress(b"balance,income,student\n1500,40000,Yes\n")
         return risks(checked(api.post(f"{credit.path}/predict", content=content)))
 
     before = score_a_file()
-    children = psutil.Process(sqlite_server.process.pid).children(recursive=True)
-    [helper] = [child for child in children if "app.prediction.helper" in child.cmdline()]
+    [helper] = helpers_of(sqlite_server)
     helper.kill()
     eventually(lambda: helper.status() == psutil.STATUS_ZOMBIE and helper.num_threads() == 1)
     assert score_a_file() == before

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO
 
 import numpy as np
 import polars as pl
@@ -25,7 +24,7 @@ def block_rows(columns: int) -> int:
 
 def result_frame(model: Model, scored: Scored, kept: Iterable[pl.Series] = ()) -> pl.DataFrame:
     if model.classes:
-        results = [pl.Series("label", model.classes).gather(scored.decided)]
+        results = [pl.Series("label", model.classes, pl.Enum(model.classes)).gather(scored.decided)]
         for position, label in enumerate(model.classes):
             results.append(pl.Series(f"probability_{label}", scored.answers[:, position]))
     else:
@@ -38,16 +37,13 @@ def write_frame(frame: pl.DataFrame, format: Format) -> bytes:
     if format != "parquet":
         return b"".join(write_text([frame], format))
     buffer = io.BytesIO()
-    frame.write_parquet(buffer)
+    with_plain_text(frame.lazy()).sink_parquet(buffer)
     return buffer.getvalue()
 
 
-def read_blocks(parquet: BinaryIO, rows: int, columns: int) -> Iterator[pl.DataFrame]:
-    """Read a stored result a row group at a time, and then close it."""
-    with parquet:
-        step, table = block_rows(columns), pl.scan_parquet(parquet)
-        for start in range(0, max(rows, 1), step):
-            yield table.slice(start, step).collect()
+def with_plain_text(table: pl.LazyFrame) -> pl.LazyFrame:
+    """Labels are quickest to store as an enum, which some readers of Parquet refuse."""
+    return table.with_columns(pl.selectors.enum().cast(pl.String))
 
 
 def write_text(frames: Iterable[pl.DataFrame], format: Format) -> Iterator[bytes]:
@@ -71,11 +67,13 @@ def _as_inert_text(frame: pl.DataFrame) -> pl.DataFrame:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     columns = []
     for column in frame:
-        if column.dtype == pl.String:
-            distinct = column.unique()
+        if column.dtype in (pl.String, pl.Enum) and column.null_count() < len(column):
+            distinct = (
+                column.dtype.categories if isinstance(column.dtype, pl.Enum) else column.unique()
+            )
             risky = distinct.filter(distinct.str.contains(_STARTS_AS_FORMULA))
             risky = risky.filter(~risky.str.contains(_SIGNED_NUMBER))
-            column = column.replace(risky, "'" + risky) if len(risky) else column
+            column = column.cast(pl.String).replace(risky, "'" + risky) if len(risky) else column
         columns.append(column)
     return pl.DataFrame(columns)
 

@@ -1,4 +1,4 @@
-"""Scores a dataset a part at a time, into one Parquet file."""
+"""Scores a dataset a part at a time, into one stored result."""
 
 import tempfile
 from collections import Counter
@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 from sqlalchemy.orm import Session
 
+from app.batches.archive import pack, write_block
 from app.batches.frames import block_rows, result_frame
 from app.batches.tables import BatchRow
 from app.datasets import service as datasets
@@ -34,15 +35,13 @@ def run(job: JobContext, parts: Sequence[bytes]) -> Publish:
         version = Version.of(resolve(db, payload["model"], payload["version"]))
         dataset = datasets.get(db, payload["dataset"])
     predictor = Predictor(version, load_model(runtime.blobs.read(version.artifact_blob)))
-    with tempfile.TemporaryDirectory(prefix="oddsmith-batch-") as name:
-        folder = Path(name)
-        warnings = _score_parts(job, predictor, dataset, folder)
-        blocks = pl.scan_ipc(sorted(folder.iterdir()), glob=False)
-        columns = blocks.collect_schema().names()
-        result = folder / "result.parquet"
-        blocks.sink_parquet(result, compression="snappy", row_group_size=block_rows(len(columns)))
-        with result.open("rb") as file:
-            blob = runtime.blobs.stage(file)
+    with (
+        tempfile.TemporaryDirectory(prefix="oddsmith-batch-") as folder,
+        tempfile.TemporaryFile() as archive,
+    ):
+        warnings = _score_parts(job, predictor, dataset, Path(folder))
+        columns = pack(Path(folder), archive)
+        blob = runtime.blobs.stage(archive)
     about = {"model": version.model, "version": version.number, "dataset": dataset.id}
 
     def publish(db: Session) -> dict[str, Any]:
@@ -87,6 +86,6 @@ def _score(
         rows = predictor.cells.from_table(replace(table, values=table.values[start : start + step]))
         scored = predictor.score(rows, first_row=first_row + start)
         frame = result_frame(predictor.model, scored, kept.slice(start, step))
-        frame.write_ipc(folder / f"{first_row + start:015d}.arrow")
+        write_block(frame, first_row + start, folder)
         tally.update({(f.code, f.column.name, f.message): len(f.rows) for f in scored.findings})
     return tally

@@ -2,12 +2,12 @@
 
 import tempfile
 from collections.abc import Iterator
-from typing import BinaryIO
 
 from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
-from app.batches.frames import read_blocks, write_text
+from app.batches.archive import as_one_parquet, read_blocks
+from app.batches.frames import write_text
 from app.batches.schemas import BatchRequest, Format
 from app.batches.tables import BatchRow
 from app.datasets import service as datasets
@@ -63,15 +63,9 @@ def remove(runtime: Runtime, db: Session, batch_id: str) -> None:
 
 def stream(runtime: Runtime, batch: BatchRow, format: Format) -> Iterator[bytes]:
     """Copy the result out first, so that neither a DELETE nor an outage can cut it short."""
-    parquet = tempfile.TemporaryFile()  # noqa: SIM115  (the stream closes it)
-    parquet.writelines(runtime.blobs.chunks(batch.file_blob))
-    parquet.seek(0)
+    archive = tempfile.TemporaryFile()  # noqa: SIM115  (the stream closes it)
+    archive.writelines(runtime.blobs.chunks(batch.file_blob))
+    archive.seek(0)
     if format == "parquet":
-        return _pieces(parquet)
-    return write_text(read_blocks(parquet, batch.rows, len(batch.columns)), format)
-
-
-def _pieces(file: BinaryIO) -> Iterator[bytes]:
-    with file:
-        while piece := file.read(2**20):
-            yield piece
+        return as_one_parquet(archive, len(batch.columns))
+    return write_text(read_blocks(archive), format)

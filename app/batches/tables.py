@@ -8,7 +8,7 @@ from app.database import Base, now
 
 
 class BatchRow(Base):
-    """A scored dataset, as one Parquet file. It outlives its model and its dataset."""
+    """A scored dataset. It outlives its model and its dataset."""
 
     __tablename__ = "batches"
 

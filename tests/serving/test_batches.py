@@ -75,6 +75,29 @@ def test_csv_holds_no_formula_and_other_formats_hold_the_text_itself(api, credit
     assert pl.read_json(download(api, job, "json"))["=note"].to_list() == notes
 
 
+def test_a_label_is_plain_text_in_parquet_and_no_formula_in_csv(api):
+    rows = [{"x": x, "y": "=A1" if x < 10 else "b"} for x in range(20)]
+    job = score(api, train(api, rows, "y", "tree"), [{"x": 0}, {"x": 19}])
+    labels = pl.read_parquet(download(api, job, "parquet"))["label"]
+    assert (labels.dtype, labels.to_list()) == (pl.String, ["=A1", "b"])
+    assert pl.read_csv(download(api, job))["label"].to_list() == ["'=A1", "b"]
+
+
+def test_a_missing_text_leaves_the_priors_in_rows_a_file_and_a_batch(api):
+    rows = [{"text": f"win a prize {n}", "y": "spam"} for n in range(10)]
+    rows += [{"text": f"see you at {n}", "y": "ham"} for n in range(30)]
+    model = train(
+        api, rows, "y", {"name": "naive_bayes", "text": "bernoulli"}, types={"text": "text"}
+    )
+    file = "id,text\n1,\n2,unheard of\n"
+    by_rows = api.predict(model.path, [{"text": None}, {"text": "unheard of"}])["predictions"]
+    assert checked(api.post(f"{model.path}/predict", content=file))["predictions"] == by_rows
+    chances = [row["probabilities"]["spam"] for row in by_rows]
+    assert chances[0] == pytest.approx(0.25) != chances[1]
+    batch = pl.read_csv(download(api, score(api, model, file)))
+    assert batch["probability_spam"].to_list() == pytest.approx(chances, abs=1e-12)
+
+
 def test_a_regression_gives_values(api, regression):
     scored = pl.read_csv(download(api, score(api, regression, loans(10))))
     online = api.predict(regression.path, loans(10).to_dict("records"))["predictions"]

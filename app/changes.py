@@ -43,7 +43,11 @@ class Changes:
         counter = update(ChangeCounter).where(ChangeCounter.topic == topic)
         db.execute(counter.values(count=ChangeCounter.count + 1))
         if self._listeners[topic]:
-            event.listen(db, "after_commit", lambda _: self.poll(), once=True)
+            event.listen(db, "after_commit", self._poll_once_released, once=True)
+
+    def _poll_once_released(self, db: Session) -> None:
+        """Were each session to keep its connection meanwhile, none might be left for the poll."""
+        event.listen(db, "after_transaction_end", lambda *_: self.poll(), once=True)
 
     def poll(self) -> None:
         """Catch up now. While the database is down, caches keep what they have."""
@@ -67,7 +71,10 @@ class Changes:
 
         def watch() -> None:
             while not stopped.wait(POLL_SECONDS):
-                self.poll()
+                try:
+                    self.poll()
+                except Exception:  # Without this thread, a revoked key would work on.
+                    logger.exception("Could not follow a change.")
 
         self.poll()
         threading.Thread(target=watch, name="changes", daemon=True).start()

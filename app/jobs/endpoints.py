@@ -35,6 +35,7 @@ async def get_job(job_id: str, runtime: CurrentRuntime, wait: Wait = 0) -> Respo
 
 
 @router.post("/{job_id}/cancel")
-def cancel_job(job_id: str, runtime: CurrentRuntime, db: Db) -> JobOut:
+def cancel_job(job_id: str, runtime: CurrentRuntime) -> JobOut:
     """Stop a job that is queued or running. It leaves nothing behind."""
-    return JobOut.model_validate(service.cancel(runtime, db, job_id))
+    with runtime.transaction() as db:
+        return JobOut.model_validate(service.cancel(runtime, db, job_id))

@@ -21,6 +21,7 @@ from sqlalchemy import (
     event,
     make_url,
 )
+from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import DeclarativeBase
 from sqlalchemy.types import TypeDecorator
 
@@ -75,9 +76,15 @@ def database_url(settings: Settings) -> URL:
     if settings.database_url is None:
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         return URL.create("sqlite", database=str(settings.data_dir.resolve() / "oddsmith.db"))
-    url = make_url(settings.database_url.get_secret_value())
-    is_plain_postgres = url.drivername in ("postgres", "postgresql")
-    return url.set(drivername="postgresql+psycopg") if is_plain_postgres else url
+    try:
+        url = make_url(settings.database_url.get_secret_value())
+    except ValueError:  # Its text would quote the port, where part of a password may have landed.
+        raise ArgumentError("The database's port is not a number.") from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite":
+        raise ArgumentError("The database is neither PostgreSQL nor SQLite.")
+    return url
 
 
 def connect(settings: Settings) -> Engine:

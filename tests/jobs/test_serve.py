@@ -59,6 +59,13 @@ def test_an_unreachable_database_is_named_without_its_password(tmp_path):
     assert "hunter2" not in message
 
 
+@pytest.mark.parametrize("url", ["postgresql://me:hunter2/odds", "mysql://me:hunter2@/odds"])
+def test_an_unusable_database_url_is_refused_without_its_password(tmp_path, url):
+    message = refusal("migrate", database_url=url, data_dir=tmp_path)
+    assert "ODDSMITH_DATABASE_URL" in message
+    assert "hunter2" not in message
+
+
 def test_processes_share_the_load_beside_a_users_own_code_and_die_with_their_parent(tmp_path):
     (tmp_path / "models").mkdir()
     for name in ("app.py", "models/__init__.py", "migrations.py", "signal.py"):

@@ -82,7 +82,9 @@ class Gateway:
         """A proxy may pass the prefix on or take it off; routes never see it."""
         path, prefix = scope["path"], self._settings.path_prefix
         scope["path_prefix"] = prefix
-        if prefix and (path == prefix or path.startswith(f"{prefix}/")):
+        has_prefix = prefix and (path == prefix or path.startswith(f"{prefix}/"))
+        # Under the prefix /api, a path that starts with /api/v1/ has already lost it.
+        if has_prefix and not path.startswith("/v1/", len(prefix)):
             path = scope["path"] = path.removeprefix(prefix) or "/"
         return path
 

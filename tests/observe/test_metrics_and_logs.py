@@ -81,3 +81,9 @@ def test_behind_a_tls_proxy_the_pages_command_uses_https(server):
     address = f"{server.api.url}/ui/models/colours/versions/1"
     page = server.api.get(address, headers={"X-Forwarded-Proto": "https"}).text
     assert f"curl https://127.0.0.1:{server.port}/odds/api/v1/" in page
+
+
+def test_the_prefix_may_be_api(tmp_path):
+    with Server("--no-worker", data_dir=tmp_path, path_prefix="/api") as server:
+        for root in (server.api.url, f"{server.api.url}/api"):
+            assert Api(root).read("/models")["items"] == []

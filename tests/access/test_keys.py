@@ -84,6 +84,26 @@ def test_a_predict_key_scores_and_the_version_names_its_maker(locked):
     assert reply.json()["predictions"][0]["label"] in ("Yes", "No")
 
 
+def test_each_prediction_on_a_kept_connection_meets_the_guard_and_the_limit(tmp_path):
+    """Such requests bypass uvicorn's own protocol. A 404 shows that one was let in."""
+
+    def status(client, size=10, **headers):
+        return client.post("/models/m/predict", content=b" " * size, headers=headers).status_code
+
+    settings = {"data_dir": tmp_path, "max_prediction_bytes": 100}
+    with Server("--no-worker", **settings) as server, Api(server.api.url) as kept:
+        assert status(kept) == 404
+        assert status(kept, Host="other.example") == 403
+        assert status(kept, Origin="https://other.example") == 403
+        assert status(kept, size=101) == 413
+        key = create_key(settings, "predict")
+        eventually(lambda: status(kept) == 401)
+        assert status(kept, Authorization=f"Bearer {key}") == 404
+        assert status(kept) == 401
+        keys_command(settings, "revoke", key.split("_")[1])
+        eventually(lambda: status(kept, Authorization=f"Bearer {key}") == 401)
+
+
 def test_keys_are_neither_stored_nor_logged(locked):
     server, keys, settings = locked
     stored = b"".join(path.read_bytes() for path in settings["data_dir"].glob("oddsmith.db*"))

@@ -30,6 +30,6 @@ async def check_ready() -> ProbeOut:
 def read_metrics(runtime: CurrentRuntime) -> Response:
     """Prometheus metrics, added up over this server's processes."""
     return Response(
-        generate_latest(counters()) + generate_latest(JobMetrics(runtime)),
+        generate_latest(counters()) + generate_latest(runtime.shared(JobMetrics)),
         media_type=CONTENT_TYPE_LATEST,
     )

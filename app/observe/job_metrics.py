@@ -1,5 +1,6 @@
 """Metrics of jobs, read from the database, so that they cover every worker on every machine."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
@@ -21,24 +22,34 @@ RECENT = timedelta(hours=1)
 class JobMetrics(Collector):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
+        #: When this process first saw each worker's present count of heartbeats.
+        self._first_seen: dict[tuple[str, int], float] = {}
 
     def collect(self) -> list[Metric]:
         try:
             with self._runtime.transaction() as db:
-                metrics = [*_waiting(db), *_recently_ended(db)]
+                metrics = [*_waiting(db), self._live_workers(db), *_recently_ended(db)]
         except SQLAlchemyError:
             metrics = []
         is_up = bool(metrics)
         return [*metrics, GaugeMetricFamily("oddsmith_database_up", "1 if it answers.", is_up)]
 
+    def _live_workers(self, db: Session) -> Metric:
+        """Workers strike each other off, so the last to die would otherwise count for ever."""
+        moment, timeout = time.monotonic(), self._runtime.settings.worker_timeout_seconds
+        counts = db.execute(select(WorkerRow.id, WorkerRow.beats)).all()
+        self._first_seen = {
+            (name, beats): self._first_seen.get((name, beats), moment) for name, beats in counts
+        }
+        alive = sum(moment - seen < timeout for seen in self._first_seen.values())
+        return GaugeMetricFamily("oddsmith_workers", "Live workers.", alive)
+
 
 def _waiting(db: Session) -> Iterator[Metric]:
     unfinished = select(JobRow.status, func.count()).where(JobRow.status.in_(UNFINISHED))
     counts = dict(db.execute(unfinished.group_by(JobRow.status)).all())
-    workers = db.scalar(select(func.count()).select_from(WorkerRow))
     yield GaugeMetricFamily("oddsmith_queue_depth", "Queued jobs.", counts.get("queued", 0))
     yield GaugeMetricFamily("oddsmith_jobs_running", "Running jobs.", counts.get("running", 0))
-    yield GaugeMetricFamily("oddsmith_workers", "Live workers.", workers)
 
 
 def _recently_ended(db: Session) -> Iterator[Metric]:

@@ -1,4 +1,4 @@
-"""What runs in a child process: one task, from reading its data to committing its outcome."""
+"""What runs in a child process: each task, from reading its data to committing its outcome."""
 
 import logging
 import multiprocessing
@@ -44,18 +44,23 @@ class Reporter:
             self._pipe.send_bytes(encode_json(message))
 
 
-def run_in_child(
-    task: Task, queue: str, settings: Settings, scratch: str, pipe: Connection
-) -> None:
+def run_tasks(queue: str, settings: Settings, scratch: str, pipe: Connection) -> None:
     tempfile.tempdir = scratch
     if queue == LARGE:
         os.nice(LARGE_JOB_NICENESS)
     with suppress(OSError):  # If the machine runs out of memory, Linux should pick this process.
         Path("/proc/self/oom_score_adj").write_text("1000")
     threading.Thread(target=_exit_with_worker, args=(scratch,), daemon=True).start()
-    reporter = Reporter(pipe)
+    runtime = Runtime(settings)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            _run_and_report(pipe.recv(), runtime, Reporter(pipe))
+    _exit_with_worker(scratch)
+
+
+def _run_and_report(task: Task, runtime: Runtime, reporter: Reporter) -> None:
     try:
-        _run(task, Runtime(settings), reporter)
+        _run(task, runtime, reporter)
     except Exception as error:
         if not isinstance(error, OddsmithError):
             logger.exception("Job %s raised an error.", task.job_id)

@@ -15,6 +15,8 @@ WORKFLOW = "task"
 SMALL, LARGE = QUEUES = ("small", "large")
 #: A signal usually wakes the queue; this is how late a task starts without one.
 POLL_SECONDS = 1.0
+#: The lower goes first, so that a job's parts and their merging do not wait behind later jobs.
+_CONTINUES_A_JOB, _STARTS_A_JOB = 1, 2
 
 
 def register_queues(engine: Engine) -> None:
@@ -26,7 +28,10 @@ def register_queues(engine: Engine) -> None:
 def enqueue(runtime: Runtime, db: Session, job: JobRow, number: int) -> None:
     """Queue one of a job's tasks, if and when the transaction commits."""
     options = EnqueueOptions(
-        workflow_name=WORKFLOW, queue_name=job.queue, workflow_id=f"{job.id}-{number}"
+        workflow_name=WORKFLOW,
+        queue_name=job.queue,
+        workflow_id=f"{job.id}-{number}",
+        priority=_STARTS_A_JOB if number == 0 else _CONTINUES_A_JOB,
     )
     runtime.shared(_shared_client).enqueue_in_transaction(db, options, job.id, number)
     announce(db, job.queue)

@@ -12,7 +12,8 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from app.errors import problem, problem_of
 from app.jobs import signals
-from app.jobs.attempt import Attempt, ChildDied, Problem
+from app.jobs.attempt import Attempt, Problem
+from app.jobs.children import ChildDied, Children
 from app.jobs.queues import APPLICATION, QUEUES, WORKFLOW
 from app.jobs.tasks import Task
 from app.runtime import Runtime
@@ -33,6 +34,7 @@ class Runner:
         self._runtime = runtime
         self._worker_id = worker_id
         self._stopping = threading.Event()
+        self._children = Children(runtime.settings)
         self._in_hand: set[Task] = set()
         self._signalled = {queue: threading.Event() for queue in QUEUES}
 
@@ -66,6 +68,7 @@ class Runner:
         deadline = time.monotonic() + seconds
         while self._in_hand and time.monotonic() < deadline:
             time.sleep(0.01)
+        self._children.end_idle()
 
     def _config(self) -> DBOSConfig:
         return DBOSConfig(
@@ -124,7 +127,8 @@ class Runner:
         crashes = outages = 0
         while True:
             try:
-                error = Attempt(self._runtime, task, queue, self._stopping).run()
+                with self._children.lend(queue) as child:
+                    error = Attempt(self._runtime, task, self._stopping).run(child)
             except ChildDied as death:
                 crashes += 1
                 logger.warning("The process of job %s %s.", task.job_id, death)

@@ -46,13 +46,12 @@ def submit(
         return earlier
     _check_room(db, runtime.settings.max_queued_jobs)
     is_small = seconds < SMALL_JOB_SECONDS
-    shares = 1 if is_small else min(parts, db.scalar(select(func.count(WorkerRow.id))) or 1)
     job = JobRow(
         kind=kind,
         payload=payload,
         datasets=list(datasets),
         queue=SMALL if is_small else LARGE,
-        parts=shares if shares > 1 else 0,
+        parts=0 if is_small else parts,
         progress={"done": 0, "total": 1, "step": "waiting for a worker"},
         idempotency_key=idempotency_key or None,
         request_sha256=digest,
@@ -60,9 +59,18 @@ def submit(
     )
     db.add(job)
     db.flush()
-    for number in range(shares):
-        enqueue(runtime, db, job, number)
+    enqueue(runtime, db, job, 0)
     return job
+
+
+def start(runtime: Runtime, db: Session, job: JobRow) -> None:
+    """Start a job that this transaction holds, with a part for each worker that is alive now."""
+    job.status, job.started_at = "running", now()
+    job.progress = {"done": 0, "total": 1, "step": "starting"}
+    shares = job.parts and min(job.parts, db.scalar(select(func.count(WorkerRow.id))) or 1)
+    job.parts = shares if shares > 1 else 0
+    for number in range(1, job.parts):
+        enqueue(runtime, db, job, number)
 
 
 def get(db: Session, job_id: str) -> JobRow:

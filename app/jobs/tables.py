@@ -21,7 +21,7 @@ class JobRow(Base):
     payload: Mapped[dict[str, Any]]
     datasets: Mapped[list[Any]]
     queue: Mapped[str]
-    #: How many parts it was split into; 0 if it runs whole.
+    #: How many parts it was split into; 0 if it runs whole. While it is queued, the most.
     parts: Mapped[int]
     progress: Mapped[dict[str, Any]]
     result: Mapped[dict[str, Any] | None]

@@ -10,11 +10,11 @@ from typing import Any
 from sqlalchemy import func, select, update
 
 from app.blobs.store import Blob
-from app.database import autocommit, now
+from app.database import autocommit
 from app.errors import problem
 from app.jobs.handler import Publish
 from app.jobs.queues import enqueue
-from app.jobs.service import end, hold_unfinished
+from app.jobs.service import end, hold_unfinished, start
 from app.jobs.signals import announce
 from app.jobs.tables import JobRow, TaskRow
 from app.runtime import Runtime
@@ -50,8 +50,7 @@ class Task:
                 return None
             row.worker_id, row.starts = self.worker_id, row.starts + 1
             if job.status == "queued":
-                job.status, job.started_at = "running", now()
-                job.progress = {"done": 0, "total": 1, "step": "starting"}
+                start(runtime, db, job)
             return job
 
     def hand_back(self, runtime: Runtime) -> None:

@@ -2,6 +2,8 @@
 
 import multiprocessing
 import os
+import shutil
+from multiprocessing.util import get_temp_dir
 
 from app.errors import ServiceError
 from app.settings import Settings
@@ -30,3 +32,8 @@ def start_fork_server(settings: Settings) -> None:
         detail = "The process that jobs are forked from did not start. Its error is logged above."
         raise ServiceError("worker_failed", detail) from error
     trial.join()
+
+
+def remove_fork_servers_folder() -> None:
+    """It holds the socket, and multiprocessing removes it only on a normal exit."""
+    shutil.rmtree(get_temp_dir(), ignore_errors=True)

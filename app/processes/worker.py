@@ -18,7 +18,7 @@ from app.errors import problem_of
 from app.jobs.heartbeat import Heartbeat
 from app.jobs.runner import Runner
 from app.observe.logs import configure_logging
-from app.processes.forks import start_fork_server
+from app.processes.forks import remove_fork_servers_folder, start_fork_server
 from app.processes.probe import start_probe
 from app.processes.startup import prepare_database
 from app.runtime import Runtime
@@ -70,6 +70,7 @@ class Worker:
         self._runner.stop(HAND_BACK_SECONDS)
         with suppress(SQLAlchemyError):
             self._heartbeat.leave()
+        remove_fork_servers_folder()
         os._exit(0)  # A normal exit would wait for DBOS's threads, which hold the tasks.
 
     def is_alive(self) -> bool:

@@ -2,16 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.jobs.work import SMALL, Job, new_name
+from tests.jobs.work import SMALL, Job, doomed, new_name
 from tests.support.server import checked
-
-#: Only reading the rows shows that no row of this class is left to learn from.
-DOOMED = {**SMALL, "positive_class": "a", "target": "y", "weights": "w"}
-
-
-def doomed(api):
-    rows = [{"x": n % 7, "w": -1 if n == 5 else 1, "y": "ab"[n % 2]} for n in range(40)]
-    return {**DOOMED, "dataset": api.upload(rows)}
 
 
 def test_a_job_is_accepted_and_can_be_followed_to_its_end(each_api):
@@ -86,3 +78,13 @@ def test_a_wait_out_of_range_starts_nothing(api, wait):
     reply = api.post(f"/models/{model}/versions", params={"wait": wait}, json=SMALL)
     assert reply.status_code == 422
     assert "wait" in reply.json()["detail"]
+
+
+def test_more_changes_at_once_than_there_are_connections_all_go_through(each_api):
+    model = each_api.train(**SMALL).partition("/versions")[0]
+
+    def set_alias(number):
+        return each_api.put(f"{model}/aliases/a{number}", json={"version": 1}, timeout=25)
+
+    with ThreadPoolExecutor(36) as pool:
+        assert {reply.status_code for reply in pool.map(set_alias, range(72))} == {200}

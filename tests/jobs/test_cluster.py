@@ -1,5 +1,6 @@
 """Replicas and workers that share one database."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -47,6 +48,12 @@ def count(storage, table_name):
         return db.scalar(text(f"SELECT count(*) FROM {table_name}"))
 
 
+def freeze_a_part_each(workers):
+    """All at once, or a quick worker could finish its part and take the other's too."""
+    with ThreadPoolExecutor(len(workers)) as pool:
+        return list(pool.map(freeze_next_job, workers))
+
+
 def predictions(job):
     rows = table().query("abs(x0) < 0.01").drop(columns="y").to_dict("records")
     return job.api.predict(f"/models/{job.model}/versions/1", rows)["predictions"]
@@ -75,7 +82,8 @@ def test_concurrent_trainings_get_distinct_numbers_that_any_replica_can_use(clus
 def test_a_frozen_worker_is_replaced_and_changes_nothing_when_it_wakes(cluster, module_storage):
     job = Job.start(cluster.api, cluster.forest)
     frozen, other = cluster.workers
-    child = freeze_next_job(frozen)
+    child, others_child = freeze_a_part_each(cluster.workers)
+    others_child.resume()
     worker = worker_of(frozen)
     with runtime_of(module_storage).transaction() as db:
         # Frozen with SQLite's one lock in hand, it would stop the other worker too.
@@ -94,8 +102,7 @@ def test_a_frozen_worker_is_replaced_and_changes_nothing_when_it_wakes(cluster, 
 def test_a_split_job_survives_a_killed_worker_and_equals_one_run_whole(cluster, module_storage):
     request = cluster.forest
     split = Job.start(cluster.api, request)
-    with ThreadPoolExecutor(2) as pool:  # Each worker has a part in hand at the same moment.
-        children = list(pool.map(freeze_next_job, cluster.workers))
+    children = freeze_a_part_each(cluster.workers)
     killed = cluster.workers[0]
     its_processes = descendants(killed)
     killed.process.kill()
@@ -127,3 +134,27 @@ def test_a_worker_asked_to_stop_hands_its_job_back(cluster, module_storage):
     )
     with Process("worker", "--no-migrate", worker_timeout_seconds=3600, **module_storage):
         job.assert_one_version()
+
+
+def test_a_job_is_split_when_it_starts_and_ends_before_the_next_starts(cluster, module_storage):
+    """The second worker is only a row, which leaves the order of the tasks plain to see."""
+    for worker in cluster.workers:
+        worker.kill()
+    runtime = runtime_of(module_storage)
+    with runtime.transaction() as db:
+        db.execute(text("DELETE FROM workers"))
+    first, second = (Job.start(cluster.api, cluster.forest) for _ in range(2))
+    with runtime.transaction() as db:
+        db.execute(text("INSERT INTO workers VALUES ('late', 0)"))
+    with Process("worker", "--no-migrate", worker_timeout_seconds=3600, **module_storage) as worker:
+        first.assert_one_version()
+        started = re.findall(
+            rf"task (\d) of training job ({first.id}|{second.id})", worker.output()
+        )
+    assert started[:3] == [(number, first.id) for number in "012"]
+
+
+def test_the_last_worker_to_die_drops_out_of_the_metrics(cluster):
+    for worker in cluster.workers:
+        worker.kill()
+    eventually(lambda: "oddsmith_workers 0.0" in cluster.api.get(f"{cluster.api.url}/metrics").text)

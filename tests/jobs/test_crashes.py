@@ -9,7 +9,7 @@ import pytest
 from sqlalchemy import text
 
 from app.jobs.tasks import MAX_STARTS
-from tests.jobs.work import SMALL, Job, answers, large, runtime_of
+from tests.jobs.work import SMALL, Job, answers, doomed, large, runtime_of
 from tests.support.processes import (
     api_processes,
     fork_server,
@@ -28,16 +28,16 @@ def forest(server):
 
 def test_a_cancel_stops_that_fit_and_nothing_else(server, forest):
     worker = worker_of(server)
-    doomed = Job.start(server.api, forest)
+    unwanted = Job.start(server.api, forest)
     child = freeze_next_job(server)
     following = Job.start(server.api, forest)
-    assert (doomed.read()["status"], following.read()["status"]) == ("running", "queued")
+    assert (unwanted.read()["status"], following.read()["status"]) == ("running", "queued")
 
-    assert doomed.cancel().json()["status"] == "cancelled"
+    assert unwanted.cancel().json()["status"] == "cancelled"
     wait_until_gone([child])
     following.assert_one_version()
-    assert doomed.cancel().status_code == 200
-    assert doomed.versions() == []
+    assert unwanted.cancel().status_code == 200
+    assert unwanted.versions() == []
     assert worker_of(server) == worker
 
 
@@ -54,16 +54,33 @@ def test_a_small_job_passes_a_large_one_which_runs_at_low_priority(server, fores
     slow.assert_one_version()
 
 
+def kill_children(server):
+    for child in job_processes(server):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            child.kill()
+
+
+def test_small_jobs_share_a_child_until_one_does_not_succeed(server):
+    def child_after_a_job():
+        Job.start(server.api, SMALL).assert_one_version()
+        return job_processes(server)
+
+    # A child that is slow to report its success is ended, so a busy machine may need more tries.
+    shared = eventually(lambda: (first := child_after_a_job()) == child_after_a_job() and first)
+    assert Job.start(server.api, doomed(server.api)).end()["status"] == "failed"
+    wait_until_gone(shared)
+    Job.start(server.api, SMALL).assert_one_version()
+
+
 def test_a_child_killed_at_any_stage_leaves_exactly_one_version(server):
+    kill_children(server)  # So that the job which is timed starts as cold as the others.
     started = time.monotonic()
     Job.start(server.api, SMALL).end()
     whole = time.monotonic() - started
     for share in (0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0):
         job = Job.start(server.api, SMALL)
         time.sleep(share * whole)
-        for child in job_processes(server):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                child.kill()
+        kill_children(server)
         job.assert_one_version()
 
 

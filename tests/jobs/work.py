@@ -29,6 +29,13 @@ def large(api):
     return {"dataset": api.upload(table()), "target": "y", "algorithm": forest}
 
 
+def doomed(api):
+    """Only reading the rows shows that a weight is negative."""
+    rows = [{"x": n % 7, "w": -1 if n == 5 else 1, "y": "ab"[n % 2]} for n in range(40)]
+    request = {"positive_class": "a", "target": "y", "weights": "w"}
+    return {**SMALL, **request, "dataset": api.upload(rows)}
+
+
 def new_name():
     return f"m{uuid.uuid4().hex[:12]}"
 

@@ -52,12 +52,13 @@ def wait_until_ready(command, times=1):
 
 
 def freeze_next_job(command, besides=()):
-    """Stop the next job's process early in its work, so that the job lasts at no cost in CPU."""
+    """Stop the next large job's process early, so that the job lasts at no cost in CPU."""
     deadline = time.monotonic() + 60
     while True:
         for process in job_processes(command):
             with contextlib.suppress(psutil.NoSuchProcess):
-                if process not in besides and process.num_threads() > 1:
+                is_large = process.nice() > process.parent().nice()
+                if process not in besides and is_large and process.num_threads() > 1:
                     process.suspend()
                     return process
         assert time.monotonic() < deadline, command.output()

@@ -1,14 +1,15 @@
 """Decides one column's type from all of its cells."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
-from app.reading.cells import CURRENCY, USUAL_MARKS, CellRule, Mark
+from app.reading.cells import CURRENCY, USUAL_MARKS, CellRule, Mark, parse_number
 from app.reading.dates import date_readings
-from app.reading.numbers import NUMBER_LIKE, Punctuation, parse_numbers, plain_numbers
+from app.reading.numbers import NUMBER_LIKE, Punctuation, parse_numbers, plain_numbers, shows_early
 from app.reading.source import EXACT_WHOLE
 from app.reading.tables import spell_all
 
@@ -44,7 +45,8 @@ def infer(cells: pl.Series, rule: CellRule, *, finds_marks: bool, is_forced: boo
     if cells.dtype == pl.Float64:
         return _numbers(cells, len(cells), rule)
     texts = cells.set(cells.is_in(rule.missing), None) if rule.missing else cells
-    if rule.decimal == "." and (finding := _as_plain_numbers(texts, rule)):
+    decimal: Mark = "," if not is_forced and shows_early(texts, ",") else rule.decimal
+    if finding := _as_plain_numbers(texts, rule, decimal, USUAL_MARKS if finds_marks else ()):
         return finding
     # From here on each distinct text is looked at once, in the order of first appearance.
     counts = texts.drop_nulls().alias("value").to_frame().group_by("value", maintain_order=True)
@@ -58,18 +60,25 @@ def infer(cells: pl.Series, rule: CellRule, *, finds_marks: bool, is_forced: boo
     return replace(_words(every, len(cells), rule), marks=marks)
 
 
-def _as_plain_numbers(texts: pl.Series, rule: CellRule) -> Finding | None:
+def _as_plain_numbers(
+    texts: pl.Series, rule: CellRule, decimal: Mark, marks: Collection[str]
+) -> Finding | None:
     """A shortcut for the commonest column, with the outcome that `_as_numbers` would have."""
-    first = texts.head(1).cast(pl.Float64, strict=False)
-    if first.null_count() > texts.head(1).null_count():
+    first = texts[0]
+    if first is not None and first not in marks and parse_number(first, decimal) is None:
         return None
-    numbers = plain_numbers(texts, ".")
+    numbers = plain_numbers(texts, decimal)
+    found: frozenset[str] = frozenset()
     if numbers.null_count() > texts.null_count():
-        return None
-    finding = _numbers(numbers, len(texts), rule)
+        rest = texts.filter(numbers.is_null()).drop_nulls()
+        if not rest.is_in(list(marks)).all():
+            return None
+        found, texts = frozenset(rest.unique()), texts.filter(numbers.is_not_null())
+    finding = _numbers(numbers, len(numbers), rule)
     if finding.type != "number" or _are_codes(texts, numbers):
         return None
-    return replace(finding, punctuation=Punctuation.of_plain(texts))
+    punctuation = Punctuation.of_plain(texts, decimal)
+    return replace(finding, punctuation=punctuation, marks=found, are_gaps=True)
 
 
 def _as_numbers(counts: pl.DataFrame, rows: int, rule: CellRule, is_forced: bool) -> Finding | None:

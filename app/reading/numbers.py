@@ -11,7 +11,7 @@ from app.reading.cells import EITHER_WAY, Mark, parse_number
 
 #: Lets through all that can be a number, and few sentences.
 NUMBER_LIKE = r"^\D{0,6}\d[^\p{L}]*(?:[eE][-+]?\d+)?\D{0,6}$"
-_CLEAR_POINT = re.compile(r"\.(?:[0-9]{1,2}|[0-9]{4,})$|^-?0\.")
+_CLEAR = {m: re.compile(rf"[{m}](?:[0-9]{{1,2}}|[0-9]{{4,}})$|^-?0[{m}]") for m in ".,"}
 
 
 def plain_numbers(texts: pl.Series, decimal: Mark) -> pl.Series:
@@ -69,11 +69,16 @@ class Punctuation:
         return cls(None, marked.filter(is_doubtful).first(), has_commas)  # type: ignore[arg-type]
 
     @classmethod
-    def of_plain(cls, texts: pl.Series) -> "Punctuation":
+    def of_plain(cls, texts: pl.Series, decimal: Mark) -> "Punctuation":
         """The same for texts that `plain_numbers` reads, where the first few nearly always tell."""
-        if any(text and _CLEAR_POINT.search(text) for text in texts.head(20).to_list()):
-            return cls(".")
-        return cls.of(texts) if texts.str.contains(".", literal=True).any() else cls()
+        if shows_early(texts, decimal):
+            return cls(decimal, has_commas=decimal == ",")
+        return cls.of(texts) if texts.str.contains(decimal, literal=True).any() else cls()
+
+
+def shows_early(texts: pl.Series, decimal: Mark) -> bool:
+    """Whether one of the first cells uses this mark in a way that cannot be for thousands."""
+    return any(text and _CLEAR[decimal].search(text) for text in texts.head(20).to_list())
 
 
 def _shows(decimal: str, thousands: str) -> str:

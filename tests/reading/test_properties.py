@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from app.json_values import encode_json
-from app.reading import blocks
+from app.reading import blocks, inference
 from app.reading.cells import CellRule, parse_number
 from app.reading.files import read_table
 from app.reading.formats import open_source
@@ -36,6 +36,12 @@ cells = st.lists(st.sampled_from(PIECES), max_size=5).map("".join)
 grids = st.integers(1, 3).flatmap(
     lambda width: st.lists(st.lists(cells, min_size=width, max_size=width), min_size=1, max_size=8)
 )
+
+
+NEARLY_PLAIN = [
+    *("7", "-12", "0", "007", "1.5", "1,5", "1.234", "1,234", "0.125", "0,125", "1e3", "2,5e3"),
+    *("NA", "n.a.", "NaN", "inf", "-999", "9" * 20, "x", None),
+]
 
 
 def as_csv(rows):
@@ -107,3 +113,21 @@ def test_rows_and_lines_do_not_depend_on_where_blocks_end(rows, block_bytes):
         patch.setattr(blocks, "BLOCK_BYTES_A_COLUMN", 0)
         _, chunks = chunks_of(as_csv([list("abc"), *([*row, "end"] for row in rows)]), COMMAS)
     assert pl.concat(chunks).select("0", "1", "2", PLACE).rows() == expected
+
+
+@given(
+    st.lists(st.sampled_from(NEARLY_PLAIN), min_size=1, max_size=4),
+    st.sampled_from(".,"),
+    st.sampled_from([None, ["-999", "NA"]]),
+    st.booleans(),
+)
+def test_the_shortcut_for_plain_numbers_finds_the_same(texts, decimal, missing, is_forced):
+    def infer():
+        rule, cells = CellRule(frozenset(missing or ()), decimal), pl.Series(texts, dtype=pl.String)
+        found = inference.infer(cells, rule, finds_marks=not missing, is_forced=is_forced)
+        return found.type, found.facts, found.marks, found.punctuation, found.stray
+
+    quick = infer()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(inference, "_as_plain_numbers", lambda *_: None)
+        assert quick == infer()

@@ -20,11 +20,11 @@ def error_of(totals: Floats, voters: Array, sample: Sample) -> float | None:
 
     `totals` adds up the answers of each row's `voters`. A row with none does not count.
     """
-    weights = sample.row_weights() * (voters > 0)
+    weights = voters > 0 if sample.weights is None else sample.weights * (voters > 0)
     if not weights.any():
         return None
     if sample.classes:
-        return float(np.average(totals.argmax(axis=1) != sample.target, weights=weights))
+        return float(weights[totals.argmax(axis=1) != sample.target].sum() / weights.sum())
     misses = totals[:, 0] / np.maximum(voters, 1) - sample.target
     unit = np.abs(misses).max() or 1.0
     return float(unit * np.sqrt(np.average((misses / unit) ** 2, weights=weights)))

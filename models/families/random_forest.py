@@ -66,7 +66,7 @@ class RandomForest(BootstrapFamily):
         return self.n_estimators
 
     def learn_shard(self, sample: Sample, context: Context, members: range) -> Shard:
-        trees, gains = self._grow(sample, context, members)
+        trees, gains = _join(self._grow(sample, context, members))
         # Workers share the out-of-bag scoring. A whole forest puts it off, as a fold needs none.
         if len(members) == self.n_estimators or len(sample) * sample.outputs > _TALLIED_CELLS:
             return (trees, gains), ()
@@ -99,7 +99,7 @@ class RandomForest(BootstrapFamily):
         tried = self._columns_tried(shape.columns)
         return growing_cost(shape, self.n_estimators, tried, self.max_depth, self.min_samples_leaf)
 
-    def _grow(self, sample: Sample, context: Context, members: range) -> Grove:
+    def _grow(self, sample: Sample, context: Context, members: range) -> list[Grove]:
         require_vote_suits(self.vote, sample)
         bootstrap = self._bootstrap(sample, context)
         bins = bin_features(sample.features, context.threads, _layers(sample))
@@ -134,7 +134,7 @@ class RandomForest(BootstrapFamily):
         for part in map_in_threads(grow, tasks, threads):
             parts.append(part)
             context.progress(len(parts) / len(tasks))
-        return _join(parts)
+        return parts
 
     def _tally(self, trees: Trees, first: int, sample: Sample, context: Context) -> list[Tally]:
         bootstrap = self._bootstrap(sample, context)

@@ -70,6 +70,14 @@ class Trees(Stored, tag="trees"):
             amounts[kept_entries],
         )
 
+    def take(self, members: range) -> Self:
+        """A run of the trees, which shares their arrays."""
+        starts = self.starts[members.start : members.stop + 1]
+        # A tree has one more leaf than it has splits.
+        leaves = slice((starts[0] + members.start) // 2, (starts[-1] + members.stop) // 2)
+        nodes = self.nodes[starts[0] : starts[-1]]
+        return replace(self, starts=starts - starts[0], nodes=nodes, covers=self.covers[leaves])
+
     def leaf_values(self, outputs: int) -> Floats:
         """The table of leaves, of shape (n_leaves, outputs)."""
         values = np.zeros((len(self.leaf_starts) - 1, outputs))

@@ -16,7 +16,7 @@ from models.trees.nodes import Trees
 from models.trees.threads import cut, map_in_threads
 from models.trees.walking import Walker
 
-_CELLS_A_MASK = 16_000_000
+_CELLS_A_MASK = 8_000_000
 _CELLS_A_SHARE = 500_000
 _ROWS_A_THREAD = 20_000
 

@@ -99,12 +99,21 @@ class TreeScorer(Scorer, tag="tree_scorer"):
         walker.add_all(cells, totals, self.divisor)
         if averaged:
             rows = cells[:, -1] > 0
-            totals[rows] = self._branches.trace(values[rows], len(self.base)).totals / self.divisor
+            totals[rows] = self._traced_totals(values[rows]) / self.divisor
+
+    def _traced_totals(self, values: Floats) -> Floats:
+        totals = np.zeros((len(values), len(self.base)))
+        if self._walker.is_kept:
+            self._branches.trace(values, totals)
+        else:
+            for part in self._walker.parts(range(len(self.trees))):
+                Branches.of(self.trees.take(part)).trace(values, totals)
+        return totals
 
     def _split(self, values: Floats, output: int) -> tuple[float, Floats, Floats]:
         """One output's training average, each column's move away from it, and the votes."""
         means = self._means(output)
-        trace = self._branches.trace(values, len(self.base), means)
+        trace = self._branches.trace(values, np.zeros((len(values), len(self.base))), means)
         average = self.base[output] + means[self.trees.starts[:-1]].sum() / self.divisor
         return average, trace.contributions / self.divisor, trace.votes
 

@@ -18,10 +18,8 @@ _NO_MEANS = np.empty(0)
 
 
 class Trace(NamedTuple):
-    """For each row: the sum of its leaves, the trees that favour each class, and each column's
-    contribution to one output."""
+    """For each row: the trees that favour each class, and each column's part in one output."""
 
-    totals: Floats
     votes: Floats
     contributions: Floats
 
@@ -49,14 +47,17 @@ class Branches:
         leaf_values[leaves] = trees.amounts[entries]
         return _average(self.nodes, self.rights, self.right_shares, leaf_values)
 
-    def trace(self, values: Floats, outputs: int, means: Floats = _NO_MEANS) -> Trace:
-        """Each step's change in `means`, if given, is credited to the column that it split on."""
-        trees, rows = self.trees, len(values)
+    def trace(self, values: Floats, totals: Floats, means: Floats = _NO_MEANS) -> Trace:
+        """Add each row's leaves to `totals`.
+
+        Each step's change in `means`, if given, is credited to the column that it split on.
+        """
+        trees = self.trees
         contributions = np.zeros(values.shape if len(means) else (0, 0))
-        found = Trace(np.zeros((rows, outputs)), np.zeros((rows, outputs)), contributions)
+        found = Trace(np.zeros_like(totals), contributions)
         _trace(
             trees.starts, self.nodes, self.rights, self.right_shares, trees.splits,
-            trees.leaf_starts, trees.outputs, trees.amounts, means, values, *found,
+            trees.leaf_starts, trees.outputs, trees.amounts, means, values, totals, *found,
         )  # fmt: skip
         return found
 

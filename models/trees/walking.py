@@ -25,6 +25,8 @@ GROUP = 8
 STRIDE = 4
 #: About how many nodes are unpacked at a time where they need not be kept.
 PASSING_NODES = 2_000_000
+#: Scorings before the nodes are kept. A job scores its final model twice, on a few rows.
+PASSING_CALLS = 2
 #: The type of a node's halves. A tree so vast that a link outgrows the first takes the second.
 _HALVES = (np.uint32, np.int64)
 _ROOM = WALKERS + GROUP
@@ -48,7 +50,11 @@ class Walker:
         amounts = trees.leaf_values(outputs).ravel() if outputs <= 2 else trees.amounts
         self._leaves = (trees.leaf_starts, trees.outputs, amounts)
         self._kept: Packed | None = None
-        self._used = False
+        self._calls = 0
+
+    @property
+    def is_kept(self) -> bool:
+        return self._kept is not None
 
     def keep(self) -> Packed:
         """Unpack every tree for good."""
@@ -61,9 +67,8 @@ class Walker:
         return cut(members, max(1, PASSING_NODES * len(self._trees) // len(self._trees.nodes)))
 
     def pack(self, members: range) -> Packed:
-        starts, tests = self._trees.starts[members.start : members.stop + 1], self.tests
-        nodes = self._trees.nodes[starts[0] : starts[-1]].astype(np.int32, copy=False)
-        starts = starts - starts[0]
+        run, tests = self._trees.take(members), self.tests
+        starts, nodes = run.starts, run.nodes.astype(np.int32, copy=False)
         sizes = np.diff(starts)
         if len(tests.slots) > len(self._trees.splits):
             sizes += np.add.reduceat(self._extra_nodes.take(nodes), starts[:-1], dtype=np.int64)
@@ -78,11 +83,10 @@ class Walker:
         _walk.compiled(*packed, self._slot_bits, *self._leaves, cells, wanted, totals, divisor)
 
     def add_all(self, cells: Array, totals: Floats, divisor: float) -> None:
-        """The first call keeps nothing unpacked, since a training job makes only that one."""
-        if self._kept or self._used:
+        if self._kept or self._calls >= PASSING_CALLS:
             self.add(self._kept or self.keep(), cells, totals, divisor, _EVERY_ROW)
             return
-        self._used = True
+        self._calls += 1
         for part in self.parts(range(len(self._trees))):
             self.add(self.pack(part), cells, totals, 1.0, _EVERY_ROW)
         totals /= divisor

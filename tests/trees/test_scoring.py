@@ -1,5 +1,6 @@
 """The scorer: converted trees, unknown cells, explanations and damaged arrays."""
 
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -155,6 +156,23 @@ def test_a_row_gets_one_answer_however_it_is_scored(mixed, classes, monkeypatch)
 
     monkeypatch.setattr(walking, "_HALVES", (np.int64, np.int64))
     np.testing.assert_array_equal(replace(scorer).predict(features), in_passing)
+
+
+def test_storing_a_forest_does_not_unpack_all_of_it(mixed, monkeypatch):
+    sample = mixed(rows=4000)
+    sample = replace(sample, features=Features.from_numbers(sample.features.values[:, :2].round(1)))
+    scorer = RandomForest().learn(sample, Context()).scorer
+    blank = Features.from_numbers(np.full((4, 2), np.nan))
+    monkeypatch.setattr(walking, "PASSING_NODES", 2000)
+    replace(scorer).predict(blank)  # Loads the kernels.
+
+    tracemalloc.start()
+    for _ in ("drift baseline", "artifact's probe"):
+        scorer.predict(blank)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+
+    assert peak < 8 * len(scorer.trees.nodes)
 
 
 def changed(array, position, value):

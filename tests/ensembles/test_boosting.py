@@ -14,6 +14,12 @@ from models.table import Features, Table
 from tests.support.needs import shared_file
 
 PEERS = {AdaBoost: AdaBoostClassifier, GradientBoosting: HistGradientBoostingClassifier}
+#: scikit-learn 1.9.1's mean AUC on the same splits, where its fits are too slow to repeat.
+RECORDED = {
+    (AdaBoost, "adult"): 0.90431,
+    (GradientBoosting, "adult"): 0.92563,
+    (GradientBoosting, "digits"): 0.99965,
+}
 FILES = {
     "adult": ("income", ","),
     "bank_marketing": ("y", ";"),
@@ -52,17 +58,22 @@ def auc(target, probabilities):
 @pytest.mark.parametrize("family", PEERS)
 def test_held_out_auc_keeps_up_with_scikit_learn(family, name):
     sample, matrix = load(name)
-    gaps = []
-    for seed in range(2):
-        train, test = train_test_split(
-            np.arange(len(sample)), stratify=sample.target, random_state=seed
-        )
-        ours = family().learn(sample.take(train), Context(seed)).scorer
+    rows, target = np.arange(len(sample)), sample.target
+    splits = [train_test_split(rows, stratify=target, random_state=seed) for seed in range(2)]
+
+    def ours(seed, train, test):
+        scorer = family().learn(sample.take(train), Context(seed)).scorer
+        return auc(target[test], scorer.predict(sample.features.take(test)))
+
+    def theirs(seed, train, test):
         with threadpool_limits(1):
-            theirs = PEERS[family](random_state=seed).fit(matrix[train], sample.target[train])
-            their_auc = auc(sample.target[test], theirs.predict_proba(matrix[test]))
-        gaps.append(auc(sample.target[test], ours.predict(sample.features.take(test))) - their_auc)
-    assert np.mean(gaps) > -0.003
+            peer = PEERS[family](random_state=seed).fit(matrix[train], target[train])
+            return auc(target[test], peer.predict_proba(matrix[test]))
+
+    def mean_of(measure):
+        return np.mean([measure(seed, *split) for seed, split in enumerate(splits)])
+
+    assert mean_of(ours) > (RECORDED.get((family, name)) or mean_of(theirs)) - 0.003
 
 
 def test_adaboost_finds_scikit_learns_errors_and_weights():

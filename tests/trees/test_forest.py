@@ -14,6 +14,7 @@ from models import stored
 from models.encoder import Encoder
 from models.errors import BadInput
 from models.families import random_forest
+from models.families.bagging import Bagging
 from models.families.random_forest import RandomForest
 from models.family import Context, Sample
 from models.table import Features, Table
@@ -34,34 +35,30 @@ def read(name, target, separator=","):
     frame = pd.read_csv(path, sep=separator, skipinitialspace=True, na_values="?")
     y = frame.pop(target).factorize(sort=True)[0].astype(np.int64)
     table = Table.from_cells(frame.to_dict("list"))
-    return Sample(Encoder.learn(table).encode(table), y, BINARY), frame
+    return Sample(Encoder.learn(table).encode(table), y, BINARY)
 
 
-def peer_out_of_bag(X, y, seed):
-    forest = RandomForestClassifier(oob_score=True, random_state=seed).fit(X, y)
-    return forest.oob_decision_function_
-
-
+# scikit-learn 1.9.1's out-of-bag AUC with 100 trees on one-hot columns, averaged over seeds 0 to 3:
+# `RandomForestClassifier`, then `BaggingClassifier`. Fitting them here would take a minute.
 @pytest.mark.parametrize(
-    ("name", "target", "separator", "seeds"),
+    ("name", "target", "separator", "peers"),
     [
-        ("bank_marketing", "y", ";", 2),
-        ("german_credit", "credit_risk", " ", 4),
-        ("default", "default", ",", 3),
-        ("smarket", "Direction", ",", 1),
+        ("bank_marketing", "y", ";", (0.9006, 0.9014)),
+        ("german_credit", "credit_risk", " ", (0.7810, 0.7742)),
+        ("default", "default", ",", (0.8649, 0.8575)),
+        ("smarket", "Direction", ",", (1.0, 0.9994)),
     ],
 )
-def test_auc_on_real_tables_is_scikit_learns(name, target, separator, seeds):
-    sample, frame = read(name, target, separator)
-    X, y = pd.get_dummies(frame), sample.target
-
-    ours = [roc_auc_score(y, out_of_bag(sample, seed)[:, 1]) for seed in range(3 * seeds)]
-    theirs = [roc_auc_score(y, peer_out_of_bag(X, y, seed)[:, 1]) for seed in range(seeds)]
-    assert np.mean(ours) >= np.mean(theirs) - 0.003
+def test_auc_on_real_tables_is_scikit_learns(name, target, separator, peers):
+    sample = read(name, target, separator)
+    for family, theirs in zip((RandomForest(), Bagging()), peers, strict=True):
+        fits = (family.learn(sample, Context(seed, out_of_bag=True)) for seed in range(6))
+        ours = [roc_auc_score(sample.target, fit.out_of_bag[:, 1]) for fit in fits]
+        assert np.mean(ours) >= theirs - 0.003, family.name
 
 
 def test_auc_on_the_census_is_scikit_learns():
-    sample, _ = read("adult", "income")
+    sample = read("adult", "income")
     # scikit-learn 1.9 scores 0.903 on one-hot columns, and takes too long to run here.
     assert roc_auc_score(sample.target, out_of_bag(sample)[:, 1]) >= 0.903 - 0.003
 
@@ -69,7 +66,7 @@ def test_auc_on_the_census_is_scikit_learns():
 def test_auc_on_digits_is_scikit_learns():
     X, y = load_digits(return_X_y=True)
     ours = out_of_bag(Sample(Features.from_numbers(X), y, tuple("0123456789")))
-    theirs = peer_out_of_bag(X, y, 0)
+    theirs = RandomForestClassifier(oob_score=True, random_state=0).fit(X, y).oob_decision_function_
     ours, theirs = (roc_auc_score(y, scores, multi_class="ovo") for scores in (ours, theirs))
     assert ours >= theirs - 0.003
 

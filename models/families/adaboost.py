@@ -72,7 +72,7 @@ class AdaBoost(Family):
     def _boost(self, sample: Sample, context: Context) -> Iterator[Learner]:
         bins = bin_features(sample.features, context.threads)
         grower = Grower(bins, len(sample.classes), max_depth=self.max_depth)
-        rivals = max(np.count_nonzero(sample.class_totals()) - 1, 1)
+        rivals = max(int(np.count_nonzero(sample.class_totals())) - 1, 1)
         targets = sample.target.astype(np.float64)
         weights = np.maximum(sample.row_weights() / len(sample), _LEAST_WEIGHT)
         for index in range(self.n_estimators):

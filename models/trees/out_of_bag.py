@@ -99,7 +99,7 @@ def join_runs(runs: Sequence[Sequence[Tally]], sample: Sample) -> OutOfBag:
         earlier_totals, earlier_voters = totals, voters
         for tally in run:
             errors[tally.size] = tally.error
-            if tally.totals is not None:
+            if tally.totals is not None and tally.voters is not None:
                 totals, voters = earlier_totals + tally.totals, earlier_voters + tally.voters
                 errors[tally.size] = error_of(totals, voters, sample)
     with np.errstate(invalid="ignore"):

@@ -99,7 +99,8 @@ class GradientBoosting(Family):
                     probabilities[output], sample.target, first_class + output,
                     sample.row_weights(), steps, curvatures, floored,
                 )  # fmt: skip
-                grown = grower.grow(steps, floored, seeds.integers(2**62), find_leaves=True)
+                seed = int(seeds.integers(2**62))
+                grown = grower.grow(steps, floored, seed, find_leaves=True)
                 values = np.zeros((len(grown.tree.covers), len(base)))
                 values[:, output], falls = _step(
                     grown.leaves, len(values), steps, curvatures, floored,

@@ -91,14 +91,15 @@ def set_alias(
     alias: AliasName,
     body: Annotated[AliasIn, Body(openapi_examples=_PROMOTE)],
     runtime: CurrentRuntime,
-    db: Db,
     caller: Caller,
 ) -> MoveOut:
     """Point an alias at a version. A move that would break callers needs `force`."""
-    service.lock_model(db, name)
-    version = service.resolve(db, name, body.version)
-    move = aliases.move(db, alias, version, caller=caller, note=body.note, force=body.force)
-    runtime.changes.announce(db, "registry")
+    # Not `Db`, which would keep SQLite's lock while the reply waits for a free thread.
+    with runtime.transaction() as db:
+        service.lock_model(db, name)
+        version = service.resolve(db, name, body.version)
+        move = aliases.move(db, alias, version, caller=caller, note=body.note, force=body.force)
+        runtime.changes.announce(db, "registry")
     return MoveOut.model_validate(move)
 
 

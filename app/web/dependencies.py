@@ -25,7 +25,8 @@ async def _caller(request: Request) -> str:
     return request.scope.get("caller", "local")
 
 
-#: Commits once, before the response is sent, and rolls back on an error.
-Db = Annotated[Session, Depends(_transaction, scope="function")]
+#: Commits once, before the response is sent, and rolls back on an error. It keeps its connection
+#: while the request waits for a thread, so some of the pool must be left to the threads at work.
+Db = Annotated[Session, Depends(_transaction, scope="function", max_concurrency=12)]
 #: Who is asking, as `created_by` and the history record it.
 Caller = Annotated[str, Depends(_caller)]

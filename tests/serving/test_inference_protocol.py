@@ -10,11 +10,10 @@ import pytest
 from app.inference_protocol.codec import HEADER_LENGTH, infer
 from app.prediction.call import Call
 from app.settings import Settings
-from benchmarks.harness import peer_python
 from models.errors import OddsmithError
 from tests.support.loans import ROW, risks
-from tests.support.needs import ROOT, unavailable
 from tests.support.server import checked
+from tests.support.tools import tool_folder
 
 COLUMNS = {
     "balance": [100, 2400.5, 900],
@@ -37,10 +36,7 @@ def post(api, model, **options):
 
 @pytest.fixture(scope="module")
 def seen(api, credit, numeric):
-    try:
-        python = peer_python(*(ROOT / "requirements/clients.txt").read_text().split())
-    except subprocess.CalledProcessError:
-        unavailable("needs to install requirements/clients.txt")
+    python = tool_folder("clients") / "python"
     script = Path(__file__).with_name("standard_clients.py")
     command = [python, script, api.url, credit.name, numeric.name, json.dumps(COLUMNS)]
     done = subprocess.run(command, capture_output=True, text=True)

@@ -113,7 +113,8 @@ class Body:
         if self.shortcuts is None:
             sample = block[: block.rfind(b"\n", 0, SAMPLE_ROWS * self.width * 24) + 1]
             texts = self._csv(block if sample.count(b'"') % 2 else sample)
-            self.shortcuts = Shortcuts.of(texts, self.allows_points)
+            # As floats, a lone column's `""` could not be told from an empty line.
+            self.shortcuts = Shortcuts.of(texts, self.allows_points and self.width > 1)
         shortcuts = self.shortcuts
         if shortcuts.measurements:
             with suppress(pl.exceptions.ComputeError):
@@ -134,7 +135,8 @@ class Body:
         """Read the rows that start in `ahead`."""
         rows, places = [], []
         for line, row in self._rows():
-            if "".join(row).strip():
+            is_lone_gap = self.width == 1 and self.row_lines[0].strip() == '""'
+            if is_lone_gap or "".join(row).strip():
                 self.is_cut = len(row) < self.width
                 self.ends_line = self.row_lines[-1].endswith("\n")
                 rows.append(row if len(row) == self.width else self._fit(row, line))

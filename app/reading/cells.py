@@ -23,7 +23,7 @@ USUAL_MARKS = frozenset(
 CURRENCY = r"(?:[A-Z]{0,2}\$|[¢£¥€₹₩₽₺₪₫฿₱₦₴]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|zł|Kč|kr)"
 _DECORATED = re.compile(
     rf"(?P<before>[-+]?(?:{CURRENCY} ?[-+]?)?)"
-    r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9])?[.,]?)(?:[eE](?P<exponent>[-+]?[0-9]{1,9}))?"
+    r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9])?[.,]?)(?:[eE](?P<exponent>[-+]?[0-9]{1,99}))?"
     rf"(?P<after>-?(?: ?(?:%|{CURRENCY})-?)?)"
 )
 _SEPARATORS = str.maketrans("", "", ".,' ")

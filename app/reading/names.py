@@ -31,7 +31,9 @@ def match_names(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
         taken = set(found)
         spare = [name for name in names if name not in taken][:_MOST_COMPARED]
         faults = [_absence(name, spare) for name in absent[:MAX_LISTED]]
-        detail = f"{faults[0]['message']} The table has {listed(names, MAX_LISTED)}."
+        detail = (
+            f"{faults[0]['message']} The table has {listed(names, MAX_LISTED) or 'no columns'}."
+        )
         raise BadInput("missing_column", detail, faults)
     return [positions[name] for name in found if name is not None]
 

@@ -35,19 +35,23 @@ def tidy(source: Source, limit: SizeLimit) -> Source:
 def _chunks(source: Source, limit: SizeLimit) -> Iterator[pl.DataFrame]:
     """Each chunk is held back until the next has come, so that the last row is known."""
     is_laid_out = source.unit == "line"
+    is_one_column = len(source.names) == 1
     held, cells = None, 0
     for chunk in source.chunks:
         cells += len(chunk) * len(source.names)
         limit.check(cells)
+        # Writers put `""` for a lone missing cell, to tell it from an empty line.
+        is_text = chunk.dtypes[0] == pl.String
+        is_lone_gap = chunk.to_series().eq_missing("") if is_one_column and is_text else False
         chunk = chunk.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
         if is_laid_out and all(column.has_nulls() for column in chunk.drop(PLACE)):
-            chunk = chunk.filter(pl.any_horizontal(pl.exclude(PLACE).is_not_null()))
+            chunk = chunk.filter(pl.any_horizontal(pl.exclude(PLACE).is_not_null()) | is_lone_gap)
         if len(chunk):
             if held is not None:
                 yield held
             held = chunk
     if held is not None:
-        yield _without_totals(held, source.notices) if is_laid_out else held
+        yield _without_totals(held, source.notices) if is_laid_out and not is_one_column else held
 
 
 def _without_totals(chunk: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:

@@ -377,3 +377,9 @@ def test_a_guessed_encoding_gets_a_warning_that_mends_it(api):
     content = "item,price\ntea,£1.20\ncake,£3.50\n".encode("cp1252")
     assert "cp1252" in read(api, content)["warnings"][0]["message"]
     assert read(api, content, encoding="cp1252")["cells"][0] == {"item": "tea", "price": 1.2}
+
+
+@pytest.mark.parametrize("cell", ["free prize", '5" nail', 7, 2.5])
+def test_a_lone_missing_cell_keeps_its_row_and_an_empty_line_does_not(api, cell):
+    dataset = read(api, f'x\n{cell}\n""\n\n  \n{cell}\n""\n', delimiter=",")
+    assert [row["x"] for row in dataset["cells"]] == [cell, None, cell, None]

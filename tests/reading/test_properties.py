@@ -81,6 +81,7 @@ def test_any_input_gives_a_consistent_profile_or_our_own_error(grid, form, decim
 
 @given(st.lists(cells.map(str.strip), min_size=1), st.sampled_from(".,"))
 def test_a_column_is_parsed_as_its_cells_are(texts, decimal):
+    texts.append("1e-" + "9" * 20)
     expected = [parse_number(text, decimal) for text in texts]
     assert parse_numbers(pl.Series(texts), decimal).to_list() == expected
 

@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -46,3 +47,10 @@ def test_a_late_cell_among_counts_keeps_its_spelling(monkeypatch, late):
     table = read_table(as_csv(x=cells, y="a"), {"x": "category"}, None, SETTINGS)
     levels = dict(enumerate(table.columns[0].levels))
     assert [levels.get(code) for code in table.values[:, 0]] == cells
+
+
+@pytest.mark.parametrize("fraction", ["", ".25"])
+def test_a_lone_missing_number_keeps_its_row(fraction):
+    lines = ["x", '""', *(f"{n}{fraction}" for n in range(ROWS)), '""']
+    table = read_table("\n".join(lines).encode(), {"x": "number"}, None, SETTINGS)
+    assert np.flatnonzero(np.isnan(table.values)).tolist() == [0, ROWS + 1]

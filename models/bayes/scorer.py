@@ -121,7 +121,7 @@ def present_texts(features: Features) -> Floats:
     """1 for each text that is there and 0 for a missing one, of shape (n_rows, n_texts)."""
     if features.words is None or features.words.missing is None:
         return np.ones((len(features), len(features.texts)))
-    return 1.0 - features.words.missing
+    return (~features.words.missing).astype(np.float64)
 
 
 @lru_cache(maxsize=64)

@@ -111,8 +111,9 @@ async def _body_chunks(receive: Receive) -> list[bytes]:
 async def _uploaded_file(scope: Scope, receive: Receive) -> bytes:
     try:
         async with Request(scope, receive).form(max_files=1, max_fields=10) as form:
-            if isinstance(file := form.get("file"), UploadFile):
+            if len(form) == 1 and isinstance(file := form.get("file"), UploadFile):
                 return await file.read()
     except (HTTPException, MultiPartException, ValueError):
         pass
-    raise Malformed("malformed_form", "Expected a form with one file, in a field named `file`.")
+    detail = "Expected a form whose only field is a file named `file`. Options go in the query."
+    raise Malformed("malformed_form", detail)

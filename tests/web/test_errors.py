@@ -44,3 +44,11 @@ def test_a_body_past_the_limit_is_refused_by_name(api, declares_length):
     body = b" " * (2**20 + 1)
     reply = api.post(VERSIONS, content=body if declares_length else iter([body]))
     assert "ODDSMITH_MAX_REQUEST_BYTES" in problem(reply, 413)["detail"]
+
+
+def test_an_option_beside_a_file_in_a_form_is_refused_rather_than_ignored(api):
+    version = api.train("example-play-tennis", "PlayTennis", "naive_bayes")
+    files = {"file": "Outlook,Temperature,Humidity,Wind\nSunny,Cool,High,Strong\n"}
+    assert api.post(f"{version}/predict", files=files).status_code == 200
+    reply = api.post(f"{version}/predict", files=files, data={"threshold": "0.01"})
+    assert "Options go in the query" in problem(reply, 400)["detail"]

@@ -16,7 +16,8 @@ OFFLINE = [
 ]
 
 
-@pytest.fixture(scope="session")
+# Playwright keeps an event loop running, which must not outlast the tests that use it.
+@pytest.fixture(scope="module")
 def browser():
     path = shutil.which("chromium")
     if path is None:

@@ -15,6 +15,7 @@ from tests.support.server import Server
 
 ROOT = Path(__file__).resolve().parents[1]
 KEY = "benchmark-key-for-a-throwaway-server"
+AUTHORIZED = {"Authorization": f"Bearer {KEY}"}
 
 
 @dataclass(frozen=True)

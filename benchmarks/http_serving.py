@@ -7,9 +7,7 @@ form of JSON that suits it. Only Oddsmith checks a key and keeps metrics.
 import json
 import subprocess
 import tempfile
-import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +17,7 @@ import numpy as np
 import polars as pl
 import psutil
 
-from benchmarks.harness import KEY, Comparison, oddsmith
+from benchmarks.harness import AUTHORIZED, Comparison, oddsmith
 from benchmarks.load import CLIENT_CORE, SERVER_CORE, Load, Traffic, measure, on_core
 from benchmarks.peer_servers import Peers, mlserver_python, peer_servers
 from benchmarks.served_models import FAMILIES, PEERS, make_table, train_everywhere
@@ -27,7 +25,6 @@ from tests.support.server import Api
 
 HEADLINE = ["numbers-logistic", "numbers-random_forest"]
 OTHER_TABLES = ["text-naive_bayes", "mixed-logistic", "mixed-random_forest"]
-AUTHORIZED = {"Authorization": f"Bearer {KEY}"}
 #: For each number of rows in a request: how many different bodies, and how many connections.
 BODIES = {1: 2000, 1000: 20}
 CONNECTIONS = {1: 16, 1000: 4}
@@ -43,8 +40,6 @@ def run(quick: bool) -> Iterator[Comparison]:
         with on_core(SERVER_CORE):
             peers = stack.enter_context(peer_servers(folder, quick))
         bench = Bench(server.api, peers, seconds=1 if quick else 2)
-        if not quick:
-            yield bench.beside_large_requests("numbers-random_forest")
         for thread in psutil.Process(server.process.pid).threads():
             psutil.Process(thread.id).cpu_affinity([SERVER_CORE])
         for model in numeric:
@@ -109,31 +104,6 @@ class Bench:
         fastest = max(theirs, key=theirs.__getitem__)
         work = f"{model.replace('-', ', ')}, {rows:,} rows as a binary tensor"
         return _rate(work, ours.per_second, fastest, theirs[fastest], target=4)
-
-    def beside_large_requests(self, model: str) -> Comparison:
-        """One-row p99 at a moderate rate, while 100,000-row requests follow one another."""
-        small = self._predict(model, [_json(rows=row.to_dicts()) for row in _requests(model, 1)])
-        table = make_table("numbers", 100_000, seed=2).drop("label")
-        large, stop = _json(columns=table.columns, rows=table.rows()), threading.Event()
-
-        def send_large() -> None:
-            self.api.post(small.url, content=large).raise_for_status()
-
-        def keep_sending() -> None:
-            while not stop.is_set():
-                send_large()
-
-        send_large()
-        idle = measure(small, connections=2, seconds=4, pause_ms=5)
-        with ThreadPoolExecutor() as threads:
-            sending = threads.submit(keep_sending)
-            try:
-                busy = measure(small, connections=2, seconds=4, pause_ms=5)
-            finally:
-                stop.set()
-            sending.result()
-        work, bound = "1 row beside 100,000-row requests: p99", max(5 * idle.p99_ms, 10)
-        return Comparison(work, busy.p99_ms, "5x idle, or 10 ms", bound, "ms", target=1)
 
     def _rivals(
         self, model: str, frames: list[pl.DataFrame], bodies: list[bytes]

@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from functools import lru_cache
 
 
 class Role(StrEnum):
@@ -26,6 +27,7 @@ _MODEL_METADATA = re.compile(rf"/v2(/models/{_VERSION}(/ready)?)?")
 _MODEL_OR_VERSION = re.compile(rf"/api/v1/models/{_VERSION}")
 
 
+@lru_cache(maxsize=256)
 def required_role(method: str, path: str) -> Role | None:
     if method == "POST" and SCORING.fullmatch(path):
         return Role.PREDICT

@@ -1,7 +1,7 @@
 """Prometheus counters for requests and predictions, which add up across API processes."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics
@@ -45,10 +45,11 @@ def count_request(route: str, status: int, seconds: float) -> None:
     latency.observe(seconds)
 
 
-def count_predictions(model: str, rows_by_class: Iterable[tuple[str, int]], unknown: int) -> None:
-    for label, rows in rows_by_class:
-        if rows:
-            _row_series(model, label).inc(rows)
+def count_predictions(
+    model: str, classes: Sequence[str], rows_by_class: Mapping[int, int], unknown: int
+) -> None:
+    for position, rows in rows_by_class.items():
+        _row_series(model, classes[position] if classes else "").inc(rows)
     if unknown:
         _unknown.labels(model).inc(unknown)
 

@@ -83,7 +83,7 @@ class Reply:
 
     body: bytes
     headers: Headers
-    rows_by_class: list[int]
+    rows_by_class: dict[int, int]
     unknown_cells: int
 
     @classmethod
@@ -91,7 +91,9 @@ class Reply:
         unknown = 0
         for finding in scored.findings:
             unknown += len(finding.rows) if finding.code == UNKNOWN_CATEGORY else 0
-        return cls(body, headers, np.bincount(scored.decided).tolist(), unknown)
+        if len(scored.decided) == 1:
+            return cls(body, headers, {scored.decided.item(): 1}, unknown)
+        return cls(body, headers, dict(enumerate(np.bincount(scored.decided).tolist())), unknown)
 
 
 #: Answers a call in one protocol. It runs on the event loop, in a thread or in the helper.

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from functools import lru_cache
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
@@ -43,42 +44,45 @@ class LeanRoutes:
         self._threads = asyncio.Semaphore(THREADS)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") == "POST":
-            for pattern, codec, names in _ROUTES:
-                if match := pattern.fullmatch(scope["path"]):
-                    name, version = match.groups()
-                    scope["route_name"] = names[version is not None]
-                    reply = await self._answer(codec, name, version, scope, receive)
-                    headers = [*reply.headers, (b"content-length", b"%d" % len(reply.body))]
-                    await send({"type": "http.response.start", "status": 200, "headers": headers})
-                    return await send({"type": "http.response.body", "body": reply.body})
-        return await self._app(scope, receive, send)
-
-    async def _answer(
-        self, codec: Codec, name: str, version: str | None, scope: Scope, receive: Receive
-    ) -> Reply:
+        route = _route(scope["path"]) if scope.get("method") == "POST" else None
+        if route is None:
+            return await self._app(scope, receive, send)
+        scope["route_name"], codec, name, version = route
         headers = dict(scope["headers"])
         if headers.get(b"content-type", b"").startswith(b"multipart/form-data"):
             chunks = [await _uploaded_file(scope, receive)]
         else:
             chunks = await _body_chunks(receive)
-        version = version or PRODUCTION
         predictor = self._models.peek(name, version) or await self._models.get(name, version)
         call = Call(b"", headers, scope["query_string"], self._settings)
         reply = _inline(codec, predictor, call, chunks)
-        if reply is None:
-            call.inline = False
-            if _suits_a_thread(call):
-                async with self._threads:
-                    reply = await run_in_threadpool(codec, predictor, call)
-            else:
-                reply = await self._helper.answer(codec, predictor, call, chunks)
+        reply = reply or await self._off_the_loop(codec, predictor, call, chunks)
         if predictor.has_grown:
             predictor.has_grown = False
             await run_in_threadpool(self._models.recount, predictor)
-        classes = predictor.model.classes or ("",)
-        count_predictions(name, zip(classes, reply.rows_by_class), reply.unknown_cells)  # noqa: B905
-        return reply
+        count_predictions(name, predictor.model.classes, reply.rows_by_class, reply.unknown_cells)
+        reply.headers.append((b"content-length", b"%d" % len(reply.body)))
+        await send({"type": "http.response.start", "status": 200, "headers": reply.headers})
+        return await send({"type": "http.response.body", "body": reply.body})
+
+    async def _off_the_loop(
+        self, codec: Codec, predictor: Predictor, call: Call, chunks: list[bytes]
+    ) -> Reply:
+        call.inline = False
+        if not _suits_a_thread(call):
+            return await self._helper.answer(codec, predictor, call, chunks)
+        async with self._threads:
+            return await run_in_threadpool(codec, predictor, call)
+
+
+@lru_cache(maxsize=256)
+def _route(path: str) -> tuple[str, Codec, str, str] | None:
+    """A scoring path's operation id, codec, model and version."""
+    for pattern, codec, names in _ROUTES:
+        if match := pattern.fullmatch(path):
+            name, version = match.groups()
+            return names[version is not None], codec, name, version or PRODUCTION
+    return None
 
 
 def _inline(codec: Codec, predictor: Predictor, call: Call, chunks: list[bytes]) -> Reply | None:

@@ -29,21 +29,29 @@ class ReplyWriter:
         self._block_rows = max(BLOCK_NUMBERS // (len(model.classes) or 1), 1)
 
     def write(self, scored: Scored, explanations: list[dict[str, Any]] | None = None) -> bytes:
-        step = self._block_rows if explanations is None else 1
-        blocks = [self._rows(scored, at, at + step) for at in range(0, len(scored.decided), step)]
         if explanations is not None:
-            blocks = [
-                b'%b,"explanation":%b}' % (block[:-1], encode_json(explanation))
-                for block, explanation in zip(blocks, explanations, strict=True)
-            ]
+            rows = b",".join(
+                b'%b,"explanation":%b}' % (self._row(scored, row)[:-1], encode_json(explanation))
+                for row, explanation in enumerate(explanations)
+            )
+        elif len(scored.decided) == 1:
+            rows = self._row(scored, 0)
+        else:
+            starts = range(0, len(scored.decided), self._block_rows)
+            rows = b",".join(self._block(scored, start) for start in starts)
         findings = scored.findings
         warnings = encode_json([finding.to_json() for finding in findings]) if findings else b"[]"
-        return self._frame % (encode_json(scored.threshold), warnings, b",".join(blocks))
+        return self._frame % (encode_json(scored.threshold), warnings, rows)
 
-    def _rows(self, scored: Scored, start: int, end: int) -> bytes:
-        openings = map(self._openings.__getitem__, scored.decided[start:end].tolist())
+    def _row(self, scored: Scored, row: int) -> bytes:
+        template = self._openings[scored.decided.item(row)] + self._closing
+        return template % tuple(map(encode_json, scored.answers[row].tolist()))
+
+    def _block(self, scored: Scored, start: int) -> bytes:
+        block = slice(start, start + self._block_rows)
+        openings = map(self._openings.__getitem__, scored.decided[block].tolist())
         template = (self._closing + b",").join(openings) + self._closing
-        numbers = encode_json(scored.answers[start:end].ravel().tolist())
+        numbers = encode_json(scored.answers[block].ravel().tolist())
         return template % tuple(numbers[1:-1].split(b","))
 
 

@@ -42,7 +42,7 @@ class Gateway:
             return await self._app(scope, receive, send)
         started = perf_counter()
         headers = dict(scope["headers"])
-        traced = _USABLE_ID.fullmatch(headers.get(b"x-request-id", b""))
+        traced = b"x-request-id" in headers and _USABLE_ID.fullmatch(headers[b"x-request-id"])
         this_id = traced[0].decode() if traced else next(self._new_ids)
         request_id.set(this_id)
         status = 0

@@ -1,5 +1,7 @@
 """How large a request's body may be."""
 
+from functools import lru_cache
+
 from starlette.types import Message, Receive
 
 from app.access.roles import SCORING
@@ -32,6 +34,7 @@ def limit_body(
     return receive_counted
 
 
+@lru_cache(maxsize=256)
 def _setting_for(path: str) -> str:
     if SCORING.fullmatch(path):
         return "max_prediction_bytes"

@@ -19,7 +19,7 @@ def call(rows, settings, **options):
 
 
 def test_a_reply_too_large_to_hold_is_refused(predictor):
-    assert sum(predict(predictor, call(250, SMALL_LIMIT)).rows_by_class) == 250
+    assert sum(predict(predictor, call(250, SMALL_LIMIT)).rows_by_class.values()) == 250
     for request in (call(251, SMALL_LIMIT), call(126, SMALL_LIMIT, explain=True)):
         with pytest.raises(TooLarge, match="limit is 500"):
             predict(predictor, request)
@@ -27,7 +27,7 @@ def test_a_reply_too_large_to_hold_is_refused(predictor):
 
 def test_slow_work_is_kept_off_the_event_loop(predictor, monkeypatch):
     monkeypatch.setattr(predictor, "seconds_per_row", 0.001)
-    assert sum(predict(predictor, call(20, Settings())).rows_by_class) == 20
+    assert sum(predict(predictor, call(20, Settings())).rows_by_class.values()) == 20
     for request in (call(30, Settings()), call(20, Settings(), explain=True)):
         with pytest.raises(NotInline):
             predict(predictor, request)

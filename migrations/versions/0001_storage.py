@@ -21,6 +21,9 @@ def upgrade() -> None:
         sa.Column("position", sa.Integer, primary_key=True),
         sa.Column("content", sa.LargeBinary, nullable=False),
     )
+    if op.get_context().dialect.name == "postgresql":
+        # Its compression takes many times as long as the write, and holds up the job that waits.
+        op.execute("ALTER TABLE blob_chunks ALTER COLUMN content SET STORAGE EXTERNAL")
     counters = op.create_table(
         "change_counters",
         sa.Column("topic", sa.String, primary_key=True),

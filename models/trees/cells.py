@@ -104,19 +104,37 @@ def _search_tree(ordered: Floats) -> list[Floats]:
 
 
 @inlined
-def _cell(facts: Any, thresholds: Any, value: float) -> tuple[int, bool]:
-    """A value's cell in the slot that `facts` describes, and whether to average over it."""
-    head, detail, missing = facts[0], facts[1], value != value
+def _slot(layout: Integers, slot: int) -> tuple[int, int, Any]:
+    facts = advance(pointer(layout), slot * layout.shape[1])
+    return facts[0], facts[1], advance(facts, 2)
+
+
+@inlined
+def _rank(tiers: Any, depth: int, thresholds: Any, value: float) -> int:
+    rank = count_below(advance(thresholds, tiers[0]), FAN_OUT, value)
+    tier = 1
+    while tier < depth:
+        node = advance(thresholds, tiers[tier] + rank * FAN_OUT)
+        rank = rank * FAN_OUT + count_below(node, FAN_OUT, value)
+        tier += 1
+    return rank
+
+
+@inlined
+def _cell(head: int, detail: int, tiers: Any, thresholds: Any, value: float) -> tuple[int, bool]:
+    """A value's cell in the slot that `_slot` describes, and whether to average over it."""
+    missing = value != value
     unknown = missing & (head & MISSING_AVERAGED > 0)
     if head & IS_CATEGORY:
         code = (int(value) + 1 if value >= 0 else 0) - detail
         in_word = np.uint64(code) < np.uint64(WORD_CODES)
         return (1 << 31 | WORD_CODES - 1 - code) * in_word, unknown | (value < 0)
-    rank = tier = 0
-    while tier < detail:
-        node = advance(thresholds, facts[2 + tier] + rank * FAN_OUT)
-        rank = rank * FAN_OUT + count_below(node, FAN_OUT, value)
-        tier += 1
+    # A constant depth unrolls the search, and this is the usual one in a wide table.
+    rank = (
+        _rank(tiers, 2, thresholds, value)
+        if detail == 2
+        else _rank(tiers, detail, thresholds, value)
+    )
     return (rank | -(missing & head & MISSING_RIGHT)) << RANK_SHIFT, unknown
 
 
@@ -124,8 +142,8 @@ def _cell(facts: Any, thresholds: Any, value: float) -> tuple[int, bool]:
 def _encode_row(row: Any, layout: Integers, thresholds: Any, cells: Any) -> None:
     averaged = False
     for slot in range(len(layout)):
-        facts = advance(pointer(layout), slot * layout.shape[1])
-        cells[slot + 1], unknown = _cell(facts, thresholds, row[facts[0] >> COLUMN_SHIFT])
+        head, detail, tiers = _slot(layout, slot)
+        cells[slot + 1], unknown = _cell(head, detail, tiers, thresholds, row[head >> COLUMN_SHIFT])
         averaged |= unknown
     cells[len(layout) + 1] = averaged
 
@@ -138,15 +156,20 @@ def _encode_tile(rows: Any, columns: int, layout: Integers, thresholds: Any, cel
         # A wide table is read across its rows, which the processor does not foresee.
         for i in range(0, _TILE_ROWS, 8):
             prefetch(advance(rows, (columns + slot) * _TILE_ROWS + i))
-        facts = advance(pointer(layout), slot * layout.shape[1])
-        source = advance(rows, facts[0] >> COLUMN_SHIFT)
+        head, detail, tiers = _slot(layout, slot)
+        source = advance(rows, head >> COLUMN_SHIFT)
         for row in range(_TILE_ROWS):
-            cells[row * width + slot + 1], unknown = _cell(facts, thresholds, source[row * columns])
+            cell, unknown = _cell(head, detail, tiers, thresholds, source[row * columns])
+            cells[row * width + slot + 1] = cell
             if unknown:
                 cells[row * width + width - 1] = 1
 
 
-@kernel((reads(float, 2), reads(np.int64, 2), reads(float), writes(np.uint32, 2)), serving=True)
+@kernel(
+    (reads(float, 2), reads(np.int64, 2), reads(float), writes(np.uint32, 2)),
+    serving=True,
+    _nrt=False,
+)
 def _encode(values: Floats, layout: Integers, thresholds: Floats, cells: Array) -> bool:
     length, columns = values.shape
     first, averaged = 0, False

@@ -27,6 +27,9 @@ from models.trees.workspace import (
     code_at,
 )
 
+#: From this many rows, it is quicker to look for the touched codes than to flag them row by row.
+MANY_ROWS = 4 * CODES
+
 
 @inlined
 def number_classes(node: Node, scratch: Scratch) -> int:
@@ -50,17 +53,17 @@ def number_classes(node: Node, scratch: Scratch) -> int:
 
 
 @inlined
-def _add_pair(histograms: Any, touched: Any, place: int, pair: Any) -> None:
+def _add_pair(histograms: Any, touched: Any, place: int, pair: Any, flag: bool) -> None:
     cell = advance(histograms, 2 * place)
     store(cell, load(cell, 2) + pair)
-    touched[place] = 1
+    if flag:
+        touched[place] = 1
 
 
 @inlined
-def fill_histograms(
-    node: Node, pairs: Any, columns: Any, count: int, histograms: Any, touched: Any
-) -> tuple[float, float]:
-    """Fill the histograms of `count` columns, and return the node's total pair."""
+def _add_rows(
+    node: Node, pairs: Any, columns: Any, count: int, histograms: Any, touched: Any, flag: bool
+) -> Any:
     first = advance(node.codes, columns[0] * node.column_step)
     second = advance(node.codes, columns[1] * node.column_step)
     third = advance(node.codes, columns[2] * node.column_step)
@@ -70,13 +73,27 @@ def fill_histograms(
         at = node.rows[i] * node.row_step
         pair = load(advance(pairs, 2 * i), 2)
         total = total + pair
-        _add_pair(histograms, touched, first[at], pair)
+        _add_pair(histograms, touched, first[at], pair, flag)
         if count > 1:
-            _add_pair(histograms, touched, CODES + second[at], pair)
+            _add_pair(histograms, touched, CODES + second[at], pair, flag)
         if count > 2:
-            _add_pair(histograms, touched, 2 * CODES + third[at], pair)
+            _add_pair(histograms, touched, 2 * CODES + third[at], pair, flag)
         if count > 3:
-            _add_pair(histograms, touched, 3 * CODES + fourth[at], pair)
+            _add_pair(histograms, touched, 3 * CODES + fourth[at], pair, flag)
+    return total
+
+
+@inlined
+def fill_histograms(
+    node: Node, pairs: Any, columns: Any, count: int, histograms: Any, touched: Any
+) -> tuple[float, float]:
+    """Fill the histograms of `count` columns, and return the node's total pair."""
+    if node.size >= MANY_ROWS and count == BATCH:
+        total = _add_rows(node, pairs, columns, BATCH, histograms, touched, False)
+        for place in range(BATCH * CODES):
+            touched[place] = histograms[2 * place] > 0
+    else:
+        total = _add_rows(node, pairs, columns, count, histograms, touched, True)
     spare = advance(histograms, 2 * BATCH * CODES)
     store(spare, total)
     return spare[0], spare[1]

@@ -8,6 +8,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from models.arrays import Array
@@ -45,6 +46,16 @@ def pointer(typing: Any, array: Any) -> Any:
         return context.make_array(array)(context, builder, values[0]).data
 
     return types.CPointer(array.dtype)(array), emit
+
+
+@intrinsic(prefer_literal=True)
+def on_stack(typing: Any, cells: Any) -> Any:
+    """Room for a fixed number of integers, which lasts until the kernel returns."""
+
+    def emit(builder: Any, _: Any) -> Any:
+        return cgutils.alloca_once(builder, _INT64, cells.literal_value)
+
+    return _instruction(types.CPointer(types.int64), cells, emit=emit)
 
 
 @intrinsic

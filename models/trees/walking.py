@@ -13,7 +13,16 @@ from numba import types
 from models.arrays import Array, Floats, Integers
 from models.jit import kernel, reads, writes
 from models.trees.cells import Tests
-from models.trees.intrinsics import advance, inlined, load, pointer, prefetch, shift_left, store
+from models.trees.intrinsics import (
+    advance,
+    inlined,
+    load,
+    on_stack,
+    pointer,
+    prefetch,
+    shift_left,
+    store,
+)
 from models.trees.nodes import Trees
 from models.trees.threads import cut
 
@@ -30,6 +39,8 @@ PASSING_CALLS = 2
 #: The type of a node's halves. A tree so vast that a link outgrows the first takes the second.
 _HALVES = (np.uint32, np.int64)
 _ROOM = WALKERS + GROUP
+#: For each walker: its node, its row's cells, its number, its leaf and its row's totals.
+_WALKERS_ROOM = 5 * _ROOM
 _EVERY_ROW = np.empty((0, 0), np.uint8)
 
 #: Some trees' nodes, and where each tree starts.
@@ -80,7 +91,10 @@ class Walker:
         self, packed: Packed, cells: Array, totals: Floats, divisor: float, wanted: Array
     ) -> None:
         """Add to `totals` the leaf of each `wanted[tree, row]`, and then divide."""
-        _walk.compiled(*packed, self._slot_bits, *self._leaves, cells, wanted, totals, divisor)
+        (nodes, roots), (starts, outputs, amounts) = packed, self._leaves
+        _walk.compiled(
+            nodes, roots, self._slot_bits, starts, outputs, amounts, cells, wanted, totals, divisor
+        )
 
     def add_all(self, cells: Array, totals: Floats, divisor: float) -> None:
         if self._kept or self._calls >= PASSING_CALLS:
@@ -202,6 +216,7 @@ def _add_leaf(
         for half in _HALVES
     ],
     serving=True,
+    _nrt=False,  # Counting references to the arguments would take a tenth of a lone row's time.
 )  # fmt: skip
 def _walk(
     packed: Array,
@@ -216,9 +231,7 @@ def _walk(
     divisor: float,
 ) -> None:
     (length, width), trees, classes = cells.shape, len(roots) - 1, totals.shape[1]
-    # For each walker: its node, its row's cells, its number, its leaf and its row's totals.
-    memory = np.empty(5 * _ROOM, np.int64)
-    at, nodes = pointer(memory), pointer(packed)
+    at, nodes = on_stack(_WALKERS_ROOM), pointer(packed)
     origins, names = advance(at, _ROOM), advance(at, 2 * _ROOM)
     leaves, places = advance(at, 3 * _ROOM), advance(at, 4 * _ROOM)
     table = (pointer(leaf_starts), pointer(outputs), pointer(amounts))
@@ -247,4 +260,3 @@ def _walk(
             _add_leaf(sums, classes, leaves[walker], *table)
     for i in range(0 if divisor == 1 else totals.size):
         pointer(totals)[i] /= divisor
-    memory[0] = 0  # numba frees an array after its last use, whatever still points into it.

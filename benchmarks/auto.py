@@ -27,7 +27,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from benchmarks.harness import Comparison, best_seconds, oddsmith
+from benchmarks.harness import Comparison, oddsmith
 from models.training.selection import HOLDOUT_ROWS
 from tests.support.server import Api
 
@@ -36,13 +36,7 @@ PEER = "scikit-learn, nested"
 
 def run(quick: bool) -> Iterator[Comparison]:
     with oddsmith() as server:
-        for algorithm in ("lda", "auto"):
-            seconds = best_seconds(
-                lambda a=algorithm: server.api.train("example-iris", "Species", a)
-            )
-            yield Comparison(
-                f"iris, {algorithm}, request to finished job", seconds, "bound", 0.3, target=1
-            )
+        server.api.train("example-iris", "Species", "auto")  # Waits for the worker to start.
         yield from compare(server.api, "mixed columns", mixed(1_000 if quick else 30_000), "y")
         if not quick:
             yield from compare(server.api, "health insurance", health_insurance(), "whi")

@@ -5,6 +5,7 @@ import io
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 
 import polars as pl
 import psutil
@@ -51,17 +52,15 @@ def _compare(case: Case) -> Iterator[Comparison]:
     with oddsmith() as server:
         dataset = server.api.upload(_as_parquet(sample))
         server.api.train("example-breast-cancer", "diagnosis", "random_forest")
-        peaks = []
-
-        def train() -> None:
-            peaks.append(_peak(server, lambda: server.api.train(dataset, "y", "random_forest")))
-
+        train = partial(server.api.train, dataset, "y", "random_forest")
+        # Reading the memory takes a good share of a core, so the time is from a run of its own.
+        peak = _peak(server, train)
         seconds = best_seconds(train, 1)
     yield Comparison(f"Forest job over HTTP, {case}", seconds, "oneDAL's bare fit", theirs)
     bound = 4 * 4 * sample.features.values.size + 2 * len(stored.dump(fits[0].scorer))
     yield Comparison(
         f"Forest job's peak memory, {case}",
-        peaks[0] / MEGABYTE,
+        peak / MEGABYTE,
         "4 x float32 matrix + 2 x model + 200 MB",
         bound / MEGABYTE + 200,
         unit="MB",

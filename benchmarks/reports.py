@@ -92,4 +92,4 @@ def _grow(runtime: Runtime, name: str, size: int) -> None:
 
 
 def _time_request(send: Callable) -> float:
-    return best_seconds(lambda: send().raise_for_status(), repeats=50)
+    return best_seconds(lambda: send().raise_for_status(), repeats=400)

@@ -1,7 +1,7 @@
 """Starting batches, and finding and deleting their results."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sqlalchemy import delete
 from sqlalchemy.orm import Session
@@ -11,15 +11,18 @@ from app.batches.frames import write_text
 from app.batches.schemas import BatchRequest, Format
 from app.batches.tables import BatchRow
 from app.datasets import service as datasets
+from app.datasets.tables import DatasetRow
 from app.errors import Conflict, NotFound
 from app.jobs import service as jobs
 from app.jobs.tables import JobRow
 from app.reading.names import match_names
 from app.registry.service import resolve
+from app.registry.tables import VersionRow
 from app.runtime import Runtime
 
-#: A rough figure across the families, which only picks the queue.
+#: Rough figures, which only pick the queue: for any model, and for a linear one on numbers.
 SECONDS_PER_CELL = 5e-7
+LINEAR_SECONDS_PER_CELL = 2e-8
 
 
 def start(
@@ -37,11 +40,18 @@ def start(
         "batch",
         {"model": version.model, "version": version.number, "dataset": dataset.id, "keep": keep},
         datasets=[dataset.id],
-        seconds=dataset.rows * (len(needed) + len(version.classes)) * SECONDS_PER_CELL,
+        seconds=_seconds(version, dataset, keep),
         caller=caller,
         idempotency_key=idempotency_key,
         request=request.model_dump(),
     )
+
+
+def _seconds(version: VersionRow, dataset: DatasetRow, keep: Sequence[str]) -> float:
+    is_linear = version.algorithm["name"] in ("logistic", "lda")
+    is_quick = is_linear and all(feature["type"] == "number" for feature in version.features)
+    cells = dataset.rows * (len(version.features) + len(version.classes) + len(keep))
+    return cells * (LINEAR_SECONDS_PER_CELL if is_quick else SECONDS_PER_CELL)
 
 
 def get(db: Session, batch_id: str) -> BatchRow:

@@ -1,4 +1,4 @@
-"""Writes large values a chunk at a time, so that no transaction holds the database for long."""
+"""Writes large values a few chunks at a time, so that no transaction holds the database long."""
 
 import io
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import BinaryIO
 
-from sqlalchemy import Engine, insert, select, update
+from sqlalchemy import ColumnElement, Engine, insert, select, update
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
@@ -16,7 +16,10 @@ from app.database import new_id
 from app.errors import NotFound, ServiceError
 from models.errors import DamagedArtifact
 
-CHUNK_BYTES = 4 * 2**20
+#: Small enough to stay in the processor's cache while the database copies it about.
+CHUNK_BYTES = 2**20
+#: How many one transaction writes, reads or deletes.
+CHUNKS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -57,10 +60,9 @@ class BlobStore:
 
     def chunks(self, blob_id: str) -> Iterator[bytes]:
         remaining = self._size(blob_id)
-        for position in count():
-            if remaining == 0:
-                return
-            chunk = self._chunk(blob_id, position)
+        stored = self._stored_chunks(blob_id)
+        while remaining:
+            chunk = next(stored, None)
             if chunk is None or len(chunk) > remaining:
                 self._size(blob_id)  # It may have been deleted while we read.
                 raise DamagedArtifact(
@@ -84,12 +86,25 @@ class BlobStore:
             for position, chunk in enumerate(iter(lambda: source.read(CHUNK_BYTES), b"")):
                 row = {"blob_id": blob_id, "position": position, "content": chunk}
                 connection.execute(insert(ChunkRow), row)
-                connection.commit()
                 size += len(chunk)
+                if (position + 1) % CHUNKS_AT_ONCE == 0:
+                    connection.commit()
             connection.commit()
         return size
 
-    def _chunk(self, blob_id: str, position: int) -> bytes | None:
-        with self._engine.connect() as connection:
-            query = select(ChunkRow.content).filter_by(blob_id=blob_id, position=position)
-            return connection.scalar(query)
+    def _stored_chunks(self, blob_id: str) -> Iterator[bytes]:
+        """Ends at the first gap. No connection is held while the caller works."""
+        for first in count(0, CHUNKS_AT_ONCE):
+            query = select(ChunkRow.position, ChunkRow.content).where(chunks_from(blob_id, first))
+            with self._engine.connect() as connection:
+                found = dict(connection.execute(query).all())
+            for position in range(first, first + CHUNKS_AT_ONCE):
+                if position not in found:
+                    return
+                yield found[position]
+
+
+def chunks_from(blob_id: str, first: int) -> ColumnElement[bool]:
+    """The chunks that one transaction handles."""
+    last = first + CHUNKS_AT_ONCE - 1
+    return (ChunkRow.blob_id == blob_id) & ChunkRow.position.between(first, last)

@@ -4,12 +4,12 @@ from datetime import timedelta
 
 from sqlalchemy import Engine, delete, select, update
 
-from app.blobs.store import CHUNK_BYTES
+from app.blobs.store import CHUNK_BYTES, CHUNKS_AT_ONCE, chunks_from
 from app.blobs.tables import BlobRow, ChunkRow
 from app.database import SQLITE_PAGE_BYTES, now
 
-#: One chunk's worth, so that shrinking the file holds SQLite's lock no longer than a write.
-PAGES_AT_ONCE = CHUNK_BYTES // SQLITE_PAGE_BYTES
+#: So that shrinking the file holds SQLite's lock no longer than a write.
+PAGES_AT_ONCE = CHUNKS_AT_ONCE * CHUNK_BYTES // SQLITE_PAGE_BYTES
 
 
 def sweep(engine: Engine, abandoned_after: timedelta) -> None:
@@ -30,9 +30,9 @@ def _delete(engine: Engine, blob_id: str) -> None:
         unkept = update(BlobRow).where(BlobRow.id == blob_id, BlobRow.state != "kept")
         if not connection.scalar(unkept.values(state="released").returning(BlobRow.id)):
             return
-        chunks = select(ChunkRow.position).filter_by(blob_id=blob_id)
-        for position in connection.scalars(chunks).all():
-            connection.execute(delete(ChunkRow).filter_by(blob_id=blob_id, position=position))
+        chunks = select(ChunkRow.position).filter_by(blob_id=blob_id).order_by(ChunkRow.position)
+        for first in connection.scalars(chunks).all()[::CHUNKS_AT_ONCE]:
+            connection.execute(delete(ChunkRow).where(chunks_from(blob_id, first)))
             connection.commit()
         connection.execute(delete(BlobRow).filter_by(id=blob_id))
         connection.commit()

@@ -1,10 +1,13 @@
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, FastAPI, Path, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from app.datasets import service, upload
 from app.datasets.loading import load_rows
+from app.datasets.readers import Readers
 from app.datasets.schemas import UPLOAD_BODY, DatasetOut, RowsOut, UploadParameters
 from app.json_values import encode_json
 from app.web.dependencies import Caller, CurrentRuntime, Db
@@ -13,7 +16,14 @@ from models.errors import BadInput
 
 MAX_PAGE_CELLS = 1_000_000
 
-router = APIRouter(prefix="/datasets", tags=["Datasets"])
+
+@asynccontextmanager
+async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
+    with api.state.runtime.shared(Readers).standing_by():
+        yield
+
+
+router = APIRouter(prefix="/datasets", tags=["Datasets"], lifespan=_lifespan)
 
 DatasetId = Annotated[
     str, Path(openapi_examples={"example": {"value": "example-breast-cancer"}}, max_length=100)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.blobs.store import Blob
-from app.datasets.parts import Spool
+from app.datasets.parts import Spool, write_part
 from app.reading.formats import open_source
 from app.reading.options import ReadOptions
 from app.reading.profile import Profile, profile
@@ -28,15 +28,21 @@ class Staged:
 def ingest(runtime: Runtime, upload: Path, options: ReadOptions) -> Staged:
     """Parts may wait beside the upload, in a folder that the caller removes.
 
-    Each is stored while the next is read, since storing mostly waits for the disk.
+    Reading, encoding and storing each have a thread, and the last two go on during the profile.
     """
     limit = SizeLimit.of(runtime.settings, "max_upload_bytes")
     spool = Spool(upload)
-    with _background(runtime) as (background, blobs), upload.open("rb") as file:
-        digest = background.submit(_sha256, upload)
+    with (
+        ThreadPoolExecutor(2) as encoding,
+        _background(runtime) as (background, blobs),
+        upload.open("rb") as file,
+    ):
+        digest = encoding.submit(_sha256, upload)
         with open_source(file, options, runtime.settings, limit) as source:
             for chunk in source.chunks:
-                blobs.append(background.submit(_stage, runtime, spool.add(chunk)))
+                part = spool.add(chunk)
+                ready = part if isinstance(part, Path) else encoding.submit(write_part, part)
+                blobs.append(background.submit(_stage, runtime, ready))
         rows = sum(spool.sizes)
         if not rows:
             found = "a header, but no rows" if source.names else "no rows"
@@ -62,8 +68,8 @@ def _background(runtime: Runtime) -> Iterator[tuple[ThreadPoolExecutor, list[Fut
             raise
 
 
-def _stage(runtime: Runtime, part: bytes | Path) -> Blob:
-    return runtime.blobs.stage(part if isinstance(part, bytes) else part.read_bytes())
+def _stage(runtime: Runtime, part: Future[bytes] | Path) -> Blob:
+    return runtime.blobs.stage(part.read_bytes() if isinstance(part, Path) else part.result())
 
 
 def _sha256(path: Path) -> str:

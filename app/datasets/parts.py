@@ -38,15 +38,14 @@ class Spool:
         self._held_cells = max(HELD_CELLS, upload.stat().st_size // BYTES_A_HELD_CELL)
         self._parts: list[pl.DataFrame | Path] = []
 
-    def add(self, chunk: pl.DataFrame) -> bytes | Path:
-        """Returns the part to store."""
+    def add(self, chunk: pl.DataFrame) -> pl.DataFrame | Path:
+        """Returns the chunk if it is held, or else the file of its part."""
         self.sizes.append(len(chunk))
-        content = write_part(chunk)
         if sum(self.sizes) * chunk.width <= self._held_cells:
             self._parts.append(chunk)
-            return content
+            return chunk
         path = self._folder / f"{len(self._parts)}.parquet"
-        path.write_bytes(content)
+        path.write_bytes(write_part(chunk))
         self._parts.append(path)
         return path
 

@@ -1,16 +1,19 @@
 """Processes that read uploads, so that no file can stall predictions or crash the server.
 
-Each starts with the first upload that needs it, and ends when its connection closes.
+One starts with the server, and another once two uploads overlap. Each ends when its connection
+closes.
 """
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 import signal
 import subprocess
 import sys
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
@@ -32,8 +35,20 @@ logger = logging.getLogger(__name__)
 
 class Readers:
     def __init__(self, _: Runtime) -> None:
-        self._turns = ThreadPoolExecutor(READERS, "upload")
+        self._turns = ThreadPoolExecutor(READERS, "upload", _block_stop_signals)
         self._idle: deque[_Reader] = deque()
+
+    @contextlib.contextmanager
+    def standing_by(self) -> Iterator[None]:
+        """Let one process load in the background, so that no upload waits for its imports."""
+        self._idle.append(self._turns.submit(_Reader).result())
+        try:
+            yield
+        finally:
+            while self._idle:
+                process = self._idle.pop().process
+                process.kill()
+                process.wait()
 
     async def ingest(self, upload: Path, options: ReadOptions) -> Staged:
         return await asyncio.wrap_future(self._turns.submit(self._ingest, upload, options))
@@ -58,6 +73,11 @@ class Readers:
         return _Reader()
 
 
+def _block_stop_signals() -> None:
+    """A reader inherits this. The API decides when to stop, so that it can finish an upload."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+
+
 class _Reader:
     def __init__(self) -> None:
         self.connection, theirs = Pipe()
@@ -68,6 +88,7 @@ class _Reader:
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
             )
+        os.setpriority(os.PRIO_PROCESS, self.process.pid, os.nice(0) + NICENESS)
 
 
 def _cause_of_death(status: int) -> OddsmithError:
@@ -98,10 +119,7 @@ def _serve(connection: Connection, runtime: Runtime) -> None:
 
 
 if __name__ == "__main__":
-    # The API decides when to stop, so that it can finish an upload first.
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.SIG_IGN)
-    os.nice(NICENESS)
+    gc.freeze()  # Or a collection would walk every imported module.
     settings = Settings()
     configure_logging(settings)
     with contextlib.suppress(EOFError, ConnectionError):

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -13,6 +14,7 @@ from app.reading.inference import Finding, infer
 from app.reading.layout import is_number
 from app.reading.numbers import agreed_decimal
 from app.reading.options import ReadOptions
+from app.reading.side_by_side import map_ahead
 from app.reading.source import PLACE, Source, key
 from models.errors import BadInput
 from models.notice import Notice
@@ -81,10 +83,9 @@ def _infer_all(
     finds_marks = options.missing is None
 
     def infer_each(chosen: list[str], rule: CellRule) -> dict[str, Finding]:
-        return {
-            k: infer(cells, rule, finds_marks=finds_marks, is_forced=options.decimal is not None)
-            for k, cells in zip(chosen, columns(chosen), strict=True)
-        }
+        is_forced = options.decimal is not None
+        infer_one = partial(infer, rule=rule, finds_marks=finds_marks, is_forced=is_forced)
+        return dict(zip(chosen, map_ahead(infer_one, columns(chosen)), strict=True))
 
     rule = CellRule(frozenset(options.missing or ()), options.decimal or ".")
     findings = infer_each(keys, rule)

@@ -1,14 +1,16 @@
 import io
+import random
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import func, select
+from sqlalchemy import delete, func, select
 
-from app.blobs.store import CHUNK_BYTES
+from app.blobs.store import CHUNK_BYTES, CHUNKS_AT_ONCE
 from app.blobs.sweep import sweep
 from app.blobs.tables import BlobRow, ChunkRow
 from app.errors import NotFound, ServiceError
 from app.migrate import migrate
+from models.errors import DamagedArtifact
 from tests.jobs.work import runtime_of
 
 HOUR = timedelta(hours=1)
@@ -41,7 +43,7 @@ def bytes_on_disk(runtime):
 def test_a_released_value_is_deleted_and_its_space_given_back(runtime):
     kept = store(runtime, b"kept")
     before = bytes_on_disk(runtime)
-    released = store(runtime, bytes(3 * CHUNK_BYTES))
+    released = store(runtime, bytes((2 * CHUNKS_AT_ONCE + 1) * CHUNK_BYTES))
     with runtime.transaction() as db:
         runtime.blobs.release(db, released)
     sweep(runtime.engine, HOUR)
@@ -51,6 +53,23 @@ def test_a_released_value_is_deleted_and_its_space_given_back(runtime):
     with pytest.raises(NotFound):
         runtime.blobs.read(released)
     assert bytes_on_disk(runtime) <= before
+
+
+@pytest.mark.parametrize("chunks", [0, CHUNKS_AT_ONCE, 2 * CHUNKS_AT_ONCE + 0.5])
+def test_a_value_comes_back_whole_whatever_its_chunks_size(runtime, monkeypatch, chunks):
+    content = random.Random(0).randbytes(int(chunks * 100))
+    with monkeypatch.context() as patch:
+        patch.setattr("app.blobs.store.CHUNK_BYTES", 100)
+        blob_id = store(runtime, content)
+    assert runtime.blobs.read(blob_id) == content
+
+
+def test_a_lost_chunk_is_noticed(runtime):
+    blob_id = store(runtime, bytes(3 * CHUNK_BYTES))
+    with runtime.transaction() as db:
+        db.execute(delete(ChunkRow).filter_by(blob_id=blob_id, position=1))
+    with pytest.raises(DamagedArtifact):
+        runtime.blobs.read(blob_id)
 
 
 def test_a_staged_value_is_spared_until_it_is_abandoned(runtime):
@@ -66,11 +85,11 @@ def test_a_staged_value_is_spared_until_it_is_abandoned(runtime):
 def test_a_write_that_fails_midway_is_swept_at_once(runtime):
     class Breaking(io.BytesIO):
         def read(self, size):
-            if self.tell():
+            if self.tell() > CHUNKS_AT_ONCE * CHUNK_BYTES:
                 raise OSError("broken")
             return super().read(size)
 
     with pytest.raises(OSError, match="broken"):
-        runtime.blobs.stage(Breaking(bytes(2 * CHUNK_BYTES)))
+        runtime.blobs.stage(Breaking(bytes(2 * CHUNKS_AT_ONCE * CHUNK_BYTES)))
     sweep(runtime.engine, HOUR)
     assert counts(runtime) == [0, 0]

@@ -121,9 +121,10 @@ def _rank(tiers: Any, depth: int, thresholds: Any, value: float) -> int:
 
 
 @inlined
-def _cell(head: int, detail: int, tiers: Any, thresholds: Any, value: float) -> tuple[int, bool]:
+def _cell(
+    head: int, detail: int, tiers: Any, thresholds: Any, value: float, missing: bool
+) -> tuple[int, bool]:
     """A value's cell in the slot that `_slot` describes, and whether to average over it."""
-    missing = value != value
     unknown = missing & (head & MISSING_AVERAGED > 0)
     if head & IS_CATEGORY:
         code = (int(value) + 1 if value >= 0 else 0) - detail
@@ -139,11 +140,21 @@ def _cell(head: int, detail: int, tiers: Any, thresholds: Any, value: float) -> 
 
 
 @inlined
-def _encode_row(row: Any, layout: Integers, thresholds: Any, cells: Any) -> None:
+def _has_missing(row: Any, columns: int) -> bool:
+    missing = 0
+    for column in range(columns):
+        missing += row[column] != row[column]
+    return missing > 0
+
+
+@inlined
+def _encode_row(row: Any, has_missing: bool, layout: Integers, thresholds: Any, cells: Any) -> None:
     averaged = False
     for slot in range(len(layout)):
         head, detail, tiers = _slot(layout, slot)
-        cells[slot + 1], unknown = _cell(head, detail, tiers, thresholds, row[head >> COLUMN_SHIFT])
+        value = row[head >> COLUMN_SHIFT]
+        missing = has_missing and value != value
+        cells[slot + 1], unknown = _cell(head, detail, tiers, thresholds, value, missing)
         averaged |= unknown
     cells[len(layout) + 1] = averaged
 
@@ -159,7 +170,8 @@ def _encode_tile(rows: Any, columns: int, layout: Integers, thresholds: Any, cel
         head, detail, tiers = _slot(layout, slot)
         source = advance(rows, head >> COLUMN_SHIFT)
         for row in range(_TILE_ROWS):
-            cell, unknown = _cell(head, detail, tiers, thresholds, source[row * columns])
+            value = source[row * columns]
+            cell, unknown = _cell(head, detail, tiers, thresholds, value, value != value)
             cells[row * width + slot + 1] = cell
             if unknown:
                 cells[row * width + width - 1] = 1
@@ -179,10 +191,12 @@ def _encode(values: Floats, layout: Integers, thresholds: Floats, cells: Array) 
             cells[row, 0] = cells[row, -1] = 0
         source = advance(pointer(values), first * columns)
         target = advance(pointer(cells), first * cells.shape[1])
-        if size == 1:
-            _encode_row(source, layout, pointer(thresholds), target)
-        else:
+        if size > 1:
             _encode_tile(source, columns, layout, pointer(thresholds), target)
+        elif _has_missing(source, columns):
+            _encode_row(source, True, layout, pointer(thresholds), target)
+        else:  # A constant, so that this copy of the loop holds no test for missing cells.
+            _encode_row(source, False, layout, pointer(thresholds), target)
         for row in range(first, first + size):
             averaged |= cells[row, -1] > 0
         first += size

@@ -128,7 +128,7 @@ def _cell(
     unknown = missing & (head & MISSING_AVERAGED > 0)
     if head & IS_CATEGORY:
         code = (int(value) + 1 if value >= 0 else 0) - detail
-        in_word = np.uint64(code) < np.uint64(WORD_CODES)
+        in_word = bool(np.uint64(code) < np.uint64(WORD_CODES))
         return (1 << 31 | WORD_CODES - 1 - code) * in_word, unknown | (value < 0)
     # A constant depth unrolls the search, and this is the usual one in a wide table.
     rank = (

@@ -4,9 +4,9 @@ from multiprocessing.connection import wait
 from typing import Any
 
 import psycopg
-from psycopg.pq import ConnStatus
+from psycopg.pq import ConnStatus, Format
 from psycopg.pq.abc import PGconn, PGresult
-from sqlalchemy import Engine, event
+from sqlalchemy import Connection, Engine, event
 from sqlalchemy.exc import InvalidatePoolError
 
 ANSWER_SECONDS = 3
@@ -24,6 +24,13 @@ CONNECT_ARGUMENTS = {
 def watch_connections(engine: Engine) -> None:
     event.listen(engine, "connect", _have_server_watch_us)
     event.listen(engine, "checkout", _ping)
+    event.listen(engine, "before_cursor_execute", _choose_format)
+
+
+def _choose_format(connection: Connection, cursor: psycopg.Cursor[Any], *_: Any) -> None:
+    """Bytes otherwise come as hexadecimal text, which takes over twice as long."""
+    if connection.get_execution_options().get("binary_results"):
+        cursor.format = Format.BINARY
 
 
 def _have_server_watch_us(connection: psycopg.Connection[Any], _: Any) -> None:

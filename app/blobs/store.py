@@ -96,7 +96,7 @@ class BlobStore:
         """Ends at the first gap. No connection is held while the caller works."""
         for first in count(0, CHUNKS_AT_ONCE):
             query = select(ChunkRow.position, ChunkRow.content).where(chunks_from(blob_id, first))
-            with self._engine.connect() as connection:
+            with self._engine.connect().execution_options(binary_results=True) as connection:
                 found = dict(connection.execute(query).all())
             for position in range(first, first + CHUNKS_AT_ONCE):
                 if position not in found:

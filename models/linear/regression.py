@@ -41,10 +41,6 @@ class Regression:
         design = Design.build(sample.features, terms, centred=centred)
         return cls(sample, terms, Likelihood.of(design, target, sample.weights, len(order)), order)
 
-    def term_name(self, column: int) -> str:
-        """The name of one of the design's columns before the words."""
-        return self.terms.names[self.term_at(column)] if column else "intercept"
-
     def term_at(self, column: int) -> int:
         return int(np.argmax(self.likelihood.design.places == column))
 

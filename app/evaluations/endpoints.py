@@ -1,13 +1,12 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Response
-from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
 from app.evaluations import service
 from app.evaluations.schemas import EvaluationIn, EvaluationOut, EvaluationOverview
 from app.evaluations.tables import EvaluationRow
-from app.jobs.replies import JOB_RESPONSES, IdempotencyKey, Wait, respond
+from app.jobs.replies import JOB_RESPONSES, IdempotencyKey, Wait, start_job
 from app.jobs.schemas import JobOut
 from app.web.dependencies import Caller, CurrentRuntime, Db
 from app.web.paging import Page, Paging
@@ -38,8 +37,9 @@ async def create_evaluation(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Compare versions and columns of scores on one dataset, and measure each version's drift."""
-    job_id = await run_in_threadpool(service.start, runtime, body, caller, idempotency_key)
-    return await respond(runtime, job_id, wait)
+    return await start_job(
+        runtime, lambda db: service.start(runtime, db, body, caller, idempotency_key), wait
+    )
 
 
 @router.get("")

@@ -11,6 +11,7 @@ from app.errors import NotFound
 from app.evaluations.schemas import ColumnCandidate, EvaluationIn, VersionCandidate
 from app.evaluations.tables import EvaluationRow
 from app.jobs import service as jobs
+from app.jobs.tables import JobRow
 from app.registry import service as registry
 from app.registry.contents import require_two_classes
 from app.registry.tables import VersionRow
@@ -19,40 +20,31 @@ from app.training.targets import choose_positive
 from models.errors import BadInput
 from models.labels import loose_key
 
+KIND = "evaluation"
 #: Rough costs, which only pick the job's queue.
 _SECONDS_A_CELL = 1e-7
 _SECONDS_A_ROW = 5e-6
 
 
-def start(runtime: Runtime, asked: EvaluationIn, caller: str, idempotency_key: str | None) -> str:
-    """Queue the evaluation, with aliases resolved now. Returns the job's id."""
-    with runtime.transaction() as db:
-        dataset = datasets.hold(db, asked.dataset)
-        request = asked.model_copy(deep=True)
-        versions = [
-            _pin(db, dataset, c) for c in request.candidates if isinstance(c, VersionCandidate)
-        ]
-        columns = [c for c in request.candidates if isinstance(c, ColumnCandidate)]
-        _check_classes(request, versions, has_columns=bool(columns))
-        request.target = _find_target(dataset, request.target, versions)
-        for candidate in columns:
-            candidate.column = _number_column(dataset, candidate.column, "a candidate's scores")
-        if request.weights is not None:
-            request.weights = _number_column(dataset, request.weights, "`weights`")
-        if request.group is not None:
-            request.group = datasets.column(dataset, request.group)["name"]
-        row_seconds = _SECONDS_A_ROW + _SECONDS_A_CELL * len(dataset.columns)
-        return jobs.submit(
-            runtime,
-            db,
-            "evaluation",
-            request.model_dump(mode="json"),
-            datasets=[dataset.id],
-            seconds=dataset.rows * len(request.candidates) * row_seconds,
-            caller=caller,
-            idempotency_key=idempotency_key,
-            request=asked.model_dump(mode="json"),
-        ).id
+def start(
+    runtime: Runtime, db: Session, request: EvaluationIn, caller: str, idempotency_key: str | None
+) -> JobRow:
+    asked = request.model_dump(mode="json")
+    if earlier := jobs.earlier_job(db, KIND, asked, caller, idempotency_key):
+        return earlier
+    dataset = datasets.hold(db, request.dataset)
+    row_seconds = _SECONDS_A_ROW + _SECONDS_A_CELL * len(dataset.columns)
+    return jobs.submit(
+        runtime,
+        db,
+        KIND,
+        _settled(db, dataset, request).model_dump(mode="json"),
+        datasets=[dataset.id],
+        seconds=dataset.rows * len(request.candidates) * row_seconds,
+        caller=caller,
+        idempotency_key=idempotency_key,
+        request=asked,
+    )
 
 
 def store(db: Session, job_id: str, request: EvaluationIn, result: dict[str, Any], by: str) -> None:
@@ -78,6 +70,22 @@ def get(db: Session, evaluation_id: str) -> EvaluationRow:
             f"There is no finished evaluation {evaluation_id[:80]!r}. GET /evaluations lists them.",
         )
     return row
+
+
+def _settled(db: Session, dataset: DatasetRow, asked: EvaluationIn) -> EvaluationIn:
+    """The request with its aliases followed, and its columns named as the dataset names them."""
+    request = asked.model_copy(deep=True)
+    versions = [_pin(db, dataset, c) for c in request.candidates if isinstance(c, VersionCandidate)]
+    columns = [c for c in request.candidates if isinstance(c, ColumnCandidate)]
+    _check_classes(request, versions, has_columns=bool(columns))
+    request.target = _find_target(dataset, request.target, versions)
+    for candidate in columns:
+        candidate.column = _number_column(dataset, candidate.column, "a candidate's scores")
+    if request.weights is not None:
+        request.weights = _number_column(dataset, request.weights, "`weights`")
+    if request.group is not None:
+        request.group = datasets.column(dataset, request.group)["name"]
+    return request
 
 
 def _pin(db: Session, dataset: DatasetRow, candidate: VersionCandidate) -> VersionRow:

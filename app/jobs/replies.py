@@ -3,13 +3,14 @@
 import asyncio
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
 from fastapi import Header, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.orm import Session
 
 from app.jobs import service, signals
 from app.jobs.schemas import JobOut
@@ -76,9 +77,14 @@ class Waiters:
                 woken.set()
 
 
-async def respond(runtime: Runtime, job_id: str, wait: float | None) -> Response:
-    """The answer to a request that started a job. Call it after the commit."""
-    job = await wait_for(runtime, job_id, wait or 0)
+async def start_job(runtime: Runtime, submit: Callable[[Session], JobRow], wait: float) -> Response:
+    """Run `submit` in a thread and a transaction of its own, and answer with its job."""
+
+    def commit() -> str:
+        with runtime.transaction() as db:
+            return submit(db).id
+
+    job = await wait_for(runtime, await run_in_threadpool(commit), wait)
     if wait and job.error:
         response = problem_response({**job.error, "job": job.id})
     else:

@@ -32,17 +32,16 @@ def submit(
     parts: int = 1,
     caller: str,
     idempotency_key: str | None,
-    request: Any = None,
+    request: Any,
 ) -> JobRow:
     """Accept a job, as part of the caller's transaction.
 
     `seconds` is an estimate that picks the queue, and `parts` the most that the job can be split
-    into. A retry must repeat `request`: pass it where the payload also holds things looked up at
-    the time, such as the version behind an alias.
+    into. A retry must repeat `request`, whereas `payload` may hold things looked up at the time,
+    such as the version behind an alias.
     """
-    digest = _digest(kind, payload if request is None else request)
     _take_turn(db)
-    if idempotency_key and (earlier := _earlier_job(db, caller, idempotency_key, digest)):
+    if earlier := earlier_job(db, kind, request, caller, idempotency_key):
         return earlier
     _check_room(db, runtime.settings.max_queued_jobs)
     is_small = seconds < SMALL_JOB_SECONDS
@@ -54,12 +53,31 @@ def submit(
         parts=0 if is_small else parts,
         progress={"done": 0, "total": 1, "step": "waiting for a worker"},
         idempotency_key=idempotency_key or None,
-        request_sha256=digest,
+        request_sha256=_digest(kind, request),
         created_by=caller,
     )
     db.add(job)
     db.flush()
     enqueue(runtime, db, job, 0)
+    return job
+
+
+def earlier_job(
+    db: Session, kind: str, request: Any, caller: str, key: str | None
+) -> JobRow | None:
+    """The job that this request is a retry of.
+
+    Ask before checking the request, since what it names may have been deleted in the meantime.
+    """
+    if not key:
+        return None
+    job = db.scalar(select(JobRow).filter_by(created_by=caller, idempotency_key=key))
+    if job and job.request_sha256 != _digest(kind, request):
+        raise BadInput(
+            "idempotency_key_reused",
+            f"This Idempotency-Key started job {job.id} with a different request. "
+            "Send that same request to get its job, or use a new key.",
+        )
     return job
 
 
@@ -124,17 +142,6 @@ def _take_turn(db: Session) -> None:
         db.execute(select(func.pg_advisory_xact_lock(_ADMISSION_LOCK_ID)))
     else:  # Any write takes SQLite's one lock.
         db.connection().execute(delete(WorkerRow).where(false()))
-
-
-def _earlier_job(db: Session, caller: str, key: str, digest: str) -> JobRow | None:
-    job = db.scalar(select(JobRow).filter_by(created_by=caller, idempotency_key=key))
-    if job and job.request_sha256 != digest:
-        raise BadInput(
-            "idempotency_key_reused",
-            f"This Idempotency-Key started job {job.id} with a different request. "
-            "Send that same request to get its job, or use a new key.",
-        )
-    return job
 
 
 def _check_room(db: Session, limit: int) -> None:

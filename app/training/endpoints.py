@@ -3,9 +3,8 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Response
-from starlette.concurrency import run_in_threadpool
 
-from app.jobs.replies import JOB_RESPONSES, IdempotencyKey, Wait, respond
+from app.jobs.replies import JOB_RESPONSES, IdempotencyKey, Wait, start_job
 from app.jobs.schemas import JobOut
 from app.registry.schemas import ModelName
 from app.training import service
@@ -28,9 +27,6 @@ async def train_model(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Start a job that adds a version to a model, creating the model if it is new."""
-
-    def submit() -> str:
-        with runtime.transaction() as db:
-            return service.submit(runtime, db, name, request, caller, idempotency_key)
-
-    return await respond(runtime, await run_in_threadpool(submit), wait)
+    return await start_job(
+        runtime, lambda db: service.start(runtime, db, name, request, caller, idempotency_key), wait
+    )

@@ -6,6 +6,7 @@ from sqlalchemy.orm import Session
 
 from app.datasets import service as datasets
 from app.jobs import service as jobs
+from app.jobs.tables import JobRow
 from app.registry import aliases, rethresholding
 from app.registry import service as registry
 from app.runtime import Runtime
@@ -25,22 +26,24 @@ class Order(NamedTuple):
     parts: int
 
 
-def submit(
+def start(
     runtime: Runtime,
     db: Session,
     name: str,
     request: TrainingRequest | ThresholdChange,
     caller: str,
     idempotency_key: str | None,
-) -> str:
-    """Returns the job's id."""
+) -> JobRow:
+    asked = [name, request.model_dump(mode="json", exclude_unset=True)]
+    if earlier := jobs.earlier_job(db, KIND, asked, caller, idempotency_key):
+        return earlier
     if request.alias is not None:
         aliases.check_name(request.alias)
     if isinstance(request, ThresholdChange):
         order = _threshold_job(db, name, request)
     else:
         order = _training_job(runtime, db, request)
-    job = jobs.submit(
+    return jobs.submit(
         runtime,
         db,
         KIND,
@@ -50,9 +53,8 @@ def submit(
         parts=order.parts,
         caller=caller,
         idempotency_key=idempotency_key,
-        request=[name, request.model_dump(mode="json", exclude_unset=True)],
+        request=asked,
     )
-    return job.id
 
 
 def _threshold_job(db: Session, name: str, request: ThresholdChange) -> Order:

@@ -88,3 +88,22 @@ def test_more_changes_at_once_than_there_are_connections_all_go_through(each_api
 
     with ThreadPoolExecutor(36) as pool:
         assert {reply.status_code for reply in pool.map(set_alias, range(72))} == {200}
+
+
+def test_a_retry_finds_its_job_after_what_it_named_was_deleted(each_api):
+    model = new_name()
+    dataset = each_api.upload([{"x": n % 7, "y": "ab"[n % 2], "z": model} for n in range(40)])
+    requests = {
+        f"/models/{model}/versions": {**SMALL, "dataset": dataset, "target": "y"},
+        "/batches": {"model": model, "dataset": dataset},
+        "/evaluations": {"dataset": dataset, "candidates": [{"model": model}]},
+    }
+
+    def post(path):
+        options = {"params": {"wait": 120}, "headers": {"Idempotency-Key": model + path}}
+        return checked(each_api.post(path, json=requests[path], **options))
+
+    first = [post(path) for path in requests]
+    each_api.delete(f"/models/{model}").raise_for_status()
+    each_api.delete(f"/datasets/{dataset}").raise_for_status()
+    assert [post(path) for path in requests] == first

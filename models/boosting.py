@@ -40,7 +40,7 @@ def training_curve(trees: Sequence[Trees], base: Floats, sample: Sample) -> dict
     errors, done = {}, 0
     for size in curve_sizes(len(trees)):
         joining = TreeScorer(Trees.join(trees[done:size]), np.zeros_like(base))
-        scores[:, -len(base) :] += joining.scores(thinned.features)
+        scores[:, -len(base) :] += joining.sums(thinned.features.values)
         errors[size], done = error_of(scores, np.ones(len(thinned)), thinned), size
     return error_curve("training", sample, errors)
 

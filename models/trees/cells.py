@@ -80,7 +80,7 @@ class Tests:
         One more cell, the last, marks each such row.
         """
         cells = np.empty((len(values), len(self.layout) + 2), np.uint32)
-        return cells, _encode.compiled(values, self.layout, self.thresholds, cells)
+        return cells, _encode_kernel(values, self.layout, self.thresholds, cells)
 
 
 def _in_short_words(sets: Array) -> Array:
@@ -177,11 +177,6 @@ def _encode_tile(rows: Any, columns: int, layout: Integers, thresholds: Any, cel
                 cells[row * width + width - 1] = 1
 
 
-@kernel(
-    (reads(float, 2), reads(np.int64, 2), reads(float), writes(np.uint32, 2)),
-    serving=True,
-    _nrt=False,
-)
 def _encode(values: Floats, layout: Integers, thresholds: Floats, cells: Array) -> bool:
     length, columns = values.shape
     first, averaged = 0, False
@@ -201,3 +196,8 @@ def _encode(values: Floats, layout: Integers, thresholds: Floats, cells: Array) 
             averaged |= cells[row, -1] > 0
         first += size
     return averaged
+
+
+encode_inline = inlined(_encode)
+_ENCODE_TYPES = (reads(float, 2), reads(np.int64, 2), reads(float), writes(np.uint32, 2))
+_encode_kernel = kernel(_ENCODE_TYPES, serving=True, _nrt=False)(_encode)

@@ -14,6 +14,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from models.arrays import Array
 
 CACHE_LINE = 64
+#: The 32-bit words in a vector of them. LLVM cuts it into as many registers as it takes.
+WORD_LANES = 64
 
 #: For a step of a kernel's inner loop. It counts no references, so it cannot allocate.
 inlined = numba.njit(
@@ -24,7 +26,7 @@ inlined = numba.njit(
     no_cfunc_wrapper=True,
 )
 
-_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_INT32, _INT64, _FLOAT64 = ir.IntType(32), ir.IntType(64), ir.DoubleType()
 
 
 def aligned_zeros(size: int, dtype: type) -> Array:
@@ -71,7 +73,7 @@ def bits_of(typing: Any, number: Any) -> Any:
 
 @intrinsic
 def float_of(typing: Any, bits: Any) -> Any:
-    return _instruction(types.float64, types.int64, emit=lambda b, x: b.bitcast(x, ir.DoubleType()))
+    return _instruction(types.float64, types.int64, emit=lambda b, x: b.bitcast(x, _FLOAT64))
 
 
 @intrinsic
@@ -99,18 +101,21 @@ def take_flags(typing: Any, flags: Any) -> Any:
 
 
 class _Vector(types.Type):
-    """A few floats that `+`, `-` and `*` treat at once."""
+    """A few numbers that are treated at once. Floats have `+`, `-` and `*`."""
 
-    def __init__(self, lanes: int) -> None:
+    def __init__(self, lanes: int, element: Any = _FLOAT64) -> None:
         self.lanes = lanes
-        self.layout = ir.VectorType(ir.DoubleType(), lanes)
-        super().__init__(f"Vector{lanes}")
+        self.layout = ir.VectorType(element, lanes)
+        super().__init__(f"Vector{lanes}x{element}")
 
 
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: _Vector) -> None:
         super().__init__(manager, vector, vector.layout)
+
+
+_WORDS = _Vector(WORD_LANES, _INT32)
 
 
 def _define(operation: Any, instruction: str) -> None:
@@ -147,7 +152,7 @@ def load(typing: Any, start: Any, lanes: Any) -> Any:
 @intrinsic
 def store(typing: Any, start: Any, vector: Any) -> Any:
     def emit(builder: Any, at: Any, value: Any) -> None:
-        builder.store(value, builder.bitcast(at, value.type.as_pointer()), align=8)
+        builder.store(value, builder.bitcast(at, value.type.as_pointer()), align=4)
 
     return _instruction(types.void, start, vector, emit=emit)
 
@@ -196,6 +201,28 @@ def shift_left(typing: Any, word: Any, places: Any) -> Any:
         return builder.shl(bits, builder.and_(count, _INT32(31)))
 
     return _instruction(types.uint32, types.uint32, types.uint32, emit=emit)
+
+
+@intrinsic
+def repeat_word(typing: Any, word: Any) -> Any:
+    return _instruction(_WORDS, types.uint32, emit=lambda b, x: _spread(b, x, _WORDS))
+
+
+@intrinsic
+def step_lanes(typing: Any, places: Any, node: Any, cells: Any, word: Any, left: Any) -> Any:
+    """Lanes that hold `node` become `left + (cell > shift_left(word, cell))`, each by its cell."""
+
+    def emit(builder: Any, at: Any, here: Any, start: Any, bits: Any, child: Any) -> Any:
+        def each(number: Any) -> Any:
+            return _spread(builder, number, _WORDS)
+
+        cell = builder.load(builder.bitcast(start, _WORDS.layout.as_pointer()), align=4)
+        bound = builder.shl(each(bits), builder.and_(cell, each(_INT32(31))))
+        right = each(builder.add(child, _INT32(1)))
+        moved = builder.select(builder.icmp_unsigned(">", cell, bound), right, each(child))
+        return builder.select(builder.icmp_unsigned("==", at, each(here)), moved, at)
+
+    return _instruction(_WORDS, places, types.uint32, cells, types.uint32, types.uint32, emit=emit)
 
 
 @intrinsic

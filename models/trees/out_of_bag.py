@@ -14,7 +14,7 @@ from models.stored import Stored
 from models.trees.bootstrap import Bootstrap
 from models.trees.nodes import Trees
 from models.trees.threads import cut, map_in_threads
-from models.trees.walking import Walker
+from models.trees.walker import Walker
 
 _CELLS_A_MASK = 8_000_000
 _CELLS_A_SHARE = 500_000

@@ -1,12 +1,11 @@
 """The scorer of every tree and ensemble of trees."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import expit
 
 from models.arrays import Floats, Integers
 from models.linear.scorer import softmax, split_log_odds
@@ -14,8 +13,9 @@ from models.scorer import Explanation, Scorer
 from models.stored import require
 from models.table import Features
 from models.trees.nodes import Trees
-from models.trees.tracing import Branches
-from models.trees.walking import Walker
+from models.trees.one_call import finish, score_row
+from models.trees.tracing import Branches, Means, Sums
+from models.trees.walker import Walker
 
 Link = Literal["identity", "logistic", "softmax"]
 
@@ -23,7 +23,6 @@ Link = Literal["identity", "logistic", "softmax"]
 #: a large model takes the larger size.
 _BLOCK_CELLS = (100_000, 250_000)
 _CACHED_MEANS = 4
-_EITHER_CLASS = np.array([-1.0, 1.0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,24 +39,26 @@ class TreeScorer(Scorer, tag="tree_scorer"):
     divisor: float = 1.0
     voters: bool = False
 
-    def scores(self, features: Features) -> Floats:
-        """Each row's outputs before the link."""
-        values, block = features.values, self._block_rows
-        totals = np.zeros((len(values), len(self.base)))
+    def sums(self, values: Floats) -> Floats:
+        """Each row's outputs without the base or the link."""
+        totals, block = np.zeros((len(values), len(self._base))), self._block_rows
         if len(values) <= block:
             self._score_block(values, totals)
         else:
             for start in range(0, len(values), block):
                 self._score_block(values[start : start + block], totals[start : start + block])
-        if self._has_base:
-            totals += self.base
         return totals
 
     def predict(self, features: Features) -> Floats:
-        scores = self.scores(features)
-        if self.link == "identity":
-            return scores
-        return expit(scores * _EITHER_CLASS) if self.link == "logistic" else softmax(scores)
+        values = features.values
+        if len(values) == 1 and (quick := self._for_one_row):
+            cells_shape, sums_shape, arguments = quick
+            sums = np.zeros(sums_shape)
+            if score_row.compiled(values, np.empty(cells_shape, np.uint32), sums, *arguments):
+                return softmax(sums) if self._has_many_odds else sums
+        sums = self.sums(values)
+        finish(sums, self._base, self._has_two_odds)
+        return softmax(sums) if self._has_many_odds else sums
 
     def explain(
         self, features: Features, explained: Integers, classes: tuple[str, ...]
@@ -65,18 +66,14 @@ class TreeScorer(Scorer, tag="tree_scorer"):
         """Each split moves the average of the rows that reach it; its column gets the credit."""
         if self.link == "identity":
             base, contributions = np.empty(len(features)), np.empty(features.values.shape)
-            votes = np.empty((len(features), len(self.base)))
+            votes = np.empty((len(features), len(self._base)))
             for output in np.unique(explained).tolist():
                 rows = explained == output
                 base[rows], contributions[rows], votes[rows] = self._split(
                     features.values[rows], output if classes else 0
                 )
         else:
-            parts = [self._split(features.values, output) for output in range(len(self.base))]
-            averages, effects, (votes, *_) = zip(*parts, strict=True)
-            if self.link == "logistic":
-                averages, effects = (0.0, *averages), (np.zeros_like(effects[0]), *effects)
-            base, contributions = split_log_odds(np.array(averages), np.dstack(effects), explained)
+            base, contributions, votes = self._split_log_odds(features.values, explained)
         return Explanation(
             "log_odds" if self.link != "identity" else "probability" if classes else "value",
             base,
@@ -102,24 +99,37 @@ class TreeScorer(Scorer, tag="tree_scorer"):
             totals[rows] = self._traced_totals(values[rows]) / self.divisor
 
     def _traced_totals(self, values: Floats) -> Floats:
-        totals = np.zeros((len(values), len(self.base)))
+        sums = Sums.zeros(len(values), len(self._base))
         if self._walker.is_kept:
-            self._branches.trace(values, totals)
+            self._branches.trace(values, sums)
         else:
             for part in self._walker.parts(range(len(self.trees))):
-                Branches.of(self.trees.take(part)).trace(values, totals)
-        return totals
+                Branches.of(self._trees.take(part)).trace(values, sums)
+        return sums.totals
 
     def _split(self, values: Floats, output: int) -> tuple[float, Floats, Floats]:
         """One output's training average, each column's move away from it, and the votes."""
+        sums = Sums.zeros(len(values), len(self._base))
+        return *self._credit(values, output, sums), sums.votes
+
+    def _split_log_odds(self, values: Floats, explained: Integers) -> tuple[Floats, Floats, Floats]:
+        outputs = len(self._base)
+        averages, effects = np.empty(outputs), np.empty((outputs, *values.shape))
+        unused, sums = Sums.zeros(len(values), outputs), Sums.zeros(len(values), outputs)
+        for output in range(outputs):
+            averages[output], effects[output] = self._credit(values, output, unused)
+        if self.voters:
+            self._branches.trace(values, sums)
+        return *split_log_odds(averages, effects.transpose(1, 2, 0), explained), sums.votes
+
+    def _credit(self, values: Floats, output: int, sums: Sums) -> tuple[float, Floats]:
         means = self._means(output)
-        trace = self._branches.trace(values, np.zeros((len(values), len(self.base))), means)
-        average = self.base[output] + means[self.trees.starts[:-1]].sum() / self.divisor
-        return average, trace.contributions / self.divisor, trace.votes
+        average = self._base[output] + means.of_trees() / self.divisor
+        return average, self._branches.trace(values, sums, means) / self.divisor
 
     @cached_property
     def _walker(self) -> Walker:
-        return Walker(self.trees, len(self.base))
+        return Walker(self._trees, len(self._base))
 
     @cached_property
     def _block_rows(self) -> int:
@@ -127,16 +137,43 @@ class TreeScorer(Scorer, tag="tree_scorer"):
         return max(64, cells // self._walker.tests.width)
 
     @cached_property
-    def _has_base(self) -> bool:
-        return bool(self.base.any())
+    def _trees(self) -> Trees:
+        """Log-odds are scored as the second of two outputs, of which the first stays at 0."""
+        return replace(self.trees, outputs=self.trees.outputs + (self.link == "logistic"))
+
+    @cached_property
+    def _base(self) -> Floats:
+        return np.append([0.0] * (self.link == "logistic"), self.base)
+
+    @cached_property
+    def _has_two_odds(self) -> bool:
+        return self.link != "identity" and len(self._base) == 2
+
+    @cached_property
+    def _has_many_odds(self) -> bool:
+        return self.link != "identity" and not self._has_two_odds
+
+    @cached_property
+    def _for_one_row(self) -> tuple[tuple[int, int], tuple[int, int], tuple[Any, ...]] | None:
+        """The shapes of a row's cells and sums, and the other arguments of `score_row`."""
+        packed, tests = self._walker.keep(), self._walker.tests
+        if packed[0].dtype != np.uint32:
+            return None
+        ending = (float(self.divisor), self._base, self._has_two_odds)
+        arguments = (tests.layout, tests.thresholds, *self._walker.arrays(packed), *ending)
+        return (1, tests.width), (1, len(self._base)), arguments
 
     @cached_property
     def _branches(self) -> Branches:
-        return Branches.of(self.trees)
+        return Branches.of(self._trees)
 
     @cached_property
-    def _means(self) -> Callable[[int], Floats]:
-        return lru_cache(_CACHED_MEANS)(self._branches.means)
+    def _means(self) -> Callable[[int], Means]:
+        """A boosted tree adds to only one output or a few, so the others pass it by."""
+        branches, outputs = self._branches, len(self._base)
+        every = [np.arange(len(self.trees))] * outputs
+        members = every if self.link == "identity" else self._trees.by_output(outputs)
+        return lru_cache(_CACHED_MEANS)(lambda output: branches.means(output, members[output]))
 
     def __getstate__(self) -> dict[str, Any]:
         """What is derived stays out of a copy, such as scikit-learn's tools make."""

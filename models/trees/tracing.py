@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numba import types
 
 from models.arrays import Array, Floats, Integers
 from models.jit import kernel, reads, writes
@@ -14,14 +15,27 @@ from models.trees.nodes import COLUMN_SHIFT, IS_CATEGORY, MISSING_AVERAGED, MISS
 #: the work for a row that is unknown throughout.
 MAX_FORKS = 4
 _LEFT, _RIGHT, _BOTH = 0, 1, 2
-_NO_MEANS = np.empty(0)
 
 
-class Trace(NamedTuple):
-    """For each row: the trees that favour each class, and each column's part in one output."""
+class Sums(NamedTuple):
+    """For each row and output: the sum of the leaves, and the trees that favour it."""
 
+    totals: Floats
     votes: Floats
-    contributions: Floats
+
+    @classmethod
+    def zeros(cls, rows: int, outputs: int) -> Self:
+        return cls(np.zeros((rows, outputs)), np.zeros((rows, outputs)))
+
+
+class Means(NamedTuple):
+    """Each node's training average of one output, for only the trees with these `roots`."""
+
+    roots: Integers
+    nodes: Floats
+
+    def of_trees(self) -> float:
+        return float(self.nodes[self.roots].sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,28 +52,25 @@ class Branches:
         nodes = trees.nodes.astype(np.int32, copy=False)
         return cls(trees, nodes, *_link(nodes, trees.covers.astype(np.float32, copy=False)))
 
-    def means(self, output: int) -> Floats:
-        """Each node's training average of one output."""
+    def means(self, output: int, members: Integers) -> Means:
         trees = self.trees
-        leaf_values = np.zeros(len(trees.leaf_starts) - 1)
-        entries = np.flatnonzero(trees.outputs == output)
-        leaves = np.searchsorted(trees.leaf_starts, entries, side="right") - 1
-        leaf_values[leaves] = trees.amounts[entries]
-        return _average(self.nodes, self.rights, self.right_shares, leaf_values)
+        roots, ends = trees.starts[members], trees.starts[members + 1]
+        return Means(roots, _average(roots, ends, *self._arrays, output))
 
-    def trace(self, values: Floats, totals: Floats, means: Floats = _NO_MEANS) -> Trace:
-        """Add each row's leaves to `totals`.
+    def trace(self, values: Floats, sums: Sums, means: Means | None = None) -> Floats:
+        """Add each row's leaves to `sums`.
 
-        Each step's change in `means`, if given, is credited to the column that it split on.
+        With `means`, go down only its trees, and return each column's part in their output.
         """
-        trees = self.trees
-        contributions = np.zeros(values.shape if len(means) else (0, 0))
-        found = Trace(np.zeros_like(totals), contributions)
-        _trace(
-            trees.starts, self.nodes, self.rights, self.right_shares, trees.splits,
-            trees.leaf_starts, trees.outputs, trees.amounts, means, values, totals, *found,
-        )  # fmt: skip
-        return found
+        roots, averages = means or (self.trees.starts[:-1], np.empty(0))
+        contributions = np.zeros(values.shape if means else (0, 0))
+        _trace(roots, *self._arrays, self.trees.splits, averages, values, *sums, contributions)
+        return contributions
+
+    @property
+    def _arrays(self) -> tuple[Array, ...]:
+        leaves = (self.trees.leaf_starts, self.trees.outputs, self.trees.amounts)
+        return self.nodes, self.rights, self.right_shares, *leaves
 
 
 @kernel((reads(np.int32), reads(np.float32)), serving=True)
@@ -81,15 +92,31 @@ def _link(nodes: Array, covers: Array) -> tuple[Array, Array]:
     return rights, right_shares
 
 
-@kernel((reads(np.int32), reads(np.int32), reads(np.float32), reads(float)), serving=True)
-def _average(nodes: Array, rights: Array, right_shares: Array, leaf_values: Floats) -> Floats:
+_ARRAYS = tuple(map(reads, (np.int32, np.int32, np.float32, np.int64, np.int32, float)))
+
+
+@kernel((reads(np.int64), reads(np.int64), *_ARRAYS, types.int64), serving=True)
+def _average(
+    roots: Integers,
+    ends: Integers,
+    nodes: Array,
+    rights: Array,
+    right_shares: Array,
+    leaf_starts: Integers,
+    outputs: Array,
+    amounts: Floats,
+    output: int,
+) -> Floats:
     means = np.empty(len(nodes))
-    for node in range(len(nodes) - 1, -1, -1):
-        if nodes[node] < 0:
-            means[node] = leaf_values[~nodes[node]]
-        else:
-            share = np.float64(right_shares[node])
-            means[node] = means[node + 1] * (1 - share) + means[rights[node]] * share
+    for tree in range(len(roots)):
+        for node in range(ends[tree] - 1, roots[tree] - 1, -1):
+            if nodes[node] < 0:
+                means[node] = 0
+                for entry in range(leaf_starts[~nodes[node]], leaf_starts[~nodes[node] + 1]):
+                    means[node] += amounts[entry] * (outputs[entry] == output)
+            else:
+                share = np.float64(right_shares[node])
+                means[node] = means[node + 1] * (1 - share) + means[rights[node]] * share
     return means
 
 
@@ -108,20 +135,19 @@ def _side(splits: Integers, split: int, value: float) -> Any:
 
 
 @kernel(
-    (reads(np.int64), reads(np.int32), reads(np.int32), reads(np.float32), reads(np.int64, 2),
-     reads(np.int64), reads(np.int32), reads(float), reads(float), reads(float, 2),
+    (reads(np.int64), *_ARRAYS, reads(np.int64, 2), reads(float), reads(float, 2),
      *[writes(float, 2)] * 3),
     serving=True,
 )  # fmt: skip
 def _trace(
-    starts: Integers,
+    roots: Integers,
     nodes: Array,
     rights: Array,
     right_shares: Array,
-    splits: Integers,
     leaf_starts: Integers,
     outputs: Array,
     amounts: Floats,
+    splits: Integers,
     means: Floats,
     values: Floats,
     totals: Floats,
@@ -129,9 +155,9 @@ def _trace(
     contributions: Floats,
 ) -> None:
     pending, shares = np.empty((MAX_FORKS + 1, 2), np.int64), np.empty(MAX_FORKS + 1)
-    for tree in range(len(starts) - 1):
+    for root in roots:
         for row in range(len(values)):
-            pending[0, 0], pending[0, 1], shares[0] = starts[tree], 0, 1.0
+            pending[0, 0], pending[0, 1], shares[0] = root, 0, 1.0
             waiting = 1
             while waiting:
                 waiting -= 1

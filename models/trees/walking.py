@@ -1,4 +1,4 @@
-"""The fast way down the trees: 8-byte nodes, a step with no branch, and many rows in flight.
+"""The fast ways down the trees: 8-byte nodes, a step with no branch, and many rows in flight.
 
 A node is a test's word (see `cells.py`) and a link. The link's low bits are the test's slot, and
 the rest is the distance to the left child, which the right one follows. A leaf's link is 0, so
@@ -12,19 +12,19 @@ from numba import types
 
 from models.arrays import Array, Floats, Integers
 from models.jit import kernel, reads, writes
-from models.trees.cells import Tests
 from models.trees.intrinsics import (
+    WORD_LANES,
     advance,
     inlined,
     load,
     on_stack,
     pointer,
     prefetch,
+    repeat_word,
     shift_left,
+    step_lanes,
     store,
 )
-from models.trees.nodes import Trees
-from models.trees.threads import cut
 
 #: Pairs of a row and a tree that go down together.
 WALKERS = 256
@@ -32,124 +32,12 @@ WALKERS = 256
 GROUP = 8
 #: Steps between one look for walkers that have arrived and the next.
 STRIDE = 4
-#: About how many nodes are unpacked at a time where they need not be kept.
-PASSING_NODES = 2_000_000
-#: Scorings before the nodes are kept. A job scores its final model twice, on a few rows.
-PASSING_CALLS = 2
 #: The type of a node's halves. A tree so vast that a link outgrows the first takes the second.
-_HALVES = (np.uint32, np.int64)
+HALVES = (np.uint32, np.int64)
 _ROOM = WALKERS + GROUP
 #: For each walker: its node, its row's cells, its number, its leaf and its row's totals.
 _WALKERS_ROOM = 5 * _ROOM
-_EVERY_ROW = np.empty((0, 0), np.uint8)
-
-#: Some trees' nodes, and where each tree starts.
-Packed = tuple[Array, Integers]
-
-
-class Walker:
-    """Adds up the leaves that rows reach, always in the trees' order."""
-
-    def __init__(self, trees: Trees, outputs: int) -> None:
-        self.tests = Tests.of(trees.splits)
-        self._trees = trees
-        self._slot_bits = self.tests.width.bit_length()
-        chains = np.diff(self.tests.starts)
-        # A negative node reads past the splits, where a leaf adds nothing.
-        self._extra_nodes = np.pad((2 * chains - 2).astype(np.uint8), (0, len(trees.leaf_starts)))
-        # One or two outputs are quicker to add from a dense table.
-        amounts = trees.leaf_values(outputs).ravel() if outputs <= 2 else trees.amounts
-        self._leaves = (trees.leaf_starts, trees.outputs, amounts)
-        self._kept: Packed | None = None
-        self._calls = 0
-
-    @property
-    def is_kept(self) -> bool:
-        return self._kept is not None
-
-    def keep(self) -> Packed:
-        """Unpack every tree for good."""
-        if self._kept is None:
-            self._kept = self.pack(range(len(self._trees)))
-        return self._kept
-
-    def parts(self, members: range) -> list[range]:
-        """The members in runs that are small enough to unpack in passing."""
-        return cut(members, max(1, PASSING_NODES * len(self._trees) // len(self._trees.nodes)))
-
-    def pack(self, members: range) -> Packed:
-        run, tests = self._trees.take(members), self.tests
-        starts, nodes = run.starts, run.nodes.astype(np.int32, copy=False)
-        sizes = np.diff(starts)
-        if len(tests.slots) > len(self._trees.splits):
-            sizes += np.add.reduceat(self._extra_nodes.take(nodes), starts[:-1], dtype=np.int64)
-        packed = np.empty((sizes.sum(), 2), _HALVES[int(sizes.max()) << self._slot_bits >= 2**32])
-        _pack(starts, nodes, tests.starts, tests.slots, tests.words, self._slot_bits, packed)
-        return packed, np.append(0, np.cumsum(sizes))
-
-    def add(
-        self, packed: Packed, cells: Array, totals: Floats, divisor: float, wanted: Array
-    ) -> None:
-        """Add to `totals` the leaf of each `wanted[tree, row]`, and then divide."""
-        (nodes, roots), (starts, outputs, amounts) = packed, self._leaves
-        _walk.compiled(
-            nodes, roots, self._slot_bits, starts, outputs, amounts, cells, wanted, totals, divisor
-        )
-
-    def add_all(self, cells: Array, totals: Floats, divisor: float) -> None:
-        if self._kept or self._calls >= PASSING_CALLS:
-            self.add(self._kept or self.keep(), cells, totals, divisor, _EVERY_ROW)
-            return
-        self._calls += 1
-        for part in self.parts(range(len(self._trees))):
-            self.add(self.pack(part), cells, totals, 1.0, _EVERY_ROW)
-        totals /= divisor
-
-
-@kernel(
-    *[
-        (reads(np.int64), reads(np.int32), reads(np.int64), reads(np.uint32), reads(np.uint32),
-         types.int64, writes(half, 2))
-        for half in _HALVES
-    ],
-    serving=True,
-)  # fmt: skip
-def _pack(
-    starts: Integers,
-    nodes: Array,
-    chains: Integers,
-    slots: Array,
-    words: Array,
-    slot_bits: int,
-    packed: Array,
-) -> None:
-    pending = np.empty(len(nodes) + 1, np.int64)
-    copies = np.empty(len(packed) - len(nodes), np.int64)
-    free = copied = 0
-    for tree in range(len(starts) - 1):
-        at, free, waiting = free, free + 1, 1
-        for i in range(starts[tree], starts[tree + 1]):
-            node = nodes[i]
-            if node < 0:
-                packed[at, 0], packed[at, 1] = ~node, 0
-                waiting -= 1
-                at = pending[waiting]
-                continue
-            right = free + 2 * (chains[node + 1] - chains[node]) - 1
-            for test in range(chains[node], chains[node + 1]):
-                packed[at, 0], packed[at, 1] = words[test], free - at << slot_bits | slots[test]
-                if free + 1 != right:
-                    copies[copied], copies[copied + 1] = free + 1, right
-                    copied += 2
-                at, free = free, free + 2
-            pending[waiting] = right
-            waiting += 1
-    # Every test of a chain has its own copy of the split's right child.
-    for i in range(0, copied, 2):
-        copy, right = copies[i], copies[i + 1]
-        link = packed[right, 1]
-        packed[copy, 0] = packed[right, 0]
-        packed[copy, 1] = link + (right - copy << slot_bits) if link else 0
+EVERY_ROW = np.empty((0, 0), np.uint8)
 
 
 @inlined
@@ -209,15 +97,22 @@ def _add_leaf(
             entry += 1
 
 
-@kernel(
-    *[
-        (reads(half, 2), reads(np.int64), types.int64, reads(np.int64), reads(np.int32),
-         reads(float), reads(np.uint32, 2), reads(np.uint8, 2), writes(float, 2), types.float64)
-        for half in _HALVES
-    ],
-    serving=True,
-    _nrt=False,  # Counting references to the arguments would take a tenth of a lone row's time.
-)  # fmt: skip
+@inlined
+def _divide(totals: Floats, divisor: float) -> None:
+    for i in range(0 if divisor == 1 else totals.size):
+        pointer(totals)[i] /= divisor
+
+
+def tree_types(half: type) -> tuple[Any, ...]:
+    """The types of `Walker.arrays`."""
+    return reads(half, 2), reads(np.int64), types.int64, *map(reads, (np.int64, np.int32, float))
+
+
+def _signatures(*more: Any) -> list[tuple[Any, ...]]:
+    rows = (reads(np.uint32, 2), writes(float, 2), types.float64)
+    return [(*tree_types(half), *rows, *more) for half in HALVES]
+
+
 def _walk(
     packed: Array,
     roots: Integers,
@@ -226,10 +121,11 @@ def _walk(
     outputs: Array,
     amounts: Floats,
     cells: Array,
-    wanted: Array,
     totals: Floats,
     divisor: float,
+    wanted: Array,
 ) -> None:
+    """For trees of any size: walkers that have arrived make room for others."""
     (length, width), trees, classes = cells.shape, len(roots) - 1, totals.shape[1]
     at, nodes = on_stack(_WALKERS_ROOM), pointer(packed)
     origins, names = advance(at, _ROOM), advance(at, 2 * _ROOM)
@@ -258,5 +154,57 @@ def _walk(
         for walker in range(count):
             sums = advance(pointer(totals), places[walker])
             _add_leaf(sums, classes, leaves[walker], *table)
-    for i in range(0 if divisor == 1 else totals.size):
-        pointer(totals)[i] /= divisor
+    _divide(totals, divisor)
+
+
+walk_inline = inlined(_walk)
+walk = kernel(*_signatures(reads(np.uint8, 2)), serving=True, _nrt=False)(_walk)
+
+
+@inlined
+def _sweep_tree(nodes: Any, root: int, end: int, slot_bits: int, by_slot: Any, at: Any) -> None:
+    """A node comes after its parent, so one pass brings every row of the tile to its leaf."""
+    places = repeat_word(root)
+    for node in range(root, end):
+        link = nodes[2 * node + 1]
+        if link != 0:
+            cells = advance(by_slot, (link & (1 << slot_bits) - 1) * WORD_LANES)
+            places = step_lanes(places, node, cells, nodes[2 * node], node + (link >> slot_bits))
+    store(at, places)
+
+
+@inlined
+def _add_leaves(sums: Any, classes: int, rows: int, nodes: Any, at: Any, table: Any) -> None:
+    for i in range(rows):
+        _add_leaf(advance(sums, i * classes), classes, nodes[2 * at[i]], *table)
+
+
+@kernel(*_signatures(), serving=True)
+def sweep(
+    packed: Array,
+    roots: Integers,
+    slot_bits: int,
+    leaf_starts: Integers,
+    outputs: Array,
+    amounts: Floats,
+    cells: Array,
+    totals: Floats,
+    divisor: float,
+) -> None:
+    """For small trees: each node tests a whole tile of rows, and moves on those that it holds."""
+    (length, width), classes, nodes = cells.shape, totals.shape[1], pointer(packed)
+    table = (pointer(leaf_starts), pointer(outputs), pointer(amounts))
+    by_slot, places = np.zeros((width, WORD_LANES), np.uint32), np.empty(WORD_LANES, np.uint32)
+    for first in range(0, length, WORD_LANES):
+        rows, sums = min(WORD_LANES, length - first), advance(pointer(totals), first * classes)
+        for i in range(rows):
+            for slot in range(width):
+                by_slot[slot, i] = cells[first + i, slot]
+        for tree in range(len(roots) - 1):
+            at = pointer(places)
+            _sweep_tree(nodes, roots[tree], roots[tree + 1], slot_bits, pointer(by_slot), at)
+            if classes == 2:  # A constant, so that this copy of the loop holds no branch.
+                _add_leaves(sums, 2, rows, nodes, at, table)
+            else:
+                _add_leaves(sums, classes, rows, nodes, at, table)
+    _divide(totals, divisor)

@@ -15,10 +15,12 @@ from sklearn.ensemble import (
 
 from models import stored
 from models.errors import DamagedArtifact
+from models.families.adaboost import AdaBoost
+from models.families.gradient_boosting import GradientBoosting
 from models.families.random_forest import RandomForest
 from models.family import Context
 from models.table import UNKNOWN, Column, Features
-from models.trees import walking
+from models.trees import walker
 from models.trees.convert import tree_from_nodes, tree_from_sklearn
 from models.trees.nodes import Trees
 from models.trees.scorer import TreeScorer
@@ -97,6 +99,16 @@ def test_boosted_trees_give_scikit_learns_probabilities_and_explain_their_log_od
     np.testing.assert_allclose(parts.base + parts.contributions.sum(axis=1), log_odds, atol=1e-9)
 
 
+def test_boosted_trees_that_vote_for_several_classes_explain_each(mixed):
+    sample, features = mixed(5), mixed(rows=50, seed=1).features
+    scorer = AdaBoost(n_estimators=6, max_depth=2).learn(sample, Context()).scorer
+    explained = np.arange(50) % 5
+    parts = scorer.explain(features, explained, sample.classes)
+    log_odds = logit(scorer.predict(features)[np.arange(50), explained])
+    np.testing.assert_allclose(parts.base + parts.contributions.sum(axis=1), log_odds, atol=1e-9)
+    np.testing.assert_allclose([sum(row["votes"].values()) for row in parts.details], 6)
+
+
 def test_sets_thresholds_and_missing_sides(by_hand):
     scorer, rows = by_hand
     every_level = rows(*[(level, 9) for level in range(250)])
@@ -138,13 +150,20 @@ def test_a_forests_explanation_adds_up_from_one_base_and_counts_votes(mixed, vot
     assert np.allclose(votes / 20, predicted) == (vote == "hard")
 
 
-@pytest.mark.parametrize("classes", [0, 2, 5])
-def test_a_row_gets_one_answer_however_it_is_scored(mixed, classes, monkeypatch):
+@pytest.mark.parametrize(
+    ("family", "classes"),
+    [
+        *[(RandomForest(n_estimators=12, min_samples_leaf=2), classes) for classes in (0, 2, 5)],
+        (RandomForest(n_estimators=12, max_depth=4), 0),
+        *[(GradientBoosting(n_estimators=6), classes) for classes in (2, 5)],
+        (AdaBoost(n_estimators=6, max_depth=2), 2),
+    ],
+)
+def test_a_row_gets_one_answer_however_it_is_scored(mixed, family, classes, monkeypatch):
     features = mixed(rows=9000, seed=1).features
     features.values[::50, 4] = UNKNOWN
-    forest = RandomForest(n_estimators=12, min_samples_leaf=2)
-    scorer = forest.learn(mixed(classes), Context()).scorer
-    monkeypatch.setattr(walking, "PASSING_NODES", 2000)
+    scorer = family.learn(mixed(classes), Context()).scorer
+    monkeypatch.setattr(walker, "PASSING_NODES", 2000)
     in_passing = scorer.predict(features)
 
     loaded = stored.load(stored.dump(scorer))
@@ -154,7 +173,7 @@ def test_a_row_gets_one_answer_however_it_is_scored(mixed, classes, monkeypatch)
     np.testing.assert_array_equal(alone, in_passing[:120])
     assert loaded.predict(features.take([])).shape == (0, classes or 1)
 
-    monkeypatch.setattr(walking, "_HALVES", (np.int64, np.int64))
+    monkeypatch.setattr(walker, "HALVES", (np.int64, np.int64))
     np.testing.assert_array_equal(replace(scorer).predict(features), in_passing)
 
 
@@ -163,7 +182,7 @@ def test_storing_a_forest_does_not_unpack_all_of_it(mixed, monkeypatch):
     sample = replace(sample, features=Features.from_numbers(sample.features.values[:, :2].round(1)))
     scorer = RandomForest().learn(sample, Context()).scorer
     blank = Features.from_numbers(np.full((4, 2), np.nan))
-    monkeypatch.setattr(walking, "PASSING_NODES", 2000)
+    monkeypatch.setattr(walker, "PASSING_NODES", 2000)
     replace(scorer).predict(blank)  # Loads the kernels.
 
     tracemalloc.start()

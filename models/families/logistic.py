@@ -13,6 +13,7 @@ from models.family import Context, Cost, Family, Fitted, Sample, Shape
 from models.labels import label_of
 from models.linear.curvature import MAX_EXACT
 from models.linear.estimate import Estimate, estimate_penalized, estimate_plain
+from models.linear.extremes import check_extremes
 from models.linear.notices import notices_of
 from models.linear.regression import ESTIMATES, Regression
 from models.linear.strength import WEAKEST
@@ -61,10 +62,14 @@ class Logistic(Family):
         if sample.weights is not None and not sample.weights.all():
             sample = sample.take(np.flatnonzero(sample.weights))
         centred = self.penalty == "l1" or bool(sample.features.texts)
-        regression = Regression.on(sample, self._baseline(sample), centred=centred)
+        regression = Regression.on(
+            sample, self._baseline(sample), centred=centred, threads=context.threads
+        )
         if len(regression.order) == 1:
             certain = regression.scorer(np.zeros((1, regression.likelihood.design.width)))
             return Fitted(certain, lambda: {"coefficients": []})
+        # A fold starts from the fit to all rows, which has passed this check.
+        extremes = [] if context.start else check_extremes(sample.features, regression.terms)
         estimate = self._estimate(regression, context)
         coefficients = estimate.solution.coefficients.copy()
         if self.priors is not None:
@@ -76,7 +81,7 @@ class Logistic(Family):
         return Fitted(
             scorer,
             partial(summarize, regression, estimate, coefficients, self.penalty),
-            list(notices_of(regression, estimate, self.penalty)),
+            [*extremes, *notices_of(regression, estimate, self.penalty)],
         )
 
     def cost(self, shape: Shape) -> Cost:

@@ -1,8 +1,10 @@
 """The design matrix of a logistic fit: dense numbers beside sparse levels and words."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +16,11 @@ from models.linear.terms import Terms, level_slots
 from models.table import Features
 
 #: Rows are visited in blocks of about this many numbers, which stay in the processor's cache.
-BLOCK_CELLS = 80_000
+BLOCK_CELLS = 160_000
 #: A matrix with more numbers than this is worth using as it stands, without a copy.
 LARGE_CELLS = 200_000
+#: Threads share the rows in up to so many parts, of at least so many numbers.
+MOST_PARTS, PART_CELLS = 8, 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +36,10 @@ class Design:
     shifts: Floats
     units: Floats
     places: Integers
+    threads: int = 1
 
     @classmethod
-    def build(cls, features: Features, terms: Terms, *, centred: bool) -> Self:
+    def build(cls, features: Features, terms: Terms, *, centred: bool, threads: int) -> Self:
         """Unless `centred` is asked for, well-behaved numbers are not copied."""
         is_number = terms.is_number
         medians, numbers = terms.fills[is_number], features.values
@@ -44,7 +49,7 @@ class Design:
             numbers, units = _rescaled(numbers, terms.columns[is_number], medians)
         words = features.words.matrix() if features.words and features.words.width else None
         places = 1 + np.argsort(np.argsort(~is_number, kind="stable"))
-        return cls(numbers, _indicators(features, terms), words, shifts, units, places)
+        return cls(numbers, _indicators(features, terms), words, shifts, units, places, threads)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -69,10 +74,26 @@ class Design:
         parts = zip(spans, (self.levels, self.words), strict=True)
         return [(span, part, part.T) for span, part in parts if part is not None]
 
-    def blocks(self, width: int) -> Iterator[slice]:
-        """Cut the rows for a step that holds `width` numbers for each."""
-        size = max(BLOCK_CELLS // width, 512)
-        return (slice(start, start + size) for start in range(0, len(self), size))
+    def blocks(self, width: int, part: slice = slice(None)) -> Iterator[slice]:
+        """Cut the rows, or a part of them, for a step that holds `width` numbers for each."""
+        size, (first, end, _) = max(BLOCK_CELLS // width, 512), part.indices(len(self))
+        return (slice(start, min(start + size, end)) for start in range(first, end, size))
+
+    def add_up(self, of_part: Callable[[slice], Floats], width: int, size: int) -> Floats:
+        """The sum, over parts of the rows, of a step that holds `width` numbers a row and gives
+        `size` in all.
+
+        The parts and their order do not depend on the threads, so neither does the rounding.
+        """
+        most = min(len(self) * width // PART_CELLS, self.numbers.size // (4 * size), MOST_PARTS)
+        if most < 2:
+            return of_part(slice(0, len(self)))
+        edges = np.linspace(0, len(self), most - most % 2 + 1).astype(int).tolist()
+        parts = [slice(*ends) for ends in pairwise(edges)]
+        if self.threads == 1:
+            return reduce(np.add, map(of_part, parts))
+        with ThreadPoolExecutor(self.threads) as pool:
+            return reduce(np.add, pool.map(of_part, parts))
 
     def take(self, rows: Integers) -> Self:
         return replace(
@@ -111,16 +132,20 @@ class Design:
     def crossed(self, factors: Floats, *, with_levels: bool) -> Floats:
         """Z'Z, where Z sets side by side a copy of X times each row of `factors`."""
         width = len(factors) * (self.tabular if with_levels else self.dense.stop)
-        product, scaled = np.zeros((width, width)), np.empty((0, width))
-        for rows in self.blocks(min(2 * width, 160)):
-            block = self.numbers[rows]
-            if with_levels and self.levels is not None:
-                block = np.hstack([block, self.levels[rows].toarray()])
-            if len(scaled) != len(block):
-                scaled = np.empty((len(block), width))
-            _scale_rows(block, np.ascontiguousarray(factors[:, rows]), scaled)
-            product += scaled.T @ scaled
-        return product
+
+        def of_part(part: slice) -> Floats:
+            product, scaled = np.zeros((width, width)), np.empty((0, width))
+            for rows in self.blocks(min(2 * width, 160), part):
+                block = self.numbers[rows]
+                if with_levels and self.levels is not None:
+                    block = np.hstack([block, self.levels[rows].toarray()])
+                if len(scaled) != len(block):
+                    scaled = np.empty((len(block), width))
+                _scale_rows(block, np.ascontiguousarray(factors[:, rows]), scaled)
+                product += scaled.T @ scaled
+            return product
+
+        return self.add_up(of_part, width, width**2)
 
     def to_original(self, coefficients: Floats) -> Floats:
         """The same models, one a row, for numbers in their own units."""

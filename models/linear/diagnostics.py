@@ -12,7 +12,7 @@ from models.linear.curvature import Penalty, fits_hessian
 from models.linear.estimate import Estimate
 from models.linear.likelihood import Likelihood
 from models.linear.regression import Regression
-from models.linear.solver import first_point, minimize
+from models.linear.solver import solve
 from models.linear.strength import spreads
 from models.linear.wald import Z_95, figure, wald
 from models.notice import Notice
@@ -168,7 +168,7 @@ def _fit_number(likelihood: Likelihood, number: int) -> tuple[Floats, Floats]:
     )
     single = replace(likelihood, design=design)
     penalty = Penalty.of(single.equations, np.ones(2, bool), np.zeros(2), np.zeros(2))
-    solution = minimize(single, penalty, first_point(single, penalty, None), 1e-18)
+    solution = solve(single, penalty, tolerance=1e-18)
     free = penalty.free.ravel()
     hessian = single.information(solution.point.fitted)[np.ix_(free, free)]
     errors = np.sqrt(Cholesky(hessian).inverse().diagonal()[1::2])

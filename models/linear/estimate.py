@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from models.errors import BadInput
 from models.linear import identify
 from models.linear.curvature import MAX_EXACT, Penalty, fits_hessian
 from models.linear.likelihood import Likelihood
-from models.linear.solver import Solution, first_point, minimize
+from models.linear.solver import Guess, Solution, solve
 from models.linear.strength import Shrinkage, Trial, best_strength, spreads, try_strengths
 from models.linear.terms import Terms
 
@@ -23,13 +23,6 @@ Reason = Literal["separation", "text", "wide", "large"]
 AUTO_STRENGTHS: dict[Reason, float] = {"separation": 0.16, "text": 1, "wide": 1, "large": 1}
 #: With no penalty, this trace of one still pins separating terms to a finite answer.
 TRACE = 1e-6
-
-
-class Guess(NamedTuple):
-    """Where a fit on similar rows ended, and its Hessian there if that is at hand."""
-
-    coefficients: Floats
-    information: Floats | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,12 +136,11 @@ def _solve_separated(
 def _solve(likelihood: Likelihood, penalty: Penalty, guess: Guess | None) -> Solution:
     # A fit without a whole Hessian stops earlier, where its start would still show.
     if guess is None or likelihood.design.words is not None or not fits_hessian(likelihood):
-        return minimize(likelihood, penalty, first_point(likelihood, penalty, None))
+        return solve(likelihood, penalty)
     start = guess.coefficients
     if likelihood.equations > 1:
         start = start - np.where(penalty.free[0], start.mean(axis=0), start[0])
-    point = first_point(likelihood, penalty, start)
-    return minimize(likelihood, penalty, point, information=guess.information)
+    return solve(likelihood, penalty, Guess(start, guess.information))
 
 
 def _default_strength(kind: str, reason: Reason, likelihood: Likelihood) -> float:

@@ -9,17 +9,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from models.arrays import Floats, Integers
-from models.jit import kernel, reads, writes
 from models.linear.design import Design
+from models.linear.sweeps import lower_scores, normalize_odds, sweep_binary
 
 #: A fitted probability below this is as good as zero.
 NEGLIGIBLE = 1e-8
 LEAST_DOUBT = 0.01
-
-# This floor keeps products of probabilities clear of subnormal numbers, which are slow.
-_LOWEST_SCORE = -200.0
-# So many rows at a time stay in the nearest cache.
-_RUN = 16
 
 
 class Point(NamedTuple):
@@ -66,9 +61,9 @@ class Likelihood(ABC):
 
     @abstractmethod
     def _sweep(
-        self, coefficients: Floats, shared: Floats, fitted: Floats, gradient: Floats
+        self, part: slice, coefficients: Floats, shared: Floats, fitted: Floats, gradient: Floats
     ) -> float:
-        """Return the loss, and fill in `fitted` and the gradient of the intercepts and numbers.
+        """Return these rows' loss, and fill in `fitted` and their gradient in the dense columns.
 
         `shared` comes with the sparse columns' part of the scores, and leaves with the loss's
         derivatives by the scores. It has shape (n_rows, equations), or no rows if not needed.
@@ -89,6 +84,10 @@ class Likelihood(ABC):
     @cached_property
     def least_weight(self) -> float:
         return 1.0 if self.weights is None else float(self.weights[self.weights > 0].min())
+
+    @property
+    def _row_cells(self) -> int:
+        return self.design.dense.stop + 3 * self.equations
 
     def row_weights(self) -> Floats:
         return np.ones(len(self.target)) if self.weights is None else self.weights
@@ -118,8 +117,16 @@ class Likelihood(ABC):
         design = self.design
         products = [part @ coefficients[:, span].T for span, part, _ in design.sparse_parts]
         shared = sum(products[1:], products[0]) if products else np.zeros((0, self.equations))
-        gradient, fitted = np.zeros_like(coefficients), np.empty((self.equations, len(design)))
-        loss = self._sweep(coefficients, shared, fitted, gradient)
+        fitted = np.empty((self.equations, len(design)))
+
+        def gradient_and_loss(part: slice) -> Floats:
+            sums = np.zeros(coefficients.size + 1)
+            gradient = sums[:-1].reshape(coefficients.shape)
+            sums[-1] = self._sweep(part, coefficients, shared, fitted, gradient)
+            return sums
+
+        sums = design.add_up(gradient_and_loss, self._row_cells, coefficients.size)
+        gradient, loss = sums[:-1].reshape(coefficients.shape), float(sums[-1])
         for span, _, transposed in design.sparse_parts:
             gradient[:, span] = (transposed @ shared).T
         return Point(coefficients, loss, gradient, fitted)
@@ -147,11 +154,12 @@ class Binary(Likelihood):
         return np.minimum(fitted, 1 - LEAST_DOUBT)
 
     def _sweep(
-        self, coefficients: Floats, shared: Floats, fitted: Floats, gradient: Floats
+        self, part: slice, coefficients: Floats, shared: Floats, fitted: Floats, gradient: Floats
     ) -> float:
-        weights = np.zeros(0) if self.weights is None else self.weights
-        rows = self.design.numbers, self.target, weights
-        return _sweep_binary(*rows, coefficients[0], shared.reshape(-1), fitted[0], gradient[0])
+        weights = np.zeros(0) if self.weights is None else self.weights[part]
+        rows = self.design.numbers[part], self.target[part], weights
+        filled = shared[part].reshape(-1), fitted[0, part], gradient[0]
+        return sweep_binary(*rows, coefficients[0], *filled)
 
 
 class Multinomial(Likelihood):
@@ -193,70 +201,24 @@ class Multinomial(Likelihood):
         return doubted
 
     def _sweep(
-        self, coefficients: Floats, shared: Floats, fitted: Floats, gradient: Floats
+        self, part: slice, coefficients: Floats, shared: Floats, fitted: Floats, gradient: Floats
     ) -> float:
-        design, weights, loss = self.design, self.row_weights(), 0.0
+        design, loss = self.design, 0.0
         slopes = np.ascontiguousarray(coefficients[:, design.dense])
-        for rows in design.blocks(design.dense.stop + 3 * self.classes):
-            block = design.numbers[rows]
-            scores = slopes @ block.T
-            scores += coefficients[:, :1] + shared[rows].T if len(shared) else coefficients[:, :1]
-            actual = self.target[rows] * len(block) + np.arange(len(block))
-            scores -= scores.max(axis=0)
-            own = scores.take(actual)
-            np.exp(np.maximum(scores, _LOWEST_SCORE, out=scores), out=scores)
-            sums = scores.sum(axis=0)
-            loss += weights[rows] @ (np.log(sums) - own)
-            residuals = np.multiply(scores, 1 / sums, out=fitted[:, rows]) * weights[rows]
-            residuals.reshape(-1)[actual] -= weights[rows]
+        intercepts = np.ascontiguousarray(coefficients[:, 0])
+        for rows in design.blocks(self._row_cells, part):
+            block, target = design.numbers[rows], self.target[rows]
+            weights = np.ones(len(block)) if self.weights is None else self.weights[rows]
+            scores = np.dot(slopes, block.T)
+            if len(shared):
+                scores += shared[rows].T
+            own = lower_scores(scores, intercepts, target)
+            # NumPy's exponential is vectorized, and a kernel's is not.
+            residuals = np.exp(scores, out=scores)
+            sums = normalize_odds(residuals, target, weights, fitted, rows.start)
+            loss += weights @ (np.log(sums) - own)
             gradient[:, 0] += residuals.sum(axis=1)
             gradient[:, design.dense] += residuals @ block
             if len(shared):
                 shared[rows] = residuals.T
         return float(loss)
-
-
-_ROWS = (reads(np.float64, 2), reads(np.int64), reads(np.float64))
-
-
-@kernel((*_ROWS, reads(np.float64), *[writes(np.float64)] * 3), fastmath={"reassoc", "contract"})
-def _sweep_binary(
-    numbers: Floats,
-    target: Integers,
-    weights: Floats,
-    coefficients: Floats,
-    shared: Floats,
-    fitted: Floats,
-    gradient: Floats,
-) -> float:
-    width, loss = numbers.shape[1], 0.0
-    scores, slopes = np.empty(_RUN), np.zeros(width)
-    for start in range(0, len(numbers), _RUN):
-        run = numbers[start : start + _RUN]
-        for i in range(len(run)):
-            score = coefficients[0] + (shared[start + i] if len(shared) else 0.0)
-            for j in range(width):
-                score += coefficients[1 + j] * run[i, j]
-            scores[i] = score
-        # Rows of equal weight share one logarithm, which would cost as much as all the rest.
-        run_loss, product = 0.0, 1.0
-        for i in range(len(run)):
-            sign = 1.0 - 2.0 * target[start + i]
-            wrong = sign * scores[i]
-            small = np.exp(max(-abs(wrong), _LOWEST_SCORE))
-            weight = weights[start + i] if len(weights) else 1.0
-            run_loss += weight * (max(wrong, 0.0) + (np.log1p(small) if len(weights) else 0.0))
-            product *= 1 + small
-            fitted[start + i] = (1.0 if wrong > 0 else small) / (1 + small)
-            scores[i] = weight * sign * fitted[start + i]
-            gradient[0] += scores[i]
-        loss += run_loss + (0.0 if len(weights) else np.log(product))
-        for i in range(len(run)):
-            residual = scores[i]
-            if len(shared):
-                shared[start + i] = residual
-            for j in range(width):
-                slopes[j] += residual * run[i, j]
-    for j in range(width):
-        gradient[1 + j] = slopes[j]
-    return loss

@@ -8,12 +8,8 @@ from models.arrays import Mask
 from models.linear.curvature import MAX_EXACT
 from models.linear.estimate import Estimate
 from models.linear.regression import Regression
-from models.linear.terms import scattered
 from models.notice import Notice
 from models.spread import listing
-
-#: A few values swamp a column if they move its mean by this many of its usual deviations.
-SWAMPED = 1e5
 
 
 def notices_of(regression: Regression, estimate: Estimate, kind: str) -> Iterator[Notice]:
@@ -28,12 +24,6 @@ def notices_of(regression: Regression, estimate: Estimate, kind: str) -> Iterato
     if estimate.collinear.any():
         message = "Left out, because they are collinear: the terms before them determine them"
         yield about("collinear_terms", estimate.collinear, message)
-    if (swamped := _swamped_numbers(regression)).any():
-        message = (
-            "A few values are so much larger than the rest that they can hide the column's "
-            "effect. If they stand for a missing value, upload the file again with `missing=`"
-        )
-        yield about("extreme_values", swamped, message)
     if "separation" in estimate.concerned:
         remedy = (
             "have large values that were cut short"
@@ -68,17 +58,3 @@ def notices_of(regression: Regression, estimate: Estimate, kind: str) -> Iterato
             "The fit did not converge, so it has no standard errors or p-values. "
             "Try `penalty: l2`, a greater `strength`, or fewer features.",
         )
-
-
-def _swamped_numbers(regression: Regression) -> Mask:
-    """Columns of the design whose mean lies absurdly far from their usual values."""
-    terms, values = regression.terms, regression.sample.features.values
-    numbers = np.flatnonzero(terms.is_number)
-    medians = terms.fills[numbers] / 2
-    gaps = np.abs(values[scattered(len(values), 256)][:, terms.columns[numbers]] / 2 - medians)
-    near = gaps < np.abs(terms.means[numbers] / 2 - medians) / SWAMPED
-    design = regression.likelihood.design
-    swamped = np.zeros(design.width, bool)
-    # Cells at the median say nothing of the usual spread, and may be most of a column.
-    swamped[design.dense] = 2 * (near & (gaps > 0)).sum(axis=0) > (gaps > 0).sum(axis=0)
-    return swamped

@@ -9,9 +9,10 @@ import numpy as np
 from models.arrays import Floats, Integers
 from models.family import Sample
 from models.linear.design import Design
-from models.linear.estimate import Estimate, Guess
+from models.linear.estimate import Estimate
 from models.linear.likelihood import Likelihood
 from models.linear.scorer import LinearScorer
+from models.linear.solver import Guess
 from models.linear.terms import Terms
 from models.scorer import Scorer
 
@@ -29,7 +30,7 @@ class Regression:
     order: Integers
 
     @classmethod
-    def on(cls, sample: Sample, baseline: int, *, centred: bool) -> Self:
+    def on(cls, sample: Sample, baseline: int, *, centred: bool, threads: int) -> Self:
         present = np.flatnonzero(sample.class_totals())
         order = present[np.argsort(present != baseline, kind="stable")]
         target = sample.target
@@ -38,7 +39,7 @@ class Regression:
             places[order] = np.arange(len(order))
             target = places[target]
         terms = Terms.learn(sample.features, sample.weights)
-        design = Design.build(sample.features, terms, centred=centred)
+        design = Design.build(sample.features, terms, centred=centred, threads=threads)
         return cls(sample, terms, Likelihood.of(design, target, sample.weights, len(order)), order)
 
     def term_at(self, column: int) -> int:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from models.arrays import Floats
-from models.linear.curvature import Curvature, Penalty
+from models.linear.curvature import Curvature, Penalty, fits_hessian
 from models.linear.likelihood import Likelihood, Point
 
 #: The squared error left in a typical row's log-odds, with a whole Hessian and without one.
@@ -15,6 +15,13 @@ FLAT = 1e-10
 MAX_NEWTON_STEPS, MAX_STEPS = 200, 2000
 #: Without a whole Hessian, its diagonal is renewed after these numbers of steps.
 _RENEWALS = (3, 8, 20)
+
+
+class Guess(NamedTuple):
+    """Where a fit on similar rows ended, and its Hessian there if that is at hand."""
+
+    coefficients: Floats
+    information: Floats | None
 
 
 class Solution(NamedTuple):
@@ -68,34 +75,40 @@ def classifies_all(likelihood: Likelihood, point: Point) -> bool:
     return point.loss < 0.5 * likelihood.least_weight
 
 
-def first_point(likelihood: Likelihood, penalty: Penalty, guess: Floats | None) -> Point:
+def solve(
+    likelihood: Likelihood, penalty: Penalty, guess: Guess | None = None, tolerance: float = EXACT
+) -> Solution:
     """Start from `guess`, or from a fit to some of the rows, if that beats the class shares."""
-    if guess is None:
-        guess = _rough_fit(likelihood, penalty)
-    if guess is not None:
-        point = likelihood.at(guess * penalty.free)
+    if guess := guess or _rough_fit(likelihood, penalty):
+        point = likelihood.at(guess.coefficients * penalty.free)
         if point.loss + penalty.value(point.coefficients) < likelihood.null_loss:
-            return point
-    return likelihood.at(likelihood.null_coefficients())
+            return minimize(likelihood, penalty, point, tolerance, guess.information)
+    return minimize(likelihood, penalty, likelihood.at(likelihood.null_coefficients()), tolerance)
 
 
-def _rough_fit(likelihood: Likelihood, penalty: Penalty) -> Floats | None:
+def _rough_fit(likelihood: Likelihood, penalty: Penalty) -> Guess | None:
     few = likelihood.thinned(max(len(likelihood.target) // 16, 12 * int(penalty.free.sum()), 5000))
     if few is likelihood or not few.class_totals.all() or penalty.lasso.any():
         return None
     # A weak ridge holds whatever these few rows happen to separate.
-    squares = few.design.totals(few.row_weights()[None], 2)[0] / len(few.target)
-    ridge = penalty.ridge * few.total / likelihood.total + 0.1 * squares
-    ridge[0] = 0
-    ridge[few.design.dense.stop :] += few.total / len(few.target)
-    held = Penalty(penalty.free, ridge, penalty.lasso)
-    return minimize(few, held, few.at(few.null_coefficients()), 1e-6).coefficients
+    weak = 0.1 * few.design.totals(few.row_weights()[None], 2)[0] / len(few.target)
+    weak[0] = 0
+    weak[few.design.dense.stop :] += few.total / len(few.target)
+    share = few.total / likelihood.total
+    held = Penalty(penalty.free, penalty.ridge * share + weak, penalty.lasso)
+    rough = minimize(few, held, few.at(few.null_coefficients()), 1e-6)
+    # Levels are often too rare for a few rows to show their curvature.
+    if few.design.sparse_parts or not fits_hessian(few):
+        return Guess(rough.coefficients, None)
+    information = few.information(few.doubted(rough.point.fitted))
+    information.flat[:: len(information) + 1] += np.tile(weak, few.equations)
+    return Guess(rough.coefficients, information / share)
 
 
 def _slow_rate(likelihood: Likelihood) -> float:
     """The least progress in a step that does not call for a new Hessian, given what one costs."""
     passes = 2.5 + likelihood.equations * likelihood.design.dense.stop / 25
-    return min(10 ** (-6 / passes), 0.25)
+    return min(10 ** (-6 / passes), 0.5)
 
 
 def _search(

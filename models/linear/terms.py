@@ -127,7 +127,7 @@ def level_slots(cells: Floats, column: Column) -> Integers:
     return np.where(np.isnan(cells), len(column.levels), cells).astype(np.int64) + 1
 
 
-def scattered(rows: int, most: int) -> Integers:
+def _scattered(rows: int, most: int) -> Integers:
     """One position from each of up to `most` equal runs of rows.
 
     An even stride could keep step with a cycle in the data, such as the hours of a day.
@@ -144,7 +144,7 @@ def _centres(features: Features, weights: Floats | None) -> tuple[Floats, Floats
     means = shares @ values
     medians, complete = np.zeros(len(means)), True
     rows = np.arange(len(values)) if weights is None else np.flatnonzero(weights)
-    drawn = rows[scattered(len(rows), max(MEDIAN_CELLS // max(len(means), 1), LEAST_MEDIAN_ROWS))]
+    drawn = rows[_scattered(len(rows), max(MEDIAN_CELLS // max(len(means), 1), LEAST_MEDIAN_ROWS))]
     drawn_values = values if len(drawn) == len(values) else values.take(drawn, axis=0)
     for position, column in enumerate(features.columns):
         if column.kind != "number":

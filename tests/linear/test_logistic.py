@@ -10,6 +10,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
 from models.errors import BadInput
+from models.families.logistic import Logistic
+from models.family import Context
+from models.linear import design
 from tests.support.linear import by_term, codes, fit, fitted_probabilities, overlapping, sample_of
 
 
@@ -119,7 +122,7 @@ def test_units_and_origins_do_not_matter(options):
 
 def test_one_wild_value_on_the_right_side_is_named_and_changes_nothing():
     values, target = overlapping()
-    wild = sample_of(np.vstack([values, [999_999_999, 0, 0, 0]]), [*target, 1])
+    wild = sample_of(np.vstack([values, [999_999, 0, 0, 0]]), [*target, 1])
     assert codes(fit(wild)) == ["extreme_values"]
     assert_allclose(fitted_probabilities(wild)[:-1], exact_scikit_learn(values, target), atol=1e-8)
 
@@ -187,3 +190,18 @@ def test_a_reversed_sign_is_reported_with_its_estimate_alone(classes):
     for entry in reversals:
         assert entry["estimate"] * entry["estimate_alone"] < 0
         assert entry["estimate_alone"] == pytest.approx(slopes[entry["class"]]["estimate"])
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_rows_shared_among_threads_give_one_exact_answer(classes, monkeypatch):
+    monkeypatch.setattr(design, "PART_CELLS", 50_000)
+    values, target = overlapping(25_000, 6, classes)
+    levels = np.random.default_rng(0).integers(3, size=len(target))
+    weights = 1.0 + np.arange(len(target)) % 3
+    dummies = np.column_stack([values, np.eye(3)[levels, 1:]])
+    mixed = dict(zip("abcdef", values.T, strict=True)) | {"g": levels.astype(str)}
+    expected = exact_scikit_learn(dummies, target, weights)
+    for sample in sample_of(dummies, target, weights), sample_of(mixed, target, weights):
+        one, three = (Logistic().learn(sample, Context(threads=count)) for count in (1, 3))
+        assert one.summarize() == three.summarize()
+        assert_allclose(three.scorer.predict(sample.features), expected, atol=1e-8)

@@ -153,18 +153,6 @@ def test_a_fold_does_not_depend_on_where_it_starts(case):
     )
 
 
-@pytest.mark.parametrize("stand_in", [1e13, -1e13, -3.4e38])
-def test_a_value_that_swamps_its_column_is_named(stand_in):
-    cells = np.concatenate([[stand_in], VALUES[1:, 0]])
-    notices = fit(sample_of(NUMBERS | {"a": cells}, TARGET)).notices
-    assert ("extreme_values", "a") in [(notice.code, notice.column) for notice in notices]
-
-
-def test_a_skewed_or_mostly_zero_column_is_not_called_extreme():
-    columns = {"skewed": np.exp(4 * VALUES[:, 0]), "gains": 1e9 * VALUES[:, 1].clip(1) - 1e9}
-    assert "extreme_values" not in codes(fit(sample_of(columns, TARGET)))
-
-
 def test_powers_of_a_year_are_kept_but_a_copy_of_one_is_not():
     random = np.random.default_rng(0)
     years = random.integers(1990, 2021, 600)[:, None] * 1.0

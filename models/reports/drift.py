@@ -43,8 +43,8 @@ class NumberBins(Stored, tag="number_bins"):
     def learn(cls, values: Floats, positions: Sequence[int], edges: Floats | None = None) -> Self:
         """Without `edges`, the bins are each column's deciles."""
         if edges is None:
-            rows = _some_rows(len(values))
-            edges = np.array([_deciles(values[rows, p]) for p in positions]).reshape(-1, EDGES)
+            some = values.take(_some_rows(len(values)), axis=0)
+            edges = np.array([_deciles(some[:, p]) for p in positions]).reshape(-1, EDGES)
         chosen = np.array(positions, np.int64)
         counted = _some_rows(len(values), _COUNTED_ROWS)
         return cls(chosen, edges, _count_bins(np.ascontiguousarray(values), counted, chosen, edges))
@@ -172,12 +172,21 @@ def _tally(table: Table, position: int) -> tuple[tuple[str, ...], Floats, float]
 
 @kernel((reads(np.float64, 2), reads(np.int64), reads(np.int64), reads(np.float64, 2)))
 def _count_bins(values: Floats, rows: Integers, positions: Integers, edges: Floats) -> Integers:
-    counts = np.zeros((len(positions), EDGES + 2), np.int64)
+    # Counting the cells above each edge, rather than placing each in a bin, vectorizes.
+    width = len(positions)
+    cells, limits = np.empty(width), edges.T.copy()
+    present, above = np.zeros(width, np.int64), np.zeros((EDGES, width), np.int64)
     for row in rows:
-        for column in range(len(positions)):
-            value = values[row, positions[column]]
-            place = (EDGES + 1) * (value != value)
-            for edge in range(EDGES):
-                place += value > edges[column, edge]
-            counts[column, place] += 1
+        for column in range(width):
+            cells[column] = values[row, positions[column]]
+            present[column] += cells[column] == cells[column]
+        for edge in range(EDGES):
+            for column in range(width):
+                above[edge, column] += cells[column] > limits[edge, column]
+    counts = np.zeros((width, EDGES + 2), np.int64)
+    for column in range(width):
+        counts[column, 0], counts[column, -1] = present[column], len(rows) - present[column]
+        for edge in range(EDGES):
+            counts[column, edge] -= above[edge, column]
+            counts[column, edge + 1] = above[edge, column]
     return counts

@@ -51,11 +51,13 @@ def _balanced_sample(rows: Rows) -> Integers:
 
 
 def _gives_away(cells: Floats, is_ordered: bool, target: Array, has_classes: bool) -> bool:
-    cells = np.nan_to_num(cells, nan=np.inf)
-    order = np.argsort(cells, kind="stable")
-    steps = np.diff(target[order])
+    cells = np.where(np.isnan(cells), np.inf, cells)
+    ordered = np.sort(cells)
+    ties = ordered[1:] == ordered[:-1]
+    # The quicker sort leaves ties in an order that depends on the processor.
+    steps = np.diff(target[np.argsort(cells, kind="stable" if ties.any() else None)])
     if not is_ordered:
-        steps = steps[cells[order][1:] == cells[order][:-1]]
+        steps = steps[ties]
     if 2 * len(steps) < len(cells) or len(steps) < _ENOUGH_CHANCES:
         return False
     if not has_classes:

@@ -12,6 +12,7 @@ from app.evaluations.schemas import ColumnCandidate, EvaluationIn, VersionCandid
 from app.evaluations.tables import EvaluationRow
 from app.jobs import service as jobs
 from app.jobs.tables import JobRow
+from app.reading.names import match_names
 from app.registry import service as registry
 from app.registry.contents import require_two_classes
 from app.registry.tables import VersionRow
@@ -93,10 +94,8 @@ def _pin(db: Session, dataset: DatasetRow, candidate: VersionCandidate) -> Versi
     candidate.version = version.number
     if candidate.threshold is not None:
         require_two_classes(version)
-    present = {column["name"] for column in dataset.columns}
-    for feature in version.features:
-        if feature["name"] not in present:
-            datasets.column(dataset, feature["name"])
+    needed = [feature["name"] for feature in version.features]
+    match_names(needed, [column["name"] for column in dataset.columns])
     return version
 
 

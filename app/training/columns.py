@@ -1,14 +1,16 @@
 """Chooses a request's columns and checks them, from the dataset's profile alone."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-from app.datasets import service as datasets
 from app.datasets.tables import DatasetRow
+from app.reading.names import match_names
 from app.settings import Settings
 from app.training.schemas import TrainingRequest
 from models.errors import BadInput, Fault
+from models.labels import loose_key
 from models.notice import Notice
 from models.table import Kind
 
@@ -40,15 +42,21 @@ class Columns:
         self._exact: dict[str, Profile] = {column["name"]: column for column in dataset.columns}
 
     def __getitem__(self, name: str) -> Profile:
-        if name not in self._exact:
-            self._exact[name] = datasets.column(self.dataset, name)
-        return self._exact[name]
+        return self._find([name])[0]
 
-    def names(self, asked: list[str]) -> list[str]:
-        return list(dict.fromkeys(self[name]["name"] for name in asked))
+    def names(self, asked: Collection[str]) -> list[str]:
+        return list(dict.fromkeys(column["name"] for column in self._find(asked)))
 
     def types(self, request: TrainingRequest) -> dict[str, Kind]:
-        return {self[name]["name"]: kind for name, kind in request.types.items()}
+        found = zip(self._find(request.types), request.types.values(), strict=True)
+        return {column["name"]: kind for column, kind in found}
+
+    def _find(self, asked: Collection[str]) -> list[Profile]:
+        """Names that are not exact are matched together, since each search reads every column."""
+        inexact = {loose_key(name): name for name in asked if name not in self._exact}
+        positions = match_names(inexact.values(), list(self._exact)) if inexact else []
+        near = {key: self.dataset.columns[p] for key, p in zip(inexact, positions, strict=True)}
+        return [self._exact.get(name) or near[loose_key(name)] for name in asked]
 
 
 def find_roles(columns: Columns, request: TrainingRequest, settings: Settings) -> Roles:

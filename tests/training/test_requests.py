@@ -294,3 +294,10 @@ def test_a_test_set_that_shares_groups_or_every_coarse_row_is_named(api):
     assert warnings(rows)["test_rows_in_training"].startswith("60 of the 60")
     later = rows[:10] + [row | {"ward": "new"} for row in rows[10:30]]
     assert warnings(later)["test_groups_in_training"].startswith("1 of the test set's 2")
+
+
+def test_names_match_in_spite_of_case_however_often_they_are_given(api, dataset):
+    asked = {"features": ["DEBT", "Debt ", "zip", " Income"], "exclude": ["INCOME"]}
+    path = api.train(dataset, "risk", "lda", types={"ZIP": "category"}, **asked)
+    features = [(feature["name"], feature["type"]) for feature in api.read(path)["features"]]
+    assert features == [("debt", "number"), ("zip", "category")]

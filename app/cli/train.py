@@ -55,5 +55,7 @@ def _lines(result: dict[str, Any]) -> list[str]:
 
 
 def _metric_line(name: str, metrics: dict[str, Any]) -> str:
-    line, interval = f"  {name:13}{metrics[name]:.4f}", metrics.get(f"{name}_ci")
+    # An error is in the target's units, which may be too small for four decimals.
+    digits = ".6g" if name in ("rmse", "mae") else ".4f"
+    line, interval = f"  {name:13}{metrics[name]:{digits}}", metrics.get(f"{name}_ci")
     return f"{line}  (95% interval {interval[0]:.4f} to {interval[1]:.4f})" if interval else line

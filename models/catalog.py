@@ -99,7 +99,7 @@ _MODELS = [_options_model(family) for family in FAMILIES.values()]
 if TYPE_CHECKING:
     Algorithm = Options
 else:
-    Algorithm = Annotated[reduce(operator.or_, _MODELS or [Options]), Field(discriminator="name")]
+    Algorithm = Annotated[reduce(operator.or_, _MODELS), Field(discriminator="name")]
 
 for _model in _MODELS:
     _model.model_rebuild()

@@ -8,7 +8,6 @@ import numpy as np
 from app.datasets.loading import load_table
 from app.datasets.tables import DatasetRow
 from app.evaluations.schemas import EvaluationIn
-from app.registry.rethresholding import GUESSED
 from app.registry.tables import VersionRow
 from app.runtime import Runtime
 from app.training import targets
@@ -98,7 +97,7 @@ def _positive(
         asked = versions[0].positive_class
     chosen = targets.choose_positive(classes, np.bincount(actual, minlength=2).tolist(), asked)
     is_inherited_guess = request.positive_class is None and any(
-        notice["code"] == GUESSED for version in versions[:1] for notice in version.notices
+        targets.was_guessed(version.notices) for version in versions[:1]
     )
     for rule in (candidate.threshold for candidate in request.candidates):
         needs_it = isinstance(rule, Rule) and rule.needs_stated_positive

@@ -81,7 +81,7 @@ def show_version(
 
 def _headlines(db: Session, models: list[ModelOut]) -> dict[str, VersionRow]:
     """Each model's production version, or else its latest."""
-    wanted = [(m.name, m.aliases.get("production", m.latest_version)) for m in models]
+    wanted = [(m.name, m.aliases.get(service.PRODUCTION, m.latest_version)) for m in models]
     query = select(VersionRow).where(
         VersionRow.model.in_([model.name for model in models]),
         tuple_(VersionRow.model, VersionRow.number).in_(wanted),

@@ -7,11 +7,10 @@ from app.registry.contents import load_held_out, require_two_classes
 from app.registry.publishing import StagedVersion, copy_of, stage_report, without_alias
 from app.registry.tables import VersionRow
 from app.runtime import Runtime
+from app.training.targets import GUESSED, was_guessed
 from models.errors import BadInput
 from models.labels import label_of
 from models.reports.thresholds import Rule, Threshold, apply_rule
-
-GUESSED = "positive_class_guessed"
 
 
 def check_from_version(
@@ -33,8 +32,7 @@ def check_from_version(
             f"The rule {threshold.rule!r} needs held-out predictions, and version {source.number} "
             "was not evaluated. Give the threshold as a number, or train again.",
         )
-    was_guessed = any(notice["code"] == GUESSED for notice in source.notices)
-    if threshold.needs_stated_positive and was_guessed and positive_class is None:
+    if threshold.needs_stated_positive and was_guessed(source.notices) and positive_class is None:
         raise BadInput(
             "positive_class_required",
             f"The rule {threshold.rule!r} depends on which class is positive, and version "

@@ -10,11 +10,12 @@ from sqlalchemy.orm import Session
 from app.database import now
 from app.errors import NotFound
 from app.registry.tables import AliasRow, ModelRow, VersionRow
+from app.web.schemas import NAME_PATTERN
 
 LATEST = "latest"
 PRODUCTION = "production"
 
-_NAME = re.compile(r"[A-Za-z][A-Za-z0-9._-]{0,63}")
+_NAME = re.compile(NAME_PATTERN)
 _NUMBER = re.compile(r"[0-9]{1,9}")
 
 
@@ -61,8 +62,8 @@ def aliases_by_model(db: Session, names: Sequence[str]) -> dict[str, dict[str, i
 def aliases_by_version(db: Session, name: str, numbers: Sequence[int]) -> dict[int, list[str]]:
     found: dict[int, list[str]] = defaultdict(list)
     query = select(AliasRow.number, AliasRow.name).filter_by(model=name)
-    for number, alias in db.execute(query.where(AliasRow.number.in_(numbers))):
-        found[number] = sorted([*found[number], alias])
+    for number, alias in sorted(db.execute(query.where(AliasRow.number.in_(numbers)))):
+        found[number].append(alias)
     return found
 
 

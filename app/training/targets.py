@@ -1,7 +1,7 @@
 """Reads a dataset's target column, and settles which class is the positive one."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from models.table import Table
 
 #: The position of a row that has no label.
 UNLABELLED = -1
+GUESSED = "positive_class_guessed"
 
 #: Negative, then positive.
 _CONVENTIONS = (("no", "yes"), ("n", "y"), ("false", "true"), ("0", "1"), ("-1", "1"), ("-1", "+1"))
@@ -62,7 +63,12 @@ def choose_positive(
 
 def guess_notice(column: str, label: str) -> Notice:
     message = f"Took {label!r}, the rarer class, as positive. Set `positive_class` to choose."
-    return Notice("positive_class_guessed", message, column)
+    return Notice(GUESSED, message, column)
+
+
+def was_guessed(notices: Sequence[dict[str, Any]]) -> bool:
+    """Whether a version's notices say that its positive class was a guess."""
+    return any(notice["code"] == GUESSED for notice in notices)
 
 
 def unlabelled_notice(column: str, rows: int, of: str = "rows") -> list[Notice]:

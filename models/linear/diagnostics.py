@@ -14,8 +14,10 @@ from models.linear.likelihood import Likelihood
 from models.linear.regression import Regression
 from models.linear.solver import solve
 from models.linear.strength import spreads
-from models.linear.wald import Z_95, figure, wald
+from models.linear.wald import wald
 from models.notice import Notice
+from models.reports.intervals import Z_95
+from models.reports.metrics import defined
 from models.spread import listing
 
 HIGH_INFLATION = 5
@@ -56,9 +58,9 @@ def variance_inflation(
             factors.append(
                 {
                     "column": column.name,
-                    "vif": figure(np.exp(min(log_factor, 700))),
+                    "vif": defined(np.exp(min(log_factor, 700))),
                     "df": df,
-                    "vif_per_term": figure(per_term),
+                    "vif_per_term": defined(per_term),
                     "high": per_term > HIGH_INFLATION,
                 }
             )

@@ -84,10 +84,13 @@ def estimate_plain(
     if kind == "none":
         _require_no_need_of_penalty(likelihood)
 
+    def strength_for(reason: Reason) -> float:
+        return strength or _default_strength(kind, reason, likelihood)
+
     def penalty_of(part: Likelihood) -> Penalty:
         ridge, width = np.zeros(design.width), part.design.width
         for reason, members in concerned.items():
-            ridge[members] = strength or _default_strength(kind, reason, likelihood)
+            ridge[members] = strength_for(reason)
         ridge = ridge[:width] * spreads(part) ** 2 if ridge[:width].any() else ridge[:width]
         return Penalty.of(part.equations, kept[:width], ridge, np.zeros(width))
 
@@ -111,8 +114,7 @@ def estimate_plain(
     if solution is None or design.words is not None:
         solution = _solve(likelihood, penalty, None)
     found = {reason: members for reason, members in concerned.items() if members.any()}
-    strengths = [strength or _default_strength(kind, reason, likelihood) for reason in found]
-    strongest = max(strengths, default=None)
+    strongest = max(map(strength_for, found), default=None)
     return Estimate(likelihood, solution, penalty, constant, collinear, found, strongest)
 
 

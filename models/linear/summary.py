@@ -12,7 +12,8 @@ from models.linear.algebra import Cholesky
 from models.linear.diagnostics import confounding, diagnostic_notices, variance_inflation
 from models.linear.estimate import Estimate
 from models.linear.regression import Regression
-from models.linear.wald import figure, wald
+from models.linear.wald import wald
+from models.reports.metrics import defined
 
 TOP_WORDS = 20
 
@@ -130,7 +131,7 @@ def _fit_figures(
     test = None
     if parameters is not None and parameters > contrasts and not penalized:
         gain, df = max(null_deviance - deviance, 0), int(parameters) - contrasts
-        test = {"chi_square": gain, "df": df, "p_value": figure(special.chdtrc(df, gain))}
+        test = {"chi_square": gain, "df": df, "p_value": defined(special.chdtrc(df, gain))}
     return {
         "rows": rows,
         "deviance": deviance,

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-#: The normal quantile of a two-sided 95% interval.
-Z_95 = 1.959963984540054
+from models.reports.intervals import Z_95, two_sided_p
+from models.reports.metrics import defined
 
 
 def wald(estimate: float, error: float) -> dict[str, Any]:
@@ -18,18 +18,14 @@ def wald(estimate: float, error: float) -> dict[str, Any]:
     ends = [estimate - Z_95 * error, estimate + Z_95 * error]
     tested = all(map(math.isfinite, [z, *ends]))
     return {
-        "estimate": figure(estimate),
-        "std_error": figure(error),
-        "z": figure(z),
-        "p_value": figure(math.erfc(abs(z) / math.sqrt(2))),
+        "estimate": defined(estimate),
+        "std_error": defined(error),
+        "z": defined(z),
+        "p_value": defined(two_sided_p(z)),
         "ci": ends if tested else None,
         "odds_ratio": _odds(estimate),
         "odds_ratio_ci": [_odds(end) for end in ends] if tested else None,
     }
-
-
-def figure(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
 
 
 def _odds(log_odds: float) -> float | None:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 from models.arrays import Floats, Integers, Mask
 from models.reports.held_out import HeldOut
 from models.reports.ranking import Ranking, rank
+from models.training.splits import deal
 
 DEFAULT_THRESHOLD = 0.5
 
@@ -134,15 +135,8 @@ def apply_rule(rule: float | Rule, held_out: HeldOut) -> tuple[float, HeldOut]:
 def _folds(held_out: HeldOut) -> Integers:
     if held_out.folds is not None and np.ptp(held_out.folds) > 0:
         return held_out.folds.astype(np.int64) % _MAX_FOLDS
-    units = np.arange(len(held_out)) if held_out.groups is None else held_out.groups
-    # Deal shuffled units out class by class, so that every fold gets some of a rare class.
-    class_of_unit = np.full(units.max() + 1, -1)
-    class_of_unit[units] = held_out.actual
-    shuffled = np.random.default_rng(0).permutation(len(class_of_unit))
-    dealt = shuffled[np.argsort(class_of_unit[shuffled], kind="stable")]
-    fold_of_unit = np.empty(len(dealt), np.int64)
-    fold_of_unit[dealt] = np.arange(len(dealt)) % _MAX_FOLDS
-    return fold_of_unit[units]
+    groups = None if held_out.groups is None else held_out.groups.astype(np.int64)
+    return deal(held_out.actual.astype(np.int64), groups, [1] * _MAX_FOLDS, seed=0)
 
 
 def _first_best(merit: Floats) -> int:

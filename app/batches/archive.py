@@ -1,5 +1,9 @@
-"""A stored result: a tar file of Parquet blocks, which threads can write side by side."""
+"""A stored result: a tar file of blocks, which threads can write and read side by side.
 
+A block is an Arrow stream, or a Parquet file.
+"""
+
+import io
 import tarfile
 import tempfile
 from collections.abc import Iterator
@@ -9,48 +13,52 @@ from typing import BinaryIO
 
 import polars as pl
 
-from app.batches.frames import block_rows, with_plain_text
+from app.batches.frames import TEXT_ENDS, block_rows, text_pieces, with_plain_text
+from app.batches.schemas import Format
+from app.reading.side_by_side import map_ahead
+from app.settings import MIB
 
-_PIECE_BYTES = 2**20
-
-
-def write_block(frame: pl.DataFrame, first_row: int, folder: Path) -> None:
-    path = folder / f"{first_row:015d}.parquet"
-    frame.write_parquet(path, compression="snappy", statistics=False)
+END = bytes(2 * tarfile.BLOCKSIZE)
 
 
-def pack(folder: Path, archive: BinaryIO) -> list[str]:
-    """Move the folder's blocks into the archive, and return the names of their columns."""
-    blocks = sorted(folder.iterdir())
-    with blocks[0].open("rb") as first:
-        columns = list(pl.read_parquet_schema(first))
-    with tarfile.TarFile(fileobj=archive, mode="w", copybufsize=_PIECE_BYTES) as tar:
-        for block in blocks:
-            tar.add(block, block.name)
-            block.unlink()
-    archive.seek(0)
-    return columns
+def write_block(frame: pl.DataFrame, first_row: int) -> bytes:
+    """A member of the archive, which is these one after another and then `END`."""
+    content = io.BytesIO()
+    # Text compresses well, and probabilities hardly do.
+    has_text = pl.String in frame.dtypes
+    frame.write_ipc_stream(content, compression="lz4" if has_text else "uncompressed")
+    member = tarfile.TarInfo(f"{first_row:015d}.arrows")
+    member.size = content.tell()
+    return b"".join([member.tobuf(), content.getbuffer(), bytes(-member.size % tarfile.BLOCKSIZE)])
 
 
-def read_blocks(archive: BinaryIO) -> Iterator[pl.DataFrame]:
-    return map(pl.read_parquet, _contents(archive))
+def as_text(archive: BinaryIO, format: Format) -> Iterator[bytes]:
+    def convert(numbered: tuple[int, pl.DataFrame]) -> list[bytes]:
+        position, block = numbered
+        return text_pieces(block, format, is_first=position == 0)
+
+    for pieces in map_ahead(convert, enumerate(_blocks(archive))):
+        yield from pieces
+    yield TEXT_ENDS[format]
 
 
 def as_one_parquet(archive: BinaryIO, columns: int) -> Iterator[bytes]:
     with tempfile.TemporaryDirectory(prefix="oddsmith-batch-") as name:
-        blocks, joined = [], Path(name, "joined")
-        for position, content in enumerate(_contents(archive)):
-            blocks.append(Path(name, str(position)))
-            blocks[-1].write_bytes(content)
-        table = with_plain_text(pl.scan_parquet(blocks, glob=False))
+        paths, joined = [], Path(name, "joined")
+        for position, block in enumerate(_blocks(archive)):
+            paths.append(Path(name, str(position)))
+            with_plain_text(block).write_ipc(paths[-1], compression="lz4")
+        table = pl.scan_ipc(paths, glob=False)
         table.sink_parquet(joined, compression="snappy", row_group_size=block_rows(columns))
         file = joined.open("rb")
     with file:
-        yield from iter(partial(file.read, _PIECE_BYTES), b"")
+        yield from iter(partial(file.read, MIB), b"")
 
 
-def _contents(archive: BinaryIO) -> Iterator[bytes]:
+def _blocks(archive: BinaryIO) -> Iterator[pl.DataFrame]:
     """Each block in order. The archive is then closed."""
     with archive, tarfile.TarFile(fileobj=archive) as tar:
-        for block in filter(None, map(tar.extractfile, tar)):
-            yield block.read()
+        for member in tar:
+            read = pl.read_parquet if member.name.endswith(".parquet") else pl.read_ipc_stream
+            archive.seek(member.offset_data)
+            yield read(archive.read(member.size))

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from models.model import Model
 
 #: Cells in memory at a time, while scoring and while sending.
 BLOCK_CELLS = 2**20
+TEXT_ENDS = {"csv": b"", "json": b"]"}
 
 _STARTS_AS_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _SIGNED_NUMBER = r"^[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
@@ -35,32 +37,40 @@ def result_frame(model: Model, scored: Scored, kept: Iterable[pl.Series] = ()) -
 
 def write_frame(frame: pl.DataFrame, format: Format) -> bytes:
     if format != "parquet":
-        return b"".join(write_text([frame], format))
+        return b"".join([*text_pieces(frame, format, is_first=True), TEXT_ENDS[format]])
     buffer = io.BytesIO()
-    with_plain_text(frame.lazy()).sink_parquet(buffer)
+    with_plain_text(frame).write_parquet(buffer)
     return buffer.getvalue()
 
 
-def with_plain_text(table: pl.LazyFrame) -> pl.LazyFrame:
-    """Labels are quickest to store as an enum, which some readers of Parquet refuse."""
-    return table.with_columns(pl.selectors.enum().cast(pl.String))
+def with_plain_text(frame: pl.DataFrame) -> pl.DataFrame:
+    """Labels are stored as an enum, which some readers refuse, and absent warnings untyped."""
+    return frame.with_columns(
+        (pl.selectors.enum() | pl.selectors.by_dtype(pl.Null)).cast(pl.String)
+    )
 
 
-def write_text(frames: Iterable[pl.DataFrame], format: Format) -> Iterator[bytes]:
-    """One CSV file or one JSON list of objects, in pieces."""
-    for position, frame in enumerate(frames):
-        buffer = io.BytesIO()
-        if format == "csv":
-            if position == 0:
-                names = pl.DataFrame([frame.columns], orient="row")
-                _as_inert_text(names).write_csv(buffer, include_header=False)
-            _as_inert_text(frame).write_csv(buffer, include_header=False)
-            yield buffer.getvalue()
-        else:
-            frame.write_json(buffer)
-            yield (b"," if position else b"[") + buffer.getbuffer()[1:-1]
+def text_pieces(frame: pl.DataFrame, format: Format, *, is_first: bool) -> list[bytes]:
+    """Some rows of a CSV file or a JSON list of objects. `TEXT_ENDS` follows the last."""
     if format == "json":
-        yield b"]"
+        return [(b"[" if is_first else b",") + frame.write_json()[1:-1].encode()]
+    file = _Pieces()
+    if is_first:
+        names = pl.DataFrame([frame.columns], orient="row")
+        _as_inert_text(names).write_csv(file, include_header=False)
+    _as_inert_text(frame).write_csv(file, include_header=False)
+    return file.written
+
+
+class _Pieces(io.BytesIO):
+    """Keeps each write apart: growing one buffer adds a third to the time that CSV takes."""
+
+    def __init__(self) -> None:
+        self.written: list[bytes] = []
+
+    def write(self, piece: Any) -> int:
+        self.written.append(bytes(piece))
+        return len(piece)
 
 
 def _as_inert_text(frame: pl.DataFrame) -> pl.DataFrame:
@@ -80,13 +90,13 @@ def _as_inert_text(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _warnings(findings: list[Finding], rows: int) -> pl.Series:
     if not findings:
-        return pl.repeat(None, rows, dtype=pl.String, eager=True).alias("warnings")
+        return pl.Series("warnings").clear(rows)
     places = np.concatenate([finding.rows for finding in findings])
     which = np.repeat(np.arange(len(findings)), [len(finding.rows) for finding in findings])
     texts = pl.Series([f"{finding.code}: {finding.column.name}" for finding in findings])
     listed = pl.DataFrame({"row": places, "text": texts.gather(which)})
     by_row = listed.group_by("row").agg(pl.col("text").str.join("; "))
-    return _warnings([], rows).scatter(by_row["row"], by_row["text"])
+    return _warnings([], rows).cast(pl.String).scatter(by_row["row"], by_row["text"])
 
 
 def _renamed_apart(kept: list[pl.Series], results: list[pl.Series]) -> Iterator[pl.Series]:

@@ -1,29 +1,23 @@
-"""Scores a dataset a part at a time, into one stored result."""
+"""Scores a dataset a block at a time, into one stored result."""
 
-import tempfile
 from collections import Counter
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from itertools import accumulate
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import polars as pl
 from sqlalchemy.orm import Session
 
-from app.batches.archive import pack, write_block
+from app.batches import archive
 from app.batches.frames import block_rows, result_frame
 from app.batches.tables import BatchRow
 from app.datasets import service as datasets
-from app.datasets.loading import iter_batches
+from app.datasets.loading import Loader, Span, spans_of
 from app.datasets.tables import DatasetRow
 from app.jobs.handler import JobContext, Publish
 from app.prediction.predictor import Predictor
 from app.prediction.records import Version
+from app.reading.side_by_side import map_ahead
 from app.registry.service import resolve
 from models.artifact import load_model
-from models.table import Table
 
 #: How many rows got each warning, by its code, column and message.
 Tally = Counter[tuple[str, str, str]]
@@ -35,13 +29,9 @@ def run(job: JobContext, parts: Sequence[bytes]) -> Publish:
         version = Version.of(resolve(db, payload["model"], payload["version"]))
         dataset = datasets.get(db, payload["dataset"])
     predictor = Predictor(version, load_model(runtime.blobs.read(version.artifact_blob)))
-    with (
-        tempfile.TemporaryDirectory(prefix="oddsmith-batch-") as folder,
-        tempfile.TemporaryFile() as archive,
-    ):
-        warnings = _score_parts(job, predictor, dataset, Path(folder))
-        columns = pack(Path(folder), archive)
-        blob = runtime.blobs.stage(archive)
+    scoring = _Scoring(job, predictor, dataset)
+    blob = runtime.blobs.stage(scoring.blocks())
+    columns, warnings = scoring.columns, scoring.warnings()
     about = {"model": version.model, "version": version.number, "dataset": dataset.id}
 
     def publish(db: Session) -> dict[str, Any]:
@@ -53,39 +43,36 @@ def run(job: JobContext, parts: Sequence[bytes]) -> Publish:
     return publish
 
 
-def _score_parts(
-    job: JobContext, predictor: Predictor, dataset: DatasetRow, folder: Path
-) -> list[dict[str, Any]]:
-    """Score as many parts at once as there are threads, and sum their warnings up."""
-    starts = [0, *accumulate(rows for _, rows in dataset.parts)]
-    kinds, reading, keep = predictor.cells.kinds, predictor.version.reading, job.payload["keep"]
+class _Scoring:
+    """Threads score the next blocks while the caller stores this one."""
 
-    def score_part(part: int) -> Tally:
-        only = slice(part, part + 1)
-        [(table, kept)] = iter_batches(job.runtime, dataset, kinds, reading, keep, only)
-        return _score(predictor, table, kept, starts[part], folder)
+    def __init__(self, job: JobContext, predictor: Predictor, dataset: DatasetRow) -> None:
+        self.columns: list[str] = []
+        self._job, self._predictor, self._dataset = job, predictor, dataset
+        kinds, reading = predictor.cells.kinds, predictor.version.reading
+        self._loader = Loader(job.runtime, dataset, kinds, reading, job.payload["keep"])
+        self._tally: Tally = Counter()
 
-    totals: Tally = Counter()
-    with ThreadPoolExecutor(job.threads) as threads:
-        for part, tally in enumerate(threads.map(score_part, range(len(dataset.parts)))):
-            totals += tally
-            job.progress(starts[part + 1], dataset.rows, "scoring")
-    return [
-        {"code": code, "column": column, "message": f"In {rows:,} of the rows, {message}"}
-        for (code, column, message), rows in totals.items()
-    ]
+    def blocks(self) -> Iterator[bytes]:
+        # With many classes a result outgrows its rows, so a part may make several blocks.
+        spans = spans_of(self._dataset, block_rows(self._predictor.outputs))
+        for block, tally, done in map_ahead(self._score, spans, self._job.threads):
+            self._tally += tally
+            self._job.progress(done, self._dataset.rows, "scoring")
+            yield block
+        yield archive.END
 
+    def warnings(self) -> list[dict[str, Any]]:
+        return [
+            {"code": code, "column": column, "message": f"In {rows:,} of the rows, {message}"}
+            for (code, column, message), rows in self._tally.items()
+        ]
 
-def _score(
-    predictor: Predictor, table: Table, kept: pl.DataFrame, first_row: int, folder: Path
-) -> Tally:
-    """Write results to files in blocks, since with many classes they outgrow their rows."""
-    tally: Tally = Counter()
-    step = block_rows(predictor.outputs)
-    for start in range(0, len(table), step):
-        rows = predictor.cells.from_table(replace(table, values=table.values[start : start + step]))
-        scored = predictor.score(rows, first_row=first_row + start)
-        frame = result_frame(predictor.model, scored, kept.slice(start, step))
-        write_block(frame, first_row + start, folder)
-        tally.update({(f.code, f.column.name, f.message): len(f.rows) for f in scored.findings})
-    return tally
+    def _score(self, span: Span) -> tuple[bytes, Tally, int]:
+        predictor = self._predictor
+        table, kept = self._loader.read(span)
+        scored = predictor.score(predictor.cells.from_table(table), first_row=span.first_row)
+        frame = result_frame(predictor.model, scored, kept)
+        self.columns = frame.columns
+        tally = Counter({(f.code, f.column.name, f.message): len(f.rows) for f in scored.findings})
+        return archive.write_block(frame, span.first_row), tally, span.first_row + len(table)

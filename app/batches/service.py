@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
-from app.batches.archive import as_one_parquet, read_blocks
-from app.batches.frames import write_text
+from app.batches.archive import as_one_parquet, as_text
 from app.batches.schemas import BatchRequest, Format
 from app.batches.tables import BatchRow
 from app.datasets import service as datasets
@@ -78,4 +77,4 @@ def stream(runtime: Runtime, batch: BatchRow, format: Format) -> Iterator[bytes]
     archive.seek(0)
     if format == "parquet":
         return as_one_parquet(archive, len(batch.columns))
-    return write_text(read_blocks(archive), format)
+    return as_text(archive, format)

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from sqlalchemy import Engine, delete, select, update
 
-from app.blobs.store import CHUNK_BYTES, CHUNKS_AT_ONCE, chunks_from
+from app.blobs.store import CHUNK_BYTES, CHUNKS_AT_ONCE, SOME_CHUNKS
 from app.blobs.tables import BlobRow, ChunkRow
 from app.database import SQLITE_PAGE_BYTES, now
 
@@ -32,7 +32,9 @@ def _delete(engine: Engine, blob_id: str) -> None:
             return
         chunks = select(ChunkRow.position).filter_by(blob_id=blob_id).order_by(ChunkRow.position)
         for first in connection.scalars(chunks).all()[::CHUNKS_AT_ONCE]:
-            connection.execute(delete(ChunkRow).where(chunks_from(blob_id, first)))
+            connection.execute(
+                delete(ChunkRow).where(SOME_CHUNKS), {"blob": blob_id, "first": first}
+            )
             connection.commit()
         connection.execute(delete(BlobRow).filter_by(id=blob_id))
         connection.commit()

@@ -9,7 +9,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from app.datasets.parts import write_part
+from app.datasets.parts import Part
 from app.datasets.tables import DatasetRow
 from app.reading import delimited
 from app.reading.options import ReadOptions
@@ -74,7 +74,7 @@ EXAMPLES: dict[str, Callable[[], str]] = {
 @dataclass(frozen=True)
 class Example:
     dataset: DatasetRow
-    part: bytes
+    part: Part
 
 
 @cache
@@ -97,4 +97,4 @@ def example(dataset_id: str) -> Example:
         created_at=datetime.fromtimestamp(0, UTC),
         created_by="oddsmith",
     )
-    return Example(dataset, write_part(chunk))
+    return Example(dataset, Part.of(chunk))

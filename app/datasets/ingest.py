@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from app.blobs.store import Blob
-from app.datasets.parts import Spool, write_part
+from app.datasets.parts import Part, whole_columns
 from app.reading.formats import open_source
 from app.reading.options import ReadOptions
 from app.reading.profile import Profile, profile
+from app.reading.side_by_side import map_ahead
 from app.reading.source import SizeLimit
 from app.runtime import Runtime
 from models.errors import BadInput
@@ -26,29 +28,26 @@ class Staged:
 
 
 def ingest(runtime: Runtime, upload: Path, options: ReadOptions) -> Staged:
-    """Parts may wait beside the upload, in a folder that the caller removes.
-
-    Reading, encoding and storing each have a thread, and the last two go on during the profile.
-    """
+    """Reading, packing and storing each have a thread, and the last goes on during the profile."""
     limit = SizeLimit.of(runtime.settings, "max_upload_bytes")
-    spool = Spool(upload)
+    parts, sizes = [], []
     with (
-        ThreadPoolExecutor(2) as encoding,
+        ThreadPoolExecutor(1) as hashing,
         _background(runtime) as (background, blobs),
         upload.open("rb") as file,
     ):
-        digest = encoding.submit(_sha256, upload)
+        digest = hashing.submit(_sha256, upload)
         with open_source(file, options, runtime.settings, limit) as source:
-            for chunk in source.chunks:
-                part = spool.add(chunk)
-                ready = part if isinstance(part, Path) else encoding.submit(write_part, part)
-                blobs.append(background.submit(_stage, runtime, ready))
-        rows = sum(spool.sizes)
+            for part, size in map_ahead(lambda c: (Part.of(c), len(c)), source.chunks, threads=1):
+                parts.append(part)
+                sizes.append(size)
+                blobs.append(background.submit(runtime.blobs.stage, part.pieces()))
+        rows = sum(sizes)
         if not rows:
             found = "a header, but no rows" if source.names else "no rows"
             raise BadInput("no_rows", f"The file has {found}. A dataset needs at least one.")
-        described = profile(source, spool.columns, rows, options)
-        stored = [(blob.result(), size) for blob, size in zip(blobs, spool.sizes, strict=True)]
+        described = profile(source, partial(whole_columns, parts), rows, options)
+        stored = [(blob.result(), size) for blob, size in zip(blobs, sizes, strict=True)]
         return Staged(described, stored, upload.stat().st_size, digest.result())
 
 
@@ -66,10 +65,6 @@ def _background(runtime: Runtime) -> Iterator[tuple[ThreadPoolExecutor, list[Fut
                 with runtime.transaction() as db:
                     runtime.blobs.release(db, *ids)
             raise
-
-
-def _stage(runtime: Runtime, part: Future[bytes] | Path) -> Blob:
-    return runtime.blobs.stage(part.read_bytes() if isinstance(part, Path) else part.result())
 
 
 def _sha256(path: Path) -> str:

@@ -1,21 +1,22 @@
 """Reads a stored dataset back: as tables for models, and as typed rows for people."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from app.datasets.examples import EXAMPLES, example
-from app.datasets.parts import read_part
+from app.datasets.parts import Part
 from app.datasets.tables import DatasetRow
 from app.reading.cells import quoted
 from app.reading.dates import date_readings
 from app.reading.names import match_names
 from app.reading.source import EXACT_WHOLE, PLACE, Unit, unit_of
 from app.reading.tables import (
+    TableBuilder,
     Wanted,
-    build_table,
     read_labels,
     read_numbers,
     rule_for,
@@ -28,28 +29,72 @@ from models.table import Kind, Table
 Reading = Mapping[str, Any]
 
 
+class Span(NamedTuple):
+    """`rows` rows of one part, from its row `start`, which is the dataset's `first_row`."""
+
+    blob_id: str
+    start: int
+    rows: int
+    first_row: int
+
+    @property
+    def in_part(self) -> slice:
+        return slice(self.start, self.start + self.rows)
+
+
+def spans_of(dataset: DatasetRow, most_rows: int) -> Iterator[Span]:
+    """The whole dataset, in order."""
+    first_row = 0
+    for blob_id, rows in dataset.parts:
+        step = math.ceil(rows / math.ceil(rows / most_rows))
+        for start in range(0, rows, step):
+            yield Span(blob_id, start, min(step, rows - start), first_row + start)
+        first_row += rows
+
+
+class Loader:
+    """Reads the columns in `kinds`, each as that kind. `reading` is a version's, if it decides."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        dataset: DatasetRow,
+        kinds: Mapping[str, Kind],
+        reading: Reading | None,
+        keep: Sequence[str] = (),
+    ) -> None:
+        self._runtime, self._dataset = runtime, dataset
+        self._wanted, self._kept = _wanted(dataset, kinds, reading), _as_stored(dataset, keep)
+        self._plain_numbers = {
+            position: column.key
+            for position, column in enumerate(self._wanted)
+            if column.kind == "number" and not column.rule.missing_numbers
+        }
+
+    def whole(self) -> Table:
+        builder = TableBuilder(self._dataset.rows, self._wanted, _unit(self._dataset))
+        for span in spans_of(self._dataset, self._dataset.rows):
+            self._fill(builder, span.first_row, _part(self._runtime, span.blob_id), span)
+        return builder.finish()
+
+    def read(self, span: Span) -> tuple[Table, pl.DataFrame]:
+        """A span's table, and its rows of the columns in `keep`. Any thread may call this."""
+        builder = TableBuilder(span.rows, self._wanted, _unit(self._dataset))
+        part = _part(self._runtime, span.blob_id)
+        self._fill(builder, 0, part, span)
+        return builder.finish(), _typed(part, span.in_part, self._kept, self._dataset)
+
+    def _fill(self, builder: TableBuilder, row: int, part: Part, span: Span) -> None:
+        filled = part.fill(builder.values[row : row + span.rows], self._plain_numbers, span.start)
+        if rest := [position for position in range(len(self._wanted)) if position not in filled]:
+            keys = [self._wanted[position].key for position in rest]
+            builder.read(part.cells([PLACE, *keys], span.in_part), row, rest)
+
+
 def load_table(
     runtime: Runtime, dataset: DatasetRow, kinds: Mapping[str, Kind], reading: Reading | None = None
 ) -> Table:
-    """The columns in `kinds`, each read as that kind. `reading` is a version's, if it decides."""
-    wanted = _wanted(dataset, kinds, reading)
-    chunks = (_chunk(runtime, blob_id, wanted) for blob_id, _ in dataset.parts)
-    return build_table(chunks, dataset.rows, wanted, _unit(dataset))
-
-
-def iter_batches(
-    runtime: Runtime,
-    dataset: DatasetRow,
-    kinds: Mapping[str, Kind],
-    reading: Reading | None,
-    keep: Sequence[str],
-    parts: slice = slice(None),
-) -> Iterator[tuple[Table, pl.DataFrame]]:
-    """As `load_table`, a part at a time, each with its rows of the columns in `keep`."""
-    wanted, kept, unit = _wanted(dataset, kinds, reading), _as_stored(dataset, keep), _unit(dataset)
-    for blob_id, _ in dataset.parts[parts]:
-        chunk = _chunk(runtime, blob_id, wanted + kept)
-        yield build_table([chunk], len(chunk), wanted, unit), _typed(chunk, kept, dataset)
+    return Loader(runtime, dataset, kinds, reading).whole()
 
 
 def load_rows(runtime: Runtime, dataset: DatasetRow, offset: int, limit: int) -> pl.DataFrame:
@@ -59,7 +104,7 @@ def load_rows(runtime: Runtime, dataset: DatasetRow, offset: int, limit: int) ->
     for blob_id, rows in dataset.parts:
         first, last = max(offset - start, 0), min(offset + limit - start, rows)
         if first < last:
-            pages.append(_typed(_chunk(runtime, blob_id, wanted)[first:last], wanted, dataset))
+            pages.append(_typed(_part(runtime, blob_id), slice(first, last), wanted, dataset))
         start += rows
     return pl.concat(pages) if pages else pl.DataFrame()
 
@@ -115,13 +160,15 @@ def _as_stored(dataset: DatasetRow, names: Sequence[str]) -> list[Wanted]:
     return _wanted(dataset, kinds, None)
 
 
-def _chunk(runtime: Runtime, blob_id: str, wanted: Sequence[Wanted]) -> pl.DataFrame:
-    part = example(blob_id).part if blob_id in EXAMPLES else runtime.blobs.read(blob_id)
-    return read_part(part, [PLACE, *(column.key for column in wanted)])
+def _part(runtime: Runtime, blob_id: str) -> Part:
+    return example(blob_id).part if blob_id in EXAMPLES else Part.parse(runtime.blobs.read(blob_id))
 
 
-def _typed(chunk: pl.DataFrame, wanted: Sequence[Wanted], dataset: DatasetRow) -> pl.DataFrame:
+def _typed(part: Part, rows: slice, wanted: Sequence[Wanted], dataset: DatasetRow) -> pl.DataFrame:
     """Whole numbers come back as integers, so that a kept id of 7 is not written as 7.0."""
+    if not wanted:
+        return pl.DataFrame()
+    chunk = part.cells([PLACE, *(column.key for column in wanted)], rows)
     whole = {
         column["key"]
         for column in dataset.columns

@@ -25,6 +25,7 @@ from app.reading.options import ReadOptions
 from app.runtime import Runtime
 from app.settings import Settings
 from models.errors import BadInput, OddsmithError
+from models.jit import load_kernels
 
 #: Two, so that one huge file does not hold up every other.
 READERS = 2
@@ -122,5 +123,6 @@ if __name__ == "__main__":
     gc.freeze()  # Or a collection would walk every imported module.
     settings = Settings()
     configure_logging(settings)
+    load_kernels(serving_only=True)
     with contextlib.suppress(EOFError, ConnectionError):
         _serve(Connection(int(sys.argv[1])), Runtime(settings))

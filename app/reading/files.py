@@ -12,7 +12,7 @@ from app.reading.names import match_names
 from app.reading.numbers import NUMBER_LIKE, Punctuation, agreed_decimal
 from app.reading.options import ReadOptions
 from app.reading.source import PLACE, SizeLimit, key
-from app.reading.tables import Wanted, build_table, rule_for
+from app.reading.tables import TableBuilder, Wanted, rule_for
 from app.settings import Settings
 from models.table import Kind, Table
 
@@ -44,7 +44,11 @@ def read_table(
         )
         for name, kind in kinds.items()
     ]
-    return build_table(chunks, sum(map(len, chunks)), wanted, source.unit)
+    builder, start = TableBuilder(sum(map(len, chunks)), wanted, source.unit), 0
+    for chunk in chunks:
+        builder.read(chunk, start, range(len(wanted)))
+        start += len(chunk)
+    return builder.finish()
 
 
 def _proven_decimal(chunks: Sequence[pl.DataFrame], column: str) -> Mark | None:

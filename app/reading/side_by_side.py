@@ -8,20 +8,18 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-THREADS = 2
 
-
-def map_ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def map_ahead(work: Callable[[T], R], items: Iterable[T], threads: int = 2) -> Iterator[R]:
     """As `Executor.map`, but takes only a few items ahead, which bounds memory.
 
     >>> list(map_ahead(abs, range(-3, 1)))
     [3, 2, 1, 0]
     """
     started: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(THREADS) as threads:
+    with ThreadPoolExecutor(threads) as pool:
         for item in items:
-            started.append(threads.submit(work, item))
-            if len(started) > THREADS:
+            started.append(pool.submit(work, item))
+            if len(started) > 2 * threads:
                 yield started.popleft().result()
         while started:
             yield started.popleft().result()

@@ -1,6 +1,6 @@
 """From chunks of cells to a `Table` of given kinds, by the rule that JSON requests follow."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -102,27 +102,32 @@ def _bad_cells(chunk: pl.DataFrame, column: Wanted, errors: dict[str, str], unit
     return BadInput("invalid_value", f"{where}: {faults[0]['message']}", faults)
 
 
-def build_table(
-    chunks: Iterable[pl.DataFrame], rows: int, wanted: Sequence[Wanted], unit: Unit
-) -> Table:
-    """Fill the matrix a chunk at a time, so that memory holds little else."""
-    values = np.empty((rows, len(wanted)))
-    seen: list[dict[str, int]] = [{} for _ in wanted]
-    start = 0
-    for chunk in chunks:
-        block = np.empty((len(wanted), len(chunk)))
-        for cells, column, codes in zip(block, wanted, seen, strict=True):
+class TableBuilder:
+    """Fills the matrix a chunk at a time, so that memory holds little else."""
+
+    def __init__(self, rows: int, wanted: Sequence[Wanted], unit: Unit) -> None:
+        self.values = np.empty((rows, len(wanted)))
+        self._wanted, self._unit = wanted, unit
+        self._seen: list[dict[str, int]] = [{} for _ in wanted]
+
+    def read(self, chunk: pl.DataFrame, start: int, positions: Sequence[int]) -> None:
+        """Fill these columns of `values`, from the row `start` on."""
+        block = np.empty((len(positions), len(chunk)))
+        for cells, position in zip(block, positions, strict=True):
+            column = self._wanted[position]
             if column.kind == "number":
-                cells[:] = read_numbers(chunk, column, unit).to_numpy()
+                cells[:] = read_numbers(chunk, column, self._unit).to_numpy()
             else:
-                cells[:] = _codes(chunk[column.key], column.rule, codes)
-        values[start : start + len(chunk)] = block.T
-        start += len(chunk)
-    columns = [
-        Column(column.name, column.kind, _sort_levels(values[:, position], seen[position]))
-        for position, column in enumerate(wanted)
-    ]
-    return Table(tuple(columns), values)
+                cells[:] = _codes(chunk[column.key], column.rule, self._seen[position])
+        targets = slice(None) if len(positions) == len(self._wanted) else positions
+        self.values[start : start + len(chunk), targets] = block.T
+
+    def finish(self) -> Table:
+        columns = [
+            Column(column.name, column.kind, _sort_levels(cells, codes) if codes else ())
+            for column, cells, codes in zip(self._wanted, self.values.T, self._seen, strict=True)
+        ]
+        return Table(tuple(columns), self.values)
 
 
 def _codes(cells: pl.Series, rule: CellRule, codes: dict[str, int]) -> Floats:
@@ -135,8 +140,7 @@ def _codes(cells: pl.Series, rule: CellRule, codes: dict[str, int]) -> Floats:
 def _sort_levels(cells: Floats, codes: dict[str, int]) -> tuple[str, ...]:
     """Renumber the cells in place."""
     levels = sort_labels(codes)
-    if levels:
-        ranks = np.full(len(levels) + 1, np.nan)
-        ranks[[codes[level] for level in levels]] = np.arange(len(levels))
-        cells[:] = ranks[np.fmin(cells, len(levels)).astype(np.intp)]
+    ranks = np.full(len(levels) + 1, np.nan)
+    ranks[[codes[level] for level in levels]] = np.arange(len(levels))
+    cells[:] = ranks[np.fmin(cells, len(levels)).astype(np.intp)]
     return levels

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from app.datasets import parts, service
+from app.datasets import service
 from app.datasets.ingest import ingest
-from app.datasets.loading import iter_batches, load_order, load_rows, load_table
+from app.datasets.loading import Loader, load_order, load_rows, load_table, spans_of
 from app.migrate import migrate
 from app.reading import blocks
 from app.reading.options import ReadOptions
@@ -26,7 +26,6 @@ def runtime(tmp_path_factory):
 @pytest.fixture
 def store(runtime, tmp_path, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 1)
-    monkeypatch.setattr(parts, "HELD_CELLS", 5000)
 
     def store(lines, **options):
         (upload := tmp_path / "upload").write_text("\n".join(lines))
@@ -71,7 +70,11 @@ def test_a_page_reads_only_its_own_parts(runtime, store):
 
 
 def test_batches_carry_the_kept_columns_in_order(runtime, store):
-    batches = list(iter_batches(runtime, store(lines_with("1")), {"id": "number"}, None, ["id"]))
+    dataset = store(lines_with("1"))
+    spans = list(spans_of(dataset, most_rows=170))
+    batches = list(map(Loader(runtime, dataset, {"id": "number"}, None, ["id"]).read, spans))
+    assert [span.first_row for span in spans] == [kept["id"][0] for _, kept in batches]
+    assert max(span.rows for span in spans) <= 170
     assert [cell for _, kept in batches for cell in kept["id"]] == list(range(ROWS))
     assert [cell for table, _ in batches for cell in table.values[:, 0]] == list(range(ROWS))
 

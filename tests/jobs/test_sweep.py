@@ -1,4 +1,3 @@
-import io
 import random
 from datetime import timedelta
 
@@ -64,6 +63,14 @@ def test_a_value_comes_back_whole_whatever_its_chunks_size(runtime, monkeypatch,
     assert runtime.blobs.read(blob_id) == content
 
 
+def test_others_can_write_while_the_pieces_of_a_value_are_made(runtime):
+    def pieces():
+        for letter in b"abcdefghij":
+            yield runtime.blobs.read(store(runtime, bytes([letter])))
+
+    assert runtime.blobs.read(store(runtime, pieces())) == b"abcdefghij"
+
+
 def test_a_lost_chunk_is_noticed(runtime):
     blob_id = store(runtime, bytes(3 * CHUNK_BYTES))
     with runtime.transaction() as db:
@@ -83,13 +90,11 @@ def test_a_staged_value_is_spared_until_it_is_abandoned(runtime):
 
 
 def test_a_write_that_fails_midway_is_swept_at_once(runtime):
-    class Breaking(io.BytesIO):
-        def read(self, size):
-            if self.tell() > CHUNKS_AT_ONCE * CHUNK_BYTES:
-                raise OSError("broken")
-            return super().read(size)
+    def breaking():
+        yield bytes((CHUNKS_AT_ONCE + 1) * CHUNK_BYTES)
+        raise OSError("broken")
 
     with pytest.raises(OSError, match="broken"):
-        runtime.blobs.stage(Breaking(bytes(2 * CHUNKS_AT_ONCE * CHUNK_BYTES)))
+        runtime.blobs.stage(breaking())
     sweep(runtime.engine, HOUR)
     assert counts(runtime) == [0, 0]

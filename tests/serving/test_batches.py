@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from app.batches import frames
+from app.batches import archive, frames
 from tests.support.loans import FEATURES, ROW, expected_risk, loans, risks, train
 from tests.support.server import checked
 
@@ -54,8 +54,9 @@ def test_many_blocks_keep_their_order(api, credit):
 
 
 def test_json_blocks_join_into_one_list():
-    blocks = [pl.DataFrame({"a": [1, 2]}), pl.DataFrame({"a": [3]})]
-    assert b"".join(frames.write_text(blocks, "json")) == b'[{"a":1},{"a":2},{"a":3}]'
+    blocks = [archive.write_block(pl.DataFrame({"a": a}), a[0]) for a in ([1, 2], [3])]
+    stored = io.BytesIO(b"".join([*blocks, archive.END]))
+    assert b"".join(archive.as_text(stored, "json")) == b'[{"a":1},{"a":2},{"a":3}]'
 
 
 def test_each_row_lists_its_warnings(api, credit):

@@ -1,0 +1,49 @@
+"""Whatever a chunk holds comes back from its stored part, bit for bit."""
+
+import io
+
+import numpy as np
+import polars as pl
+import pytest
+
+from app.datasets.parts import Part
+from app.reading.source import PLACE, chunk_of
+
+ROWS = 300
+EDGES = [127, 128, 32_767, 32_768, 2**31 - 1, 2**31, 21_474_836.47, 21_474_836.48]
+ODDITIES = [0.0, 0.1 + 0.2, 1e-9, 1e-10, 5e-324, 1.7e308, np.inf, *EDGES]
+
+
+def stored(chunk):
+    return b"".join(Part.of(chunk).pieces())
+
+
+def awkward_chunk():
+    """Decimals of each length, alone and then with gaps and one late number that may not fit."""
+    random = np.random.default_rng(0)
+    columns = [pl.Series([None] * ROWS, dtype=pl.Float64), pl.Series(["007", None] * (ROWS // 2))]
+    for places in range(17):
+        numbers = [float(f"{number:.{places}f}") + 0.0 for number in random.normal(size=ROWS)]
+        columns.append(pl.Series(numbers))
+        for late in (*ODDITIES, *np.negative(ODDITIES)):
+            columns.append(pl.Series([None, *numbers[2:], float(late)]))
+    return chunk_of(columns, range(2**31 - 10, 2**31 - 10 + ROWS))
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(70, 299)])
+def test_every_cell_comes_back_exactly(rows):
+    chunk = awkward_chunk()
+    read = Part.parse(stored(chunk)).cells(chunk.columns, rows)[chunk.columns]
+    assert read.schema == chunk.schema
+    assert repr(read.rows()) == repr(chunk[rows].rows())
+
+
+def test_short_decimals_take_half_the_room():
+    prices = pl.Series(np.random.default_rng(0).integers(1, 10**8, 10_000) / 100)
+    assert len(stored(chunk_of([prices] * 10, range(10_000)))) < 0.55 * 10 * 10_000 * 8
+
+
+def test_a_part_may_be_a_parquet_file_alone():
+    chunk = chunk_of([pl.Series([1.5, None]), pl.Series(["a", "b"])], [2, 3])
+    chunk.write_parquet(content := io.BytesIO())
+    assert Part.parse(content.getvalue()).cells(["0", "1", PLACE])[chunk.columns].equals(chunk)

@@ -13,14 +13,12 @@ from app.evaluations import endpoints as evaluations
 from app.inference_protocol import endpoints as inference_protocol
 from app.jobs import endpoints as jobs
 from app.observe import endpoints as operations
-from app.observe.logs import configure_logging
 from app.pages import endpoints as pages
 from app.prediction import endpoints as prediction
 from app.prediction.lean import LeanRoutes
 from app.prediction.lifecycle import serving
 from app.registry import endpoints as registry
 from app.runtime import Runtime
-from app.settings import Settings
 from app.training import endpoints as training
 from app.web import openapi
 from app.web.gateway import Gateway
@@ -28,10 +26,7 @@ from app.web.json_bodies import JsonBodies
 from app.web.problems import handle_errors
 
 
-def create_app() -> ASGIApp:
-    settings = Settings()
-    configure_logging(settings)
-    runtime = Runtime(settings)
+def create_app(runtime: Runtime) -> ASGIApp:
     return Gateway(LeanRoutes(JsonBodies(create_api(runtime)), runtime), runtime)
 
 

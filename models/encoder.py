@@ -13,6 +13,7 @@ from models.labels import label_of, loose_index, loose_key
 from models.stored import Stored
 from models.table import UNKNOWN, Column, Features, Kind, Table
 from models.text import Words
+from models.vocabulary import Vocabulary
 
 #: A category keeps this many levels, so that a level fits in a tree's one-byte bin.
 MAX_LEVELS = 250
@@ -34,9 +35,13 @@ class Input(Stored, tag="input"):
 
     @cached_property
     def codes(self) -> dict[str, int]:
-        """The position of each level or word, by its exact spelling."""
+        """The position of each level, by its exact spelling."""
         pooled = dict.fromkeys(self.pooled, len(self.levels) - 1)
         return pooled | {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.levels)
 
     @cached_property
     def _loose(self) -> dict[str, str]:
@@ -97,7 +102,8 @@ class Encoder(Stored, tag="encoder"):
         if not texts:
             return None
         blocks = [
-            _known_counts(self.inputs[p], table.columns[p])[table.positions(p)] for p in texts
+            self.inputs[p].vocabulary.count(table.columns[p].texts).matrix()[table.positions(p)]
+            for p in texts
         ]
         missing = np.isnan(table.values[:, texts])
         return Words.from_matrix(sparse.hstack(blocks, format="csr"), missing)
@@ -124,15 +130,6 @@ def _learn_words(column: Column, positions: Integers, had_missing: bool) -> Inpu
     documents = np.bincount(counts[positions].indices, minlength=len(tokens))
     vocabulary = tuple(tokens[i] for i in _commonest(documents, MAX_WORDS))
     return Input(column.name, "text", had_missing, vocabulary)
-
-
-def _known_counts(known: Input, column: Column) -> sparse.csr_array:
-    """The count of each vocabulary word in each of the column's texts."""
-    tokens, counts = column.word_counts
-    codes = np.array([known.codes.get(token, -1) for token in tokens], np.int64)
-    found = np.flatnonzero(codes >= 0)
-    shape = (len(tokens), len(known.levels))
-    return counts @ sparse.csr_array((np.ones(len(found)), (found, codes[found])), shape=shape)
 
 
 @kernel((reads(np.float64, 2),))

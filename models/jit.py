@@ -15,9 +15,18 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
+BYTES = numba.typeof(b"")
 
 #: For a function that only kernels call.
 subroutine = numba.njit(**_OPTIONS)
+#: For a step of a kernel's inner loop. It counts no references, so it cannot allocate.
+inlined = numba.njit(
+    forceinline=True,
+    error_model="numpy",
+    _nrt=False,
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+)
 
 
 class Kernel:

@@ -11,7 +11,8 @@ from scipy import sparse
 from models.arrays import Floats, Integers
 from models.labels import label_of, sort_labels
 from models.stored import Stored
-from models.text import Words, count_words, tokenize
+from models.text import Words, tokenize
+from models.vocabulary import Texts, Vocabulary
 
 Kind = Literal["number", "category", "text"]
 
@@ -28,13 +29,15 @@ class Column(Stored, tag="column"):
     levels: tuple[str, ...] = ()
 
     @cached_property
+    def texts(self) -> Texts:
+        """The levels, and an empty text for a missing one. Kept, so that folds share the work."""
+        return Texts.of([*self.levels, ""])
+
+    @cached_property
     def word_counts(self) -> tuple[tuple[str, ...], sparse.csr_array]:
-        """Every token, and its count in each level. Kept, so that folds tokenize only once."""
-        documents = [tokenize(text) for text in self.levels]
-        tokens = tuple(sorted({token for document in documents for token in document}))
-        # The empty last row stands for a missing text.
-        counts = count_words([*documents, []], {token: i for i, token in enumerate(tokens)})
-        return tokens, counts.matrix()
+        """Every token, and its count in each level."""
+        tokens = tuple(sorted({token for text in self.levels for token in tokenize(text)}))
+        return tokens, Vocabulary(tokens).count(self.texts).matrix()
 
 
 @dataclass(frozen=True, eq=False)

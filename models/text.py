@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import groupby, pairwise
 from typing import NamedTuple, Self
@@ -108,25 +107,4 @@ def _patterns() -> _Patterns:
         re.compile(f"((?:{character})++)|({word}|{symbol})"),
         re.compile(character),
         re.compile(rf"(?=\W|[\uff9e\uff9f])({piled}{{30}}){piled}+"),
-    )
-
-
-def count_words(documents: Iterable[list[str]], vocabulary: Mapping[str, int]) -> Words:
-    """Count each document's tokens, skipping those outside the vocabulary."""
-    starts = [0]
-    indices: list[int] = []
-    counts: list[int] = []
-    for tokens in documents:
-        found: dict[int, int] = {}
-        for index in map(vocabulary.get, tokens):
-            if index is not None:
-                found[index] = found.get(index, 0) + 1
-        indices += found
-        counts += found.values()
-        starts.append(len(indices))
-    return Words(
-        np.array(starts, np.int64),
-        np.array(indices, np.int32),
-        np.array(counts, np.float64),
-        len(vocabulary),
     )

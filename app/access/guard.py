@@ -19,6 +19,8 @@ MAKE_A_KEY = "Make one with `oddsmith keys create --role admin`, or set ODDSMITH
 _PORT = re.compile(r":\d+$")
 _PROXY_HEADERS = frozenset({b"forwarded", b"x-forwarded-for", b"x-real-ip"})
 
+Address = tuple[str, int] | None
+
 
 class Guard:
     def __init__(self, runtime: Runtime) -> None:
@@ -28,39 +30,48 @@ class Guard:
 
     async def admit(self, scope: Scope, headers: dict[bytes, bytes], role: Role | None) -> str:
         """Return the caller's name, or raise."""
+        request = (scope["method"], scope.get("client"), headers, role)
+        if caller := self.admit_known(*request):
+            return caller
+        if b"authorization" not in headers and self._keys.is_loaded:
+            raise Unauthorized("missing_key", "Send a key as `Authorization: Bearer KEY`.")
+        await self._catch_up()
+        if caller := self.admit_known(*request):
+            return caller
+        if not self._keys.is_loaded:
+            raise Unavailable("database_unavailable", "The keys cannot be read. Try again soon.")
+        raise Unauthorized("invalid_key", "That key is not known, or has been revoked.")
+
+    def admit_known(
+        self, method: str, client: Address, headers: dict[bytes, bytes], role: Role | None
+    ) -> str | None:
+        """The same from memory alone, with None for a key that is not there."""
         if self._keys.is_open:
-            _require_local(scope, headers)
+            _require_local(client, headers)
             return "local"
         if role is None:
             return "anonymous"
-        identity = self._identify(scope, headers) or await self._identify_afresh(scope, headers)
-        if RANK[identity.role] < RANK[role]:
+        identity = self._identify(method, headers)
+        if identity and RANK[identity.role] < RANK[role]:
             detail = f"This needs a key with the role `{role}`; yours has `{identity.role}`."
             raise Forbidden("forbidden", detail)
-        return identity.caller
+        return identity.caller if identity else None
 
-    def _identify(self, scope: Scope, headers: dict[bytes, bytes]) -> Identity | None:
+    def _identify(self, method: str, headers: dict[bytes, bytes]) -> Identity | None:
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() == b"bearer":
             return self._keys.identify(key.strip())
         # A cookie only reads, so another site cannot make a signed-in browser change anything.
-        if scope["method"] == "GET" and b"cookie" in headers:
+        if method == "GET" and b"cookie" in headers:
             cookies = cookie_parser(headers[b"cookie"].decode("latin-1"))
             return self._keys.identify_session(cookies.get(SESSION_COOKIE, ""))
         return None
 
-    async def _identify_afresh(self, scope: Scope, headers: dict[bytes, bytes]) -> Identity:
+    async def _catch_up(self) -> None:
         """Look again, for a key made a moment ago. Concurrent misses share one query."""
-        if b"authorization" not in headers and self._keys.is_loaded:
-            raise Unauthorized("missing_key", "Send a key as `Authorization: Bearer KEY`.")
         if self._catching_up is None or self._catching_up.done():
             self._catching_up = asyncio.ensure_future(asyncio.to_thread(self._changes.poll))
         await asyncio.shield(self._catching_up)
-        if identity := self._identify(scope, headers):
-            return identity
-        if not self._keys.is_loaded:
-            raise Unavailable("database_unavailable", "The keys cannot be read. Try again soon.")
-        raise Unauthorized("invalid_key", "That key is not known, or has been revoked.")
 
 
 @lru_cache(maxsize=64)
@@ -71,12 +82,12 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def _require_local(scope: Scope, headers: dict[bytes, bytes]) -> None:
+def _require_local(client: Address, headers: dict[bytes, bytes]) -> None:
     """Keep out other machines, and web pages that a browser on this one has open."""
     host = headers.get(b"host", b"localhost").decode("latin-1")
-    client = scope["client"][0] if scope.get("client") else "localhost"
+    is_near = client is None or is_loopback(client[0])
     is_direct = _PROXY_HEADERS.isdisjoint(headers)
-    if not (is_direct and is_loopback(_PORT.sub("", host)) and is_loopback(client)):
+    if not (is_direct and is_near and is_loopback(_PORT.sub("", host))):
         detail = f"With no key, Oddsmith answers only at localhost, with no proxy. {MAKE_A_KEY}"
         raise Forbidden("foreign_host", detail)
     origin = headers.get(b"origin")

@@ -23,7 +23,9 @@ _MISSING_AS_TEXT = ("None", "nan", "<NA>")
 
 
 def infer(predictor: Predictor, call: Call) -> Reply:
-    header, binary = _split(call.content(), call.headers.get(HEADER_LENGTH))
+    content = call.content()
+    call.hold_gil_for(len(content))
+    header, binary = _split(content, call.headers.get(HEADER_LENGTH))
     request = read_request(header)
     parameters = request.parameters or {}
     options = validate(

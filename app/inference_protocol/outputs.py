@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+from msgspec import Raw
 
 from app.errors import Malformed
 from app.inference_protocol.schemas import Datatype, InferRequest, RequestedOutput
 from app.inference_protocol.tensors import pack_text
+from app.json_values import encode_numbers
 from app.prediction.records import Scored
 from models.arrays import Array
 from models.model import Model
@@ -40,7 +42,9 @@ def write_outputs(
         tensor: dict[str, Any] = {"name": output.name, "datatype": datatype, "shape": shape}
         is_binary = bool(own.get("binary_data", parameters.get("binary_data_output")))
         if datatype == "FP64":
-            data = scored.answers.tobytes() if is_binary else scored.answers.ravel()
+            data: Any = (
+                scored.answers.tobytes() if is_binary else Raw(encode_numbers(scored.answers))
+            )
         else:
             positions = scored.decided if output.name == "predict" else np.arange(shape[0])
             data = _labels(model, positions, is_binary)

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +20,8 @@ from app.web.validation import invalid_request
 #: The most that one request may take of the event loop, which every other request waits for.
 INLINE_BYTES = 2**20
 INLINE_SECONDS = 0.025
+#: The most that Python code may take apart in a thread, since it holds the GIL meanwhile.
+THREAD_BYTES = 2**16
 #: So few rows are never worth a second copy of the model.
 ALWAYS_INLINE_ROWS = 8
 #: How much longer explaining a row takes than scoring it, roughly.
@@ -29,8 +32,16 @@ Headers = list[tuple[bytes, bytes]]
 JSON = (b"content-type", b"application/json")
 
 
-class NotInline(Exception):
-    """This request would hold the event loop up, so a thread or the helper must take it."""
+class Place(Enum):
+    """Where a call is tried, in this order."""
+
+    LOOP = auto()
+    THREAD = auto()
+    HELPER = auto()
+
+
+class NotHere(Exception):
+    """This request would hold small ones up, so the next place must take it."""
 
 
 @dataclass(slots=True)
@@ -39,26 +50,35 @@ class Call:
     headers: dict[bytes, bytes]
     query: bytes
     settings: Settings
-    inline: bool = True
+    place: Place = Place.LOOP
 
     def content(self) -> bytes:
         """The body, inflated if its Content-Encoding says so."""
-        encoding = self.headers.get(b"content-encoding", b"identity").lower()
-        if encoding == b"identity":
+        encoding = self.headers.get(b"content-encoding")
+        if encoding is None or encoding.lower() == b"identity":
             return self.body
-        if encoding not in (b"gzip", b"deflate"):
+        if encoding.lower() not in (b"gzip", b"deflate"):
             raise Unsupported("unsupported_encoding", "Content-Encoding must be gzip or deflate.")
-        limit = self.settings.max_prediction_bytes
-        content = _inflate(self.body, min(limit, INLINE_BYTES) if self.inline else limit)
+        limit, is_inline = self.settings.max_prediction_bytes, self.place is Place.LOOP
+        content = _inflate(self.body, min(limit, INLINE_BYTES) if is_inline else limit)
         if content is not None:
             return content
-        if self.inline and limit > INLINE_BYTES:
-            raise NotInline
+        if is_inline and limit > INLINE_BYTES:
+            raise NotHere
         raise TooLarge(
             "too_large",
             f"The body inflates past {limit:,} bytes (ODDSMITH_MAX_PREDICTION_BYTES). "
             "Send fewer rows at a time, or use /batches.",
         )
+
+    def hold_gil_for(self, size: int) -> None:
+        """Call this before Python code that goes through so many bytes or values."""
+        if size > THREAD_BYTES and self.place is Place.THREAD:
+            raise NotHere
+
+    def leave_loop(self) -> None:
+        if self.place is Place.LOOP:
+            raise NotHere
 
     def admit(self, predictor: Predictor, rows: int, explain: bool = False) -> None:
         """Stop work that is too long for the event loop, or whose reply is too big to hold."""
@@ -73,8 +93,8 @@ class Call:
                 "ODDSMITH_MAX_PREDICTION_BYTES). Send fewer rows at a time, or use /batches.",
             )
         work = rows * EXPLAIN_FACTOR if explain else rows
-        if self.inline and work * predictor.seconds_per_row > INLINE_SECONDS:
-            raise NotInline
+        if self.place is Place.LOOP and work * predictor.seconds_per_row > INLINE_SECONDS:
+            raise NotHere
 
 
 @dataclass(slots=True)

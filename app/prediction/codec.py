@@ -5,33 +5,47 @@ from itertools import islice
 from typing import Any
 from urllib.parse import parse_qs
 
+from pydantic import TypeAdapter, ValidationError
+
 from app.batches.frames import result_frame, write_frame
 from app.batches.schemas import Format
 from app.errors import Malformed
-from app.prediction.call import JSON, Call, NotInline, Reply, parse_json, validate
+from app.prediction.call import JSON, Call, NotHere, Place, Reply, parse_json, validate
 from app.prediction.columns import columns_of_lists, columns_of_objects
 from app.prediction.encoding import Rows
 from app.prediction.predictor import Predictor
 from app.prediction.records import Scored
 from app.prediction.schemas import FILE_TYPES, Options, PredictQuery, PredictRequest
 from app.reading.files import read_table
-from models.errors import MAX_LISTED, BadInput
+from app.reading.formats import is_plain_text
+from models.errors import MAX_LISTED, BadInput, OddsmithError
 
 _NO_QUERY = PredictQuery.model_validate({})
 _BOM = b"\xef\xbb\xbf"
 _STARTS_AS_JSON = re.compile(rb"(?:%b)?\s*(?:\{|\[\s*[{\]])" % _BOM)
-#: An envelope up to its rows. It may hold options, but nothing nested and no escape.
-_UP_TO_ROWS = re.compile(rb'\s*\{(?:\s*"\w+"\s*:[\w\s.+-]+,){0,4}\s*"rows"\s*:\s*\[')
+#: An envelope up to its rows. Options and one flat list, of the columns, may come before them.
+_UP_TO_ROWS = re.compile(
+    rb'\s*+\{(?:\s*+"(?:columns"\s*:\s*(\[[^\]]*+\])\s*|\w+"\s*:[\w\s.+-]++),){0,4}\s*"rows"\s*:\s*\['
+)
+_LONGEST_OPENING, _LONGEST_CLOSING = 2**18, 2**10
+_COLUMNS = TypeAdapter(list[str])
+_BARE_OPENINGS = (b'{"rows":[', b'{"rows": [')
+#: What may follow the rows: a few options, none of which could be a second `rows` or `columns`.
+_AFTER_ROWS = re.compile(rb'(?:\s*,\s*"(?!rows"|columns")\w+"\s*:[\w\s.+-]++){0,4}\s*\}\s*')
 
 
 def predict(predictor: Predictor, call: Call) -> Reply:
     query = _query(call.query) if call.query else _NO_QUERY
-    if query.format and call.inline:
-        raise NotInline
+    if query.format:
+        call.leave_loop()
     content = call.content()
     rows, options = _plain(predictor, content, query) or _any(predictor, content, query, call)
+    if options.explain or query.format:
+        call.hold_gil_for(len(content))
     call.admit(predictor, len(rows.features), options.explain)
     scored = predictor.score(rows, options.threshold, options.strict)
+    if scored.findings:
+        call.hold_gil_for(sum(len(finding.rows) for finding in scored.findings))
     if query.format:
         return _as_file(predictor, scored, query.format, options)
     explanations = predictor.explain(rows, scored) if options.explain else None
@@ -45,30 +59,32 @@ def _query(text: bytes) -> PredictQuery:
 
 def _plain(predictor: Predictor, content: bytes, query: Options) -> tuple[Rows, Options] | None:
     """The usual request, by way of the scanner. None leaves it to `_any`, errors included."""
-    opening = _UP_TO_ROWS.match(content)
-    scanned = opening and predictor.cells.from_plain_json(content, opening.end())
-    if not opening or not scanned:
-        return None
-    rows, end = scanned
-    envelope = opening[0] + b"]" + content[end:]
-    if envelope in (b'{"rows":[]}', b'{"rows": []}'):
-        return rows, query
-    if envelope.count(b'"rows"') > 1 or b"\\" in envelope:
+    opening = predictor.cells.scanner and _UP_TO_ROWS.match(content, 0, _LONGEST_OPENING)
+    if not opening:
         return None
     try:
-        request = _request(parse_json(envelope), query)
-    except Malformed:
+        given = _COLUMNS.validate_json(opening[1]) if opening[1] else None
+        scanned = predictor.cells.from_plain_json(content, opening.end(), given)
+        if scanned is None:
+            return None
+        rows, end = scanned
+        closing = content[end : end + _LONGEST_CLOSING]
+        if closing == b"}" and opening[0] in _BARE_OPENINGS:
+            return rows, query
+        if len(closing) == _LONGEST_CLOSING or not _AFTER_ROWS.fullmatch(closing):
+            return None
+        request = _request(parse_json(opening[0] + b"]" + closing), query)
+    except (OddsmithError, ValidationError):
         return None
-    return (rows, request) if request.columns is None else None
+    return (rows, request) if request.columns == given else None
 
 
 def _any(
     predictor: Predictor, content: bytes, query: PredictQuery, call: Call
 ) -> tuple[Rows, Options]:
+    call.hold_gil_for(len(content))
     envelope = _envelope(content, call.headers.get(b"content-type", b""))
     if envelope is None:
-        if call.inline:
-            raise NotInline
         return _file(predictor, content, query, call), query
     names, rows = predictor.cells.names, envelope.get("rows")
     is_bare = isinstance(rows, list) and len(envelope) == 1
@@ -118,6 +134,9 @@ def _request(envelope: dict[str, Any], query: Options) -> PredictRequest:
 
 
 def _file(predictor: Predictor, content: bytes, query: PredictQuery, call: Call) -> Rows:
+    call.leave_loop()
+    if call.place is not Place.HELPER and not is_plain_text(content):
+        raise NotHere  # A damaged binary file can abort its reader.
     reading = predictor.version.reading
     table = read_table(content, predictor.cells.kinds, reading, call.settings, query)
     return predictor.cells.from_table(table)

@@ -1,209 +1,105 @@
-"""An HTTP connection for clients that only ask for predictions.
+"""uvicorn's HTTP connection, with a shortcut for plain scoring requests.
 
-uvicorn's general machinery takes longer for each request than all of Oddsmith does. This takes
-only plain scoring requests, and runs the same ASGI application on them, gateway included. At the
-first request of any other kind, uvicorn's own protocol takes the connection over for good.
+A task, a scope and a timer for each request take longer than all of Oddsmith's own work. So a
+request that can be answered at once is, and uvicorn gets the bytes of any other, untouched.
 """
 
 import asyncio
-from functools import lru_cache
 from time import monotonic
-from typing import Any, cast
+from typing import Any
 
-import httptools
-from starlette.types import Message
-from uvicorn import Config
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
-from uvicorn.protocols.utils import get_local_addr, get_remote_addr
-from uvicorn.server import ServerState
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from app.access.roles import SCORING
-from app.prediction.call import INLINE_BYTES, Headers
-
-MAX_HEAD_BYTES = 4096
-_END_OF_HEAD = b"\r\n\r\n"
-_NOT_PLAIN = frozenset({b"transfer-encoding", b"expect", b"upgrade"})
+from app.prediction.heads import END_OF_HEAD, MAX_HEAD_BYTES, Head, read_head
+from app.prediction.shortcut import Admitted, Shortcut
 
 
-class ScoringConnection(asyncio.Protocol):
-    """Takes one request at a time. Bytes that come early wait, with reading paused."""
-
-    def __init__(
-        self,
-        config: Config,
-        server_state: ServerState,
-        app_state: dict[str, Any],
-        _loop: Any = None,
-    ) -> None:
-        self._config, self._server, self._app_state = config, server_state, app_state
-        self._loop = asyncio.get_running_loop()
-        self._task: asyncio.Task[None] | None = None
+class ScoringConnection(HttpToolsProtocol):
+    def __init__(self, shortcut: Shortcut, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._shortcut = shortcut
+        self._is_parsing = False
+        self._last_heard = monotonic()
+        #: The request in hand: its bytes so far, head first, and how many more are to come.
+        self._waiting: Admitted | None = None
         self._chunks: list[bytes] = []
         self._missing = 0
-        self._early = b""
-        self._arrival: asyncio.Future[None] | None = None
-        self._start: Message = {}
-        self._idle_since = monotonic()
-        self._is_last = self._is_backed_up = False
+        self._unsent: tuple[bytes, bytes] | None = None
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-        self._server.connections.add(self)  # type: ignore[arg-type]
-        self._scope = {
-            "type": "http",
-            "asgi": {"version": "3.0"},
-            "http_version": "1.1",
-            "method": "POST",
-            "scheme": "http",
-            "server": get_local_addr(self._transport),
-            "client": get_remote_addr(self._transport),
-        }
-        self._close_if_idle()
-
-    def connection_lost(self, _: Exception | None) -> None:
-        self._server.connections.discard(self)
-        self._timer.cancel()
-        self._wake()
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.timeout_keep_alive_handler()
 
     def data_received(self, data: bytes) -> None:
-        if self._missing:
-            data = self._take_body(data)
-        if not data:
-            return
-        if self._task or self._is_backed_up:
-            self._early += data
-            self._transport.pause_reading()
-            return
-        end = data.find(_END_OF_HEAD, 0, MAX_HEAD_BYTES) + len(_END_OF_HEAD)
-        head = _read_head(data[:end]) if end > len(_END_OF_HEAD) else None
-        if head is None:
-            self._hand_over(data)
-            return
-        self._chunks, self._missing = [], head.length
-        self._task = self._loop.create_task(self._respond(head))
-        self.data_received(data[end:])
+        self._last_heard = monotonic()
+        if self._unsent:
+            self._send()
+        if self._waiting is None:
+            head = self._plain_head(data)
+            self._waiting = self._shortcut.admit(head, self.client) if head else None
+            if head is None or self._waiting is None:
+                return super().data_received(data)
+            self._chunks, self._missing = [head.content], head.length
+            data = data[len(head.content) :]
+        self._chunks.append(data)
+        self._missing -= len(data)
+        if self._missing <= 0:
+            self._finish(self._waiting)
+        return None
 
-    def pause_writing(self) -> None:
-        self._is_backed_up = True
-
-    def resume_writing(self) -> None:
-        self._is_backed_up = False
-        self._go_on()
+    def connection_lost(self, error: Exception | None) -> None:
+        del self._chunks[1:]
+        self._hand_over()  # So that the request is counted as one whose client left.
+        super().connection_lost(error)
+        self._unset_keepalive_if_required()
 
     def shutdown(self) -> None:
-        """uvicorn calls this when it stops."""
-        self._is_last = True
-        self._go_on()
+        self._send()
+        self._hand_over()
+        super().shutdown()
 
-    async def _respond(self, head: "_Head") -> None:
-        self._start = {}
-        try:
-            await self._config.loaded_app(self._scope | head.scope, self._receive, self._send)
-        finally:
-            self._is_last |= not self._start
-            self._task, self._chunks, self._idle_since = None, [], monotonic()
-            if self._early or self._is_last:
-                self._go_on()
+    def on_message_begin(self) -> None:
+        self._is_parsing = True
+        super().on_message_begin()
 
-    async def _receive(self) -> Message:
-        while self._missing:
-            if self._transport.is_closing():
-                return {"type": "http.disconnect"}
-            self._arrival = self._loop.create_future()
-            await self._arrival
-        return {"type": "http.request", "body": b"".join(self._chunks)}
+    def on_message_complete(self) -> None:
+        self._is_parsing = False
+        super().on_message_complete()
 
-    async def _send(self, message: Message) -> None:
-        """Scoring routes and errors alike send their length, and then their whole body."""
-        if message["type"] == "http.response.start":
-            self._start = message
-        elif not self._transport.is_closing():
-            headers = self._server.default_headers + self._start["headers"]
-            if self._is_last:
-                headers.append((b"connection", b"close"))
-            head = STATUS_LINE[self._start["status"]] + b"\r\n".join(map(b": ".join, headers))
-            self._transport.writelines((head + _END_OF_HEAD, message["body"]))
-
-    def _take_body(self, data: bytes) -> bytes:
-        """Keep what belongs to this request, unless it has been refused, and return the rest."""
-        body, rest = data[: self._missing], data[self._missing :]
-        self._missing -= len(body)
-        if self._task:
-            self._chunks.append(body)
-        if self._arrival and not self._missing:
-            self._wake()
-        return rest
-
-    def _wake(self) -> None:
-        arrival, self._arrival = self._arrival, None
-        if arrival and not arrival.done():
-            arrival.set_result(None)
-
-    def _go_on(self) -> None:
-        if self._task or self._transport.is_closing():
-            return
-        if self._is_last:
-            self._transport.close()
-        elif self._early and not self._is_backed_up:
-            early, self._early = self._early, b""
-            self._transport.resume_reading()
-            self.data_received(early)
-
-    def _hand_over(self, data: bytes) -> None:
-        self.connection_lost(None)
-        general = HttpToolsProtocol(self._config, self._server, self._app_state, self._loop)
-        self._transport.set_protocol(general)
-        general.connection_made(self._transport)
-        general.data_received(data)
-
-    def _close_if_idle(self) -> None:
-        """One timer looks now and then, which costs less than a new one for each request."""
-        limit = self._config.timeout_keep_alive
-        remaining = limit if self._task else self._idle_since + limit - monotonic()
-        self._timer = self._loop.call_later(max(remaining, 1), self._close_if_idle)
+    def timeout_keep_alive_handler(self) -> None:
+        """The shortcut leaves the timer running, so see whether it has been used since."""
+        remaining = self._last_heard + self.timeout_keep_alive - monotonic()
         if remaining <= 0:
-            self._transport.close()
-
-
-class _Head:
-    """Collects what httptools finds in a request's line and headers."""
-
-    def __init__(self) -> None:
-        self.url = b""
-        self.headers: Headers = []
-        self.length = 0
-        self.scope: dict[str, Any] = {}
-        self.is_plain = False
-        self.parser = httptools.HttpRequestParser(self)
-
-    def on_url(self, url: bytes) -> None:
-        self.url += url
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers.append((name.lower(), value.rstrip(b" \t")))
-
-    def on_headers_complete(self) -> None:
-        self.is_plain = self.parser.get_http_version() == "1.1" and self.parser.should_keep_alive()
-
-
-# A client's heads mostly differ only in their length.
-@lru_cache(maxsize=1024)
-def _read_head(content: bytes) -> _Head | None:
-    """None unless this starts a scoring request whose body is short and of a stated length."""
-    if not content.startswith(b"POST /"):
+            return super().timeout_keep_alive_handler()
+        self.timeout_keep_alive_task = self.loop.call_later(
+            remaining, self.timeout_keep_alive_handler
+        )
         return None
-    head = _Head()
-    try:
-        head.parser.feed_data(content)
-    except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-        return None
-    named = dict(head.headers)
-    head.length = int(named.get(b"content-length", 0))
-    raw_path, _, query = head.url.partition(b"?")
-    path = raw_path.decode("latin-1")
-    is_literal = head.url.isascii() and "%" not in path and b"#" not in head.url
-    is_short = 0 < head.length <= INLINE_BYTES and _NOT_PLAIN.isdisjoint(named)
-    if not (head.is_plain and is_literal and is_short and SCORING.fullmatch(path)):
-        return None
-    head.scope = {"path": path, "query_string": query, "headers": tuple(head.headers)}
-    return head
+
+    def _plain_head(self, data: bytes) -> Head | None:
+        """The head that the data starts with, if no earlier request or reply is in its way."""
+        is_answering = self.cycle is not None and not self.cycle.response_complete
+        if self._is_parsing or is_answering or self.flow.write_paused:
+            return None
+        end = data.find(END_OF_HEAD, 0, MAX_HEAD_BYTES)
+        return read_head(data[: end + len(END_OF_HEAD)]) if end > 0 else None
+
+    def _finish(self, request: Admitted) -> None:
+        is_alone = self._missing == 0
+        common = self.server_state.default_headers
+        if is_alone and (reply := self._shortcut.answer(request, self._chunks[1:], common)):
+            self._waiting, self._chunks, self._unsent = None, [], reply
+            # Replies that leave together take less of the kernel's time than each alone.
+            self.loop.call_soon(self._send)
+        else:
+            self._hand_over()
+
+    def _send(self) -> None:
+        reply, self._unsent = self._unsent, None
+        if reply and not self.transport.is_closing():
+            self.transport.writelines(reply)
+
+    def _hand_over(self) -> None:
+        chunks, self._waiting, self._chunks = self._chunks, None, []
+        if chunks:
+            super().data_received(b"".join(chunks))

@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from app.prediction.columns import places_of
 from app.prediction.scanner import RowScanner
 from app.reading.cells import CellRule
 from models.arrays import Array, Integers
 from models.encoder import Encoder, Input
 from models.errors import MAX_LISTED, BadInput, Fault
 from models.table import Features, Table
-from models.text import Words, count_words, tokenize
+from models.text import Words
+from models.vocabulary import Texts
 
 #: One column of a request: JSON values, or a tensor of numbers.
 Cells = Sequence[Any] | Array
@@ -59,9 +61,16 @@ class CellEncoder:
             return self.from_columns(list(values.T), len(values))
         return Rows(Features(self._encoder.columns, np.require(values, requirements="A")))
 
-    def from_plain_json(self, body: bytes, start: int) -> tuple[Rows, int] | None:
-        """Take the scanner's shortcut, if the model and these rows allow it."""
-        scanned = self.scanner and self.scanner.scan(body, start)
+    def from_plain_json(
+        self, body: bytes, start: int, given: list[str] | None = None
+    ) -> tuple[Rows, int] | None:
+        """Take the scanner's shortcut, if it can. Rows are objects, or lists of `given` columns."""
+        if self.scanner is None:
+            return None
+        if given is None:
+            scanned = self.scanner.scan(body, start)
+        else:
+            scanned = self.scanner.scan_lists(body, start, places_of(self.names, given), len(given))
         return (Rows(Features(self._encoder.columns, scanned[0])), scanned[1]) if scanned else None
 
     def from_columns(self, columns: Sequence[Cells], rows: int) -> Rows:
@@ -96,7 +105,7 @@ class CellEncoder:
                 dense.append(self._codes(known, cells))
             else:
                 texts = [self._label(cell) for cell in _listed(cells)]
-                words.append(count_words([tokenize(text or "") for text in texts], known.codes))
+                words.append(known.vocabulary.count(Texts.of([text or "" for text in texts])))
                 if None in texts:
                     missing = np.array([text is None for text in texts])
                     words[-1] = words[-1]._replace(missing=missing[:, None])
@@ -127,7 +136,7 @@ class CellEncoder:
         return self._rule.number(_scalar(cell))
 
     def _label(self, cell: Any) -> str | None:
-        return self._rule.label(_scalar(cell))
+        return self._rule.label(cell if type(cell) is str else _scalar(cell))
 
     def _refuse(self, columns: Sequence[Cells]) -> None:
         """Go through the cells one by one, to say which are wrong."""

@@ -1,51 +1,34 @@
 """Compiled steps through JSON text: spaces, numbers and strings. Only kernels call them."""
 
 from fractions import Fraction
-from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic
 
-from models.jit import subroutine
+from app.prediction.intrinsics import SPAN, differences, lowest_bit, outside, word_at
+from models.jit import inlined, subroutine
 
 #: NUL is valid nowhere in JSON, so every loop stops here without checking the length.
-PADDING = bytes(16)
+PADDING = bytes(2 * SPAN)
 GIVE_UP = -1
-QUOTE, BACKSLASH, COMMA, COLON, MINUS, PLUS, POINT, ZERO, SPACE = b'"\\,:-+.0 '
-OPEN_ROW, CLOSE_ROW, CLOSE_LIST, LOWER_E, TAB, LF, CR = b"{}]e\t\n\r"
+QUOTE, BACKSLASH, COMMA, COLON, MINUS, PLUS, POINT, ZERO, NINE, SPACE = b'"\\,:-+.09 '
+OPEN_ROW, CLOSE_ROW, OPEN_LIST, CLOSE_LIST, LOWER_E, TAB, LF, CR = b"{}[]e\t\n\r"
 NULL, TRUE, FALSE = (int.from_bytes(word, "little") for word in (b"null", b"true", b"false"))
 
 _MAX_DIGITS = 18
+_MAX_DECIMALS = 24
 _MAX_EXPONENT = 100
+_WHOLE_POWERS = 10 ** np.arange(9)
 _TENS = [Fraction(10) ** power for power in range(-_MAX_EXPONENT, _MAX_EXPONENT + 1)]
 #: Each power of ten as the nearest double, and what that leaves over.
 _POWERS = np.array([(float(ten), float(ten - Fraction(float(ten)))) for ten in _TENS])
 
 
-@intrinsic
-def word_at(_: Any, text: Any, at: Any) -> Any:
-    """Eight bytes at once, the first of them lowest."""
-
-    def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(text)(context, builder, arguments[0]).data
-        place = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(64).as_pointer())
-        return builder.load(place, align=1)
-
-    return numba.int64(text, numba.int64), load
-
-
-# Without reference counting, a call that passes arrays costs nothing.
-step = numba.njit(error_model="numpy", _nrt=False, forceinline=True)
-
-
-@step
+@inlined
 def byte_at(text: bytes, at: int) -> int:
     return word_at(text, at) & 0xFF
 
 
-@step
+@inlined
 def skip_space(text: bytes, at: int) -> int:
     byte = byte_at(text, at)
     while byte <= SPACE and (byte == SPACE or byte == LF or byte == CR or byte == TAB):  # noqa: SIM109
@@ -54,36 +37,61 @@ def skip_space(text: bytes, at: int) -> int:
     return at
 
 
-@step
-def _digits(text: bytes, at: int, total: int) -> tuple[int, int]:
-    """Append a run of digits to `total`, eight at a time where there are that many."""
-    while True:
-        word = word_at(text, at) ^ 0x3030303030303030
-        if ((word + 0x0606060606060606) | word) & ~0x0F0F0F0F0F0F0F0F:
-            break
-        word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF
-        word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF
-        total = total * 100_000_000 + ((word * 10_000 + (word >> 32)) & 0xFFFFFFFF)
-        at += 8
-    while word & 0xFF <= 9:
-        total = total * 10 + (word & 0xFF)
-        word >>= 8
-        at += 1
-    return total, at
+@inlined
+def mark_at(text: bytes, at: int) -> tuple[int, int]:
+    """The next byte that is no space, and the place after it."""
+    at = skip_space(text, at)
+    return byte_at(text, at), at + 1
 
 
-@step
+@inlined
+def starts_with(text: bytes, at: int, other: bytes, start: int, length: int) -> bool:
+    """Whether the text goes on as `other` does from `start`, for this many bytes."""
+    while length > SPAN:
+        if differences(text, at, other, start):
+            return False
+        at, start, length = at + SPAN, start + SPAN, length - SPAN
+    return lowest_bit(differences(text, at, other, start)) >= length
+
+
+@inlined
+def _value_of(word: int, count: int) -> int:
+    """The number that a word's first digits spell, from none of them to all eight."""
+    half_shift = 32 - 4 * count  # No processor shifts by all 64 bits at once.
+    word = (word << half_shift) << half_shift
+    word = ((word & 0x0F0F0F0F0F0F0F0F) * (10 * 2**8 + 1)) >> 8
+    word = ((word & 0x00FF00FF00FF00FF) * (100 * 2**16 + 1)) >> 16
+    return ((word & 0x0000FFFF0000FFFF) * (10_000 * 2**32 + 1)) >> 32
+
+
+@inlined
+def _append_eight(total: int, text: bytes, at: int, count: int) -> int:
+    return total * _WHOLE_POWERS[np.uint64(count)] + _value_of(word_at(text, at), count)
+
+
+@inlined
+def _append_digits(total: int, text: bytes, at: int, count: int) -> int:
+    """Up to 24 digits. Doubles have 15 to 18, so a loop's end would be guessed wrong."""
+    if count <= 8:
+        return _append_eight(total, text, at, count)
+    total = _append_eight(total, text, at, 8)
+    total = _append_eight(total, text, at + 8, min(count, 16) - 8)
+    return _append_eight(total, text, at + 16, max(count, 16) - 16)
+
+
+@inlined
 def _halves(value: float) -> tuple[float, float]:
     scaled = value * (2.0**27 + 1)
     high = scaled - (scaled - value)
     return high, value - high
 
 
-@step
+@inlined
 def _nearest(digits: int, exponent: int) -> float:
     """The double nearest to digits * 10^exponent, or NaN if that is too close to a tie to tell."""
-    if digits < 2**53 and -22 <= exponent <= 0:
-        return digits / _POWERS[_MAX_EXPONENT - exponent, 0]  # Both are exact.
+    # This could be 2^53, but doubles in full lie on both sides of that, which is slow to branch on.
+    if digits < 10**14 and -22 <= exponent <= 0:
+        return digits / _POWERS[np.uint64(_MAX_EXPONENT - exponent), 0]  # Both are exact.
     # Dekker's product carries about 100 bits, as `product + rest`.
     high = float(digits)
     power, power_rest = _POWERS[_MAX_EXPONENT + exponent, 0], _POWERS[_MAX_EXPONENT + exponent, 1]
@@ -96,41 +104,76 @@ def _nearest(digits: int, exponent: int) -> float:
     return nearest if nearest == product + (rest - doubt) else np.nan
 
 
-@step
+@inlined
+def _exponent_at(text: bytes, at: int) -> tuple[int, int]:
+    """The power of ten after an `e`, and its end. One that is not valid reads as too large."""
+    sign = byte_at(text, at)
+    at += sign in (MINUS, PLUS)
+    count = lowest_bit(outside(text, at, ZERO, NINE))
+    if not 0 < count <= 3:
+        return 10 * _MAX_EXPONENT, at
+    power = _append_eight(0, text, at, count)
+    return -power if sign == MINUS else power, at + count
+
+
+@inlined
+def _significant_digits(text: bytes, at: int, end: int) -> int:
+    count = 0
+    for place in range(at, end):
+        byte = byte_at(text, place)
+        count += byte > ZERO or (byte == ZERO and count > 0)
+    return count
+
+
+@inlined
+def _digits_around_point(text: bytes, at: int, whole: int, decimals: int) -> int:
+    """A number's digits as one whole number, or `GIVE_UP` if they are too many."""
+    count = whole + decimals
+    if count <= 8:
+        before_point = (256 << (8 * whole - 8)) - 1
+        word = (word_at(text, at) & before_point) | (word_at(text, at + 1) & ~before_point)
+        return _value_of(word, count)
+    if whole > _MAX_DIGITS or decimals > _MAX_DECIMALS:
+        return GIVE_UP
+    if count > _MAX_DIGITS and _significant_digits(text, at, at + count + 1) > _MAX_DIGITS:
+        return GIVE_UP
+    return _append_digits(_append_digits(0, text, at, whole), text, at + whole + 1, decimals)
+
+
+@inlined
 def number_at(text: bytes, at: int) -> tuple[float, int]:
-    """A JSON number and its end. NaN means that it is not one, or not a plain one."""
+    """A JSON number and its end. NaN means that it is not one, or not a plain one.
+
+    One look finds where its parts end, so that the next cell need not wait for this one's digits.
+    """
     negative = byte_at(text, at) == MINUS
-    first = at + negative
-    digits, at = _digits(text, first, 0)
-    starts_with_zero = byte_at(text, first) == ZERO
-    if at == first or (at > first + 1 and starts_with_zero):
+    marks = outside(text, at, ZERO, NINE) ^ negative
+    first, end = at + negative, at + lowest_bit(marks)
+    whole, decimals = end - first, 0
+    if whole == 0 or (whole > 1) & (byte_at(text, first) == ZERO):
         return np.nan, at
-    count, exponent = at - first - starts_with_zero, 0
-    if byte_at(text, at) == POINT:
-        first = at = at + 1
-        while count == 0 and byte_at(text, at) == ZERO:
-            at += 1
-        digits, end = _digits(text, at, digits)
-        count, exponent, at = count + end - at, first - end, end
-        if exponent == 0:
+    if byte_at(text, end) == POINT:
+        end = at + lowest_bit(marks & (marks - 1))
+        decimals = end - first - whole - 1
+        if decimals == 0:
             return np.nan, at
-    if byte_at(text, at) | 0x20 == LOWER_E:
-        sign = byte_at(text, at + 1)
-        first = at + 1 + (sign == MINUS or sign == PLUS)  # noqa: SIM109
-        power, at = _digits(text, first, 0)
-        if not 0 < at - first <= 3:
-            return np.nan, at
-        exponent += -power if sign == MINUS else power
-    if count > _MAX_DIGITS or abs(exponent) > _MAX_EXPONENT:
+    digits = _digits_around_point(text, first, whole, decimals)
+    if digits == GIVE_UP:
         return np.nan, at
-    return _nearest(digits, exponent) * (1 - 2 * negative), at
+    exponent = -decimals
+    if byte_at(text, end) | 0x20 == LOWER_E:
+        power, end = _exponent_at(text, end + 1)
+        exponent += power
+        if abs(exponent) > _MAX_EXPONENT:
+            return np.nan, at
+    return _nearest(digits, exponent) * (1 - 2 * negative), end
 
 
-@step
+@inlined
 def token_end(text: bytes, at: int) -> int:
     """The end of a string or a bare word, which may yet prove not to be valid."""
     if byte_at(text, at) != QUOTE:
-        while byte_at(text, at) > COMMA and byte_at(text, at) != CLOSE_ROW:
+        while byte_at(text, at) > COMMA and byte_at(text, at) not in (CLOSE_ROW, CLOSE_LIST):
             at += 1
         return at
     at += 1

@@ -66,7 +66,8 @@ class Predictor:
 
     def warm_up(self) -> None:
         """Build now, off the event loop, what the first request would otherwise build on it."""
-        _ = self.seconds_per_row, self.cells.scanner, [i.codes for i in self.model.encoder.inputs]
+        _ = self.seconds_per_row, self.cells.scanner
+        _ = [i.vocabulary if i.kind == "text" else i.codes for i in self.model.encoder.inputs]
 
     @cached_property
     def seconds_per_row(self) -> float:

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from app.json_values import encode_json
+from app.json_values import encode_json, encode_numbers
 from app.prediction.records import Scored, Version
+from app.prediction.templates import RowTemplates
 from models.model import Model
 from models.table import Features
 
-#: Numbers written at a time, which bounds the Python objects alive for a large reply.
+#: Numbers written at a time, which bounds how long a large reply holds the GIL.
 BLOCK_NUMBERS = 2**16
 
 
@@ -20,39 +21,34 @@ class ReplyWriter:
     def __init__(self, version: Version, model: Model) -> None:
         positive = None if model.positive is None else model.classes[model.positive]
         about = {"model": version.model, "version": version.number, "positive_class": positive}
-        self._frame = _literal(about)[:-1] + b',"threshold":%b,"warnings":%b,"predictions":[%b]}'
-        self._openings = [b'{"label":' + _literal(label) for label in model.classes] or [
-            b'{"value"'
-        ]
-        slots = b",".join(_literal(label) + b":%b" for label in model.classes)
-        self._closing = b',"probabilities":{' + slots + b"}}" if model.classes else b":%b}"
+        self._opening = encode_json(about)[:-1] + b',"threshold":'
+        self._templates = _templates([encode_json(label) for label in model.classes])
         self._block_rows = max(BLOCK_NUMBERS // (len(model.classes) or 1), 1)
 
     def write(self, scored: Scored, explanations: list[dict[str, Any]] | None = None) -> bytes:
-        if explanations is not None:
-            rows = b",".join(
-                b'%b,"explanation":%b}' % (self._row(scored, row)[:-1], encode_json(explanation))
-                for row, explanation in enumerate(explanations)
-            )
-        elif len(scored.decided) == 1:
-            rows = self._row(scored, 0)
-        else:
-            starts = range(0, len(scored.decided), self._block_rows)
-            rows = b",".join(self._block(scored, start) for start in starts)
-        findings = scored.findings
+        answers, decided, findings = scored.answers, scored.decided, scored.findings
         warnings = encode_json([finding.to_json() for finding in findings]) if findings else b"[]"
-        return self._frame % (encode_json(scored.threshold), warnings, rows)
+        threshold = encode_json(scored.threshold)
+        parts = [self._opening, threshold, b',"warnings":', warnings, b',"predictions":[']
+        step = self._block_rows if explanations is None else 1
+        for start in range(0, len(decided), step):
+            numbers = encode_numbers(answers[start : start + step])
+            rows = self._templates.fill(decided[start : start + step], numbers)
+            if explanations is None:
+                parts += rows, b","
+            else:
+                parts += rows[:-1], b',"explanation":%b}' % encode_json(explanations[start]), b","
+        if len(decided):
+            parts.pop()
+        parts.append(b"]}")
+        return b"".join(parts)
 
-    def _row(self, scored: Scored, row: int) -> bytes:
-        template = self._openings[scored.decided.item(row)] + self._closing
-        return template % tuple(map(encode_json, scored.answers[row].tolist()))
 
-    def _block(self, scored: Scored, start: int) -> bytes:
-        block = slice(start, start + self._block_rows)
-        openings = map(self._openings.__getitem__, scored.decided[block].tolist())
-        template = (self._closing + b",").join(openings) + self._closing
-        numbers = encode_json(scored.answers[block].ravel().tolist())
-        return template % tuple(numbers[1:-1].split(b","))
+def _templates(labels: list[bytes]) -> RowTemplates:
+    if not labels:
+        return RowTemplates([b'{"value":'], [b"}"])
+    openings = [b'{"label":%b,"probabilities":{%b:' % (label, labels[0]) for label in labels]
+    return RowTemplates(openings, [*(b",%b:" % label for label in labels[1:]), b"}}"])
 
 
 def explain(model: Model, features: Features, scored: Scored) -> list[dict[str, Any]]:
@@ -78,7 +74,3 @@ def explain(model: Model, features: Features, scored: Scored) -> list[dict[str, 
             strict=False,
         )
     ]
-
-
-def _literal(value: Any) -> bytes:
-    return encode_json(value).replace(b"%", b"%%")

@@ -40,14 +40,16 @@ class Finding:
 class Inspector:
     def __init__(self, encoder: Encoder) -> None:
         self._dense = [known for known in encoder.inputs if known.kind != "text"]
-        self._bounds = np.array([_usual_range(known) for known in self._dense]).reshape(-1, 2)
+        self._bounds = (
+            np.array([_usual_range(known) for known in self._dense]).reshape(-1, 2).T.copy()
+        )
         self._had_missing = np.array([known.had_missing for known in self._dense], np.bool_)
 
     def inspect(self, rows: Rows) -> list[Finding]:
         values = rows.features.values
         findings = []
         if _any_unusual.compiled(values, self._bounds, self._had_missing):
-            outside = (values < self._bounds[:, 0]) | (values > self._bounds[:, 1])
+            outside = (values < self._bounds[0]) | (values > self._bounds[1])
             for known, found in self._by_column(outside):
                 code = UNKNOWN_CATEGORY if known.kind == "category" else OUT_OF_RANGE
                 findings.append(Finding(code, known, found))
@@ -86,10 +88,10 @@ def _usual_range(known: Input) -> tuple[float, float]:
 
 @kernel((reads(np.float64, 2), writes(np.float64, 2), writes(np.bool_)), serving=True)
 def _any_unusual(values: Floats, bounds: Floats, had_missing: Mask) -> bool:
+    lows, highs, found = bounds[0], bounds[1], False
     for row in range(len(values)):
-        for column in range(values.shape[1]):
+        for column in range(values.shape[1]):  # With no branch, this vectorizes.
             value = values[row, column]
-            is_usual = bounds[column, 0] <= value <= bounds[column, 1]
-            if not is_usual and not (had_missing[column] and np.isnan(value)):
-                return True
-    return False
+            found |= (value < lows[column]) | (value > highs[column])
+            found |= (value != value) & ~had_missing[column]
+    return found

@@ -3,14 +3,19 @@
 import gc
 import socket
 import time
+from functools import partial
 from types import FrameType
 
 import uvicorn
 
 from app.jobs.replies import Waiters
 from app.main import create_app
+from app.observe.logs import configure_logging
 from app.prediction.connection import ScoringConnection
+from app.prediction.shortcut import Shortcut
 from app.processes.startup import BACKLOG
+from app.runtime import Runtime
+from app.settings import Settings
 
 #: On SIGTERM: how long requests in flight may take, and how much of that on waiting for a job.
 DRAIN_SECONDS = 20
@@ -35,10 +40,13 @@ class _Server(uvicorn.Server):
 
 
 def serve_http(listener: socket.socket) -> None:
+    settings = Settings()
+    configure_logging(settings)
+    runtime = Runtime(settings)
     config = uvicorn.Config(
-        create_app(),
+        create_app(runtime),
         loop="uvloop",
-        http=ScoringConnection,
+        http=partial(ScoringConnection, Shortcut(runtime)),  # type: ignore[arg-type]
         ws="none",
         lifespan="on",
         log_config=None,

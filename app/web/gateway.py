@@ -4,9 +4,6 @@ It is plain ASGI because a one-row prediction leaves only microseconds for all o
 """
 
 import logging
-import re
-import secrets
-from itertools import count
 from time import perf_counter
 
 from starlette.requests import ClientDisconnect
@@ -15,16 +12,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.access.guard import Guard
 from app.access.roles import PROBES, Role, required_role
 from app.errors import NotFound, problem_of
-from app.observe.logs import request_id
-from app.observe.metrics import count_request
+from app.observe.requests import RequestIds, record_request
 from app.runtime import Runtime
 from app.web.limits import limit_body
 from app.web.problems import problem_response
 
 #: As nginx records a request whose client left before the reply.
 CLIENT_LEFT = 499
-
-_USABLE_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 
 logger = logging.getLogger(__name__)
 
@@ -33,25 +27,22 @@ class Gateway:
     def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
         self._app = app
         self._settings = runtime.settings
-        self._guard = Guard(runtime)
-        process = secrets.token_hex(5)
-        self._new_ids = (f"{process}-{number:x}" for number in count())
+        self._guard = runtime.shared(Guard)
+        self._ids = RequestIds()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         started = perf_counter()
         headers = dict(scope["headers"])
-        traced = b"x-request-id" in headers and _USABLE_ID.fullmatch(headers[b"x-request-id"])
-        this_id = traced[0].decode() if traced else next(self._new_ids)
-        request_id.set(this_id)
+        request_id, is_traced = self._ids.take(headers)
         status = 0
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
             if not status:
                 status = message["status"]
-                message["headers"] = [*message["headers"], (b"x-request-id", this_id.encode())]
+                message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
             await send(message)
 
         # Safe to take from anyone: it only makes cookies secure and printed addresses https.
@@ -74,8 +65,10 @@ class Gateway:
                 logger.error(problem["code"], exc_info=error)
             if not status:
                 await problem_response(problem, scope)(scope, receive, send_with_id)
-        is_routine = status < 400 and (role is Role.PREDICT or path in PROBES) and not traced
-        _record(scope, status, perf_counter() - started, is_routine)
+        is_routine = status < 400 and (role is Role.PREDICT or path in PROBES) and not is_traced
+        route = scope.get("route_name") or getattr(scope.get("route"), "name", "none")
+        seconds, caller = perf_counter() - started, scope.get("caller")
+        record_request(scope["method"], path, route, status, seconds, caller, is_routine)
         return None
 
     def _strip_prefix(self, scope: Scope) -> str:
@@ -87,19 +80,3 @@ class Gateway:
         if has_prefix and not path.startswith("/v1/", len(prefix)):
             path = scope["path"] = path.removeprefix(prefix) or "/"
         return path
-
-
-def _record(scope: Scope, status: int, seconds: float, is_routine: bool) -> None:
-    route = scope.get("route_name") or getattr(scope.get("route"), "name", "none")
-    count_request(route, status, seconds)
-    # Writing a line takes as long as a prediction does, so routine ones are only counted.
-    level = logging.DEBUG if is_routine else logging.INFO
-    if logger.isEnabledFor(level):
-        fields = {
-            "method": scope["method"],
-            "path": scope["path"][:200],
-            "status": status,
-            "milliseconds": round(seconds * 1000, 2),
-            "caller": scope.get("caller"),
-        }
-        logger.log(level, "request", extra={"fields": fields})

@@ -71,8 +71,8 @@ def test_it_works_beside_the_users_own_modules(command, tmp_path, monkeypatch):
         (tmp_path / name).write_text("raise SystemExit('This file belongs to the user.')")
     loans().to_csv(tmp_path / "loans.csv", index=False)
     many = loans(25_000, seed=1)[FEATURES]
-    body = many.to_json(orient="records")
-    assert len(body) > INLINE_BYTES  # So that the helper process scores it.
+    body = many.astype(str).to_json(orient="records")
+    assert len(body) > INLINE_BYTES  # With its numbers in quotes, the helper process scores it.
 
     with support.Server(cwd=tmp_path, data_dir=tmp_path / "data") as server:
         api = server.api

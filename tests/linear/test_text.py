@@ -1,10 +1,12 @@
 import unicodedata
+from collections import Counter
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models.text import MAX_TOKEN_LENGTH, count_words, tokenize
+from models.text import MAX_TOKEN_LENGTH, tokenize
+from models.vocabulary import Texts, Vocabulary
 from tests.support.linear import fitted_probabilities, sample_of
 
 
@@ -44,8 +46,30 @@ def test_tokens_are_short(text):
     assert 0 < max(map(len, tokenize(text))) <= MAX_TOKEN_LENGTH
 
 
+def assert_counted_as_tokenized(texts, keep=slice(None)):
+    words = sorted({token for text in texts for token in tokenize(text)})[keep]
+    counted, known = Vocabulary(words).count(Texts.of(texts)), set(words)
+    for text, start, end in zip(texts, counted.starts, counted.starts[1:], strict=False):
+        found = zip(counted.indices[start:end], counted.counts[start:end], strict=True)
+        expected = Counter(token for token in tokenize(text) if token in known)
+        assert [(words[index], count) for index, count in found] == list(expected.items())
+
+
+@given(st.lists(st.text() | st.text("aB_$ .é免") | st.sampled_from(["a" * 130, "é" * 130])))
+def test_a_vocabulary_counts_the_tokens_that_it_knows(texts):
+    assert_counted_as_tokenized(texts)
+    assert_counted_as_tokenized(texts, keep=slice(None, None, 2))
+
+
+def test_every_character_is_counted_as_it_is_tokenized():
+    characters = [chr(code) for code in range(0x20000)]
+    assert_counted_as_tokenized(
+        ["x".join(characters[at : at + 64]) for at in range(0, 0x20000, 64)]
+    )
+
+
 def test_using_the_matrix_leaves_the_counts_with_their_words():
-    words = count_words([["b", "b", "a"]], {"a": 0, "b": 1})
+    words = Vocabulary(["a", "b"]).count(Texts.of(["b b a"]))
     words.matrix().sum_duplicates()
     assert words.matrix().toarray().tolist() == [[1, 2]]
 

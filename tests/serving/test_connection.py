@@ -42,7 +42,7 @@ def send(stream, *pieces):
         time.sleep(0.01)
 
 
-def test_pipelined_requests_are_answered_in_order_across_a_hand_over(stream, credit):
+def test_pipelined_requests_are_answered_in_order(stream, credit):
     thresholds = [n / 100 for n in range(50)]
     scoring = b"".join(request(credit.path, threshold) for threshold in thresholds)
     send(stream, scoring + b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n" + scoring)
@@ -57,6 +57,21 @@ def test_requests_may_be_cut_anywhere(stream, credit):
     for cut in (len(first) - 1, end_of_head + 5, end_of_head, end_of_head - 1, 3):
         send(stream, first[:cut], first[cut:] + second[:-4], second[-4:])
         assert [read_threshold(stream), read_threshold(stream)] == [0.1, 0.2]
+
+
+def test_a_body_that_looks_like_a_request_is_not_answered_as_one(stream, credit):
+    inner = request(credit.path, 0.1)
+    head = b"POST /nowhere HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % len(inner)
+    send(stream, head, inner, request(credit.path, 0.2))
+    assert read_reply(stream)[0] == 404
+    assert read_threshold(stream) == 0.2
+
+
+def test_an_error_leaves_the_connection_as_it_was(stream, credit):
+    send(stream, request(credit.path, 0.1), request(credit.path, 7), request(credit.path, 0.2))
+    assert read_threshold(stream) == 0.1
+    assert read_reply(stream)[0] == 422
+    assert read_threshold(stream) == 0.2
 
 
 def test_a_refused_requests_body_is_skipped(stream, credit):

@@ -5,16 +5,17 @@ from types import SimpleNamespace
 import pytest
 
 from app.errors import TooBusy, TooLarge
-from app.prediction.call import Call, NotInline
+from app.prediction.call import Call, NotHere, Place, Reply
 from app.prediction.codec import predict
-from app.prediction.helper import MAX_WAITING_BODIES, Helper
+from app.prediction.offload import MAX_WAITING_BODIES, Offload
 from app.settings import Settings
 
+ROW = {"n": 1, "c": "a"}
 SMALL_LIMIT = Settings(max_prediction_bytes=1000)
 
 
 def call(rows, settings, **options):
-    body = json.dumps({"rows": [{"n": 1, "c": "a"}] * rows, **options}).encode()
+    body = json.dumps({"rows": [ROW] * rows, **options}).encode()
     return Call(body, {}, b"", settings)
 
 
@@ -29,19 +30,31 @@ def test_slow_work_is_kept_off_the_event_loop(predictor, monkeypatch):
     monkeypatch.setattr(predictor, "seconds_per_row", 0.001)
     assert sum(predict(predictor, call(20, Settings())).rows_by_class.values()) == 20
     for request in (call(30, Settings()), call(20, Settings(), explain=True)):
-        with pytest.raises(NotInline):
+        with pytest.raises(NotHere):
             predict(predictor, request)
 
 
-def test_waiting_bodies_are_bounded_and_their_room_is_given_back(predictor, monkeypatch):
-    helper, request = Helper(SimpleNamespace(settings=SMALL_LIMIT)), call(1, SMALL_LIMIT)
-    monkeypatch.setattr(helper, "_exchange", lambda *_: "answered")
+def test_a_thread_takes_a_long_request_only_if_kernels_do_its_work(predictor):
+    def in_thread(row, **options):
+        body = json.dumps({"rows": [row] * 70_000, **options}).encode()
+        return predict(predictor, Call(body, {}, b"", Settings(), Place.THREAD))
 
-    async def crowd():
-        asks = [helper.answer(predict, predictor, request, [bytes(1000)]) for _ in range(10)]
-        return await asyncio.gather(*asks, return_exceptions=True)
+    assert sum(in_thread(ROW).rows_by_class.values()) == 70_000
+    for row, explain in ({"n": "1", "c": "a"}, False), ({"n": 1e9, "c": "a"}, False), (ROW, True):
+        with pytest.raises(NotHere):
+            in_thread(row, explain=explain)
 
-    for _ in range(2):
-        outcomes = asyncio.run(crowd())
-        assert outcomes[:MAX_WAITING_BODIES] == ["answered"] * MAX_WAITING_BODIES
-        assert {type(outcome) for outcome in outcomes[MAX_WAITING_BODIES:]} == {TooBusy}
+
+def test_waiting_bodies_are_bounded_and_their_room_is_given_back(predictor):
+    request = call(1, SMALL_LIMIT)
+    chunks = [request.body.ljust(1000)]
+
+    async def crowd(offload):
+        asks = [offload.answer(predict, predictor, request, chunks) for _ in range(10)]
+        return [type(outcome) for outcome in await asyncio.gather(*asks, return_exceptions=True)]
+
+    async def twice():
+        offload = Offload(SimpleNamespace(settings=SMALL_LIMIT, shared=lambda _: None))
+        return [await crowd(offload), await crowd(offload)]
+
+    assert asyncio.run(twice()) == [[Reply] * MAX_WAITING_BODIES + [TooBusy] * 2] * 2

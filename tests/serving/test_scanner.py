@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.prediction.call import parse_json
-from app.prediction.columns import columns_of_objects
+from app.prediction.columns import columns_of_lists, columns_of_objects
 from app.prediction.encoding import CellEncoder
 from app.prediction.scanner import ListScanner, RowScanner
 from models.encoder import Encoder, Input
@@ -36,10 +36,14 @@ plain_bodies = st.builds(
 )
 
 
-def assert_same_as_parsed(body, scanned):
+def assert_same_as_parsed(body, scanned, given=None):
     rows, end = scanned
     parsed = parse_json(body[:end])
-    expected = CELLS.from_columns(columns_of_objects(CELLS.names, parsed), len(parsed))
+    if given:
+        columns = columns_of_lists(CELLS.names, given, parsed)
+    else:
+        columns = columns_of_objects(CELLS.names, parsed)
+    expected = CELLS.from_columns(columns, len(parsed))
     np.testing.assert_array_equal(rows.features.values, expected.features.values)
 
 
@@ -48,16 +52,39 @@ def test_plain_rows_are_taken(body):
     assert_same_as_parsed(body, CELLS.from_plain_json(body, 1))
 
 
-@settings(max_examples=30)
-@given(plain_bodies, st.integers())
-def test_damaged_rows_are_never_misread(body, seed):
+def damaged_copies(body, seed):
     draw = random.Random(seed)
     for _ in range(300):
         at = draw.randrange(1, len(body))
         patch = bytes(draw.choices(b'{}[]",:\\.-+eE019 \n\0ntx\xff', k=draw.randrange(3)))
-        damaged = body[:at] + patch + body[at + draw.choice([0, 1, 2, len(body)]) :]
+        yield body[:at] + patch + body[at + draw.choice([0, 1, 2, len(body)]) :]
+
+
+@settings(max_examples=30)
+@given(plain_bodies, st.integers())
+def test_damaged_rows_are_never_misread(body, seed):
+    twice = body[:-1] + b"," + body[1:]  # Rows that repeat their names are read another way.
+    for damaged in damaged_copies(twice, seed):
         if scanned := CELLS.from_plain_json(damaged, 1):
             assert_same_as_parsed(damaged, scanned)
+
+
+@settings(max_examples=30)
+@given(st.lists(plain_rows, min_size=1, max_size=4), st.sampled_from([None, 1]), st.integers())
+def test_rows_as_lists_are_taken_and_never_misread(rows, indent, seed):
+    names = list(rows[0])
+    body = json.dumps([[row.get(name) for name in names] for row in rows], indent=indent).encode()
+    assert_same_as_parsed(body, CELLS.from_plain_json(body, 1, names), names)
+    for damaged in damaged_copies(body, seed):
+        if scanned := CELLS.from_plain_json(damaged, 1, names):
+            assert_same_as_parsed(damaged, scanned, names)
+
+
+def test_a_row_may_have_any_number_of_unused_cells():
+    unused = {f"unused {n}": n for n in range(200)}
+    rows = [{**unused, "x": n, "xx": 2, **dict.fromkeys([NAMES[2], "c"])} for n in range(3)]
+    body = json.dumps(rows).encode()
+    assert_same_as_parsed(body, CELLS.from_plain_json(body, 1))
 
 
 def scan_number(text):
@@ -85,7 +112,7 @@ def test_invalid_and_delicate_numbers_are_left_to_the_parser(text):
 def test_a_list_of_numbers_is_read_as_parsed_or_not_at_all():
     draw, taken = random.Random(0), 0
     for _ in range(5000):
-        body = bytearray(b"[1.5, -20,3e-2 ,\n0.000000000000000000000012345678901234567]")
+        body = bytearray(b"[1.5, -20,3e-2 ,\n0.00000012345678901234567]")
         at = draw.randrange(1, len(body))
         body[at : at + draw.randrange(3)] = draw.choices(b'[]",.-+e019 n', k=draw.randrange(3))
         if scanned := ListScanner(bytes(body)).scan(1):

@@ -1,0 +1,45 @@
+"""Takes requests that are too long for the event loop: in a thread, or else in the helper."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+
+from starlette.concurrency import run_in_threadpool
+
+from app.errors import TooBusy
+from app.prediction.call import THREAD_BYTES, Call, Codec, NotHere, Place, Reply
+from app.prediction.helper import Helper
+from app.prediction.predictor import Predictor
+from app.runtime import Runtime
+
+#: Waiting bodies may add up to this many of the largest allowed.
+MAX_WAITING_BODIES = 8
+
+
+class Offload:
+    def __init__(self, runtime: Runtime) -> None:
+        self._helper = runtime.shared(Helper)
+        # Short bodies have threads of their own, so that they never wait behind long ones.
+        self._short_threads, self._long_threads = asyncio.Semaphore(2), asyncio.Semaphore(1)
+        self._room: int = MAX_WAITING_BODIES * runtime.settings.max_prediction_bytes
+
+    async def answer(
+        self, codec: Codec, predictor: Predictor, call: Call, chunks: list[bytes]
+    ) -> Reply:
+        """Answer a call whose body is in `chunks`, since even joining them takes too long here."""
+        size = sum(map(len, chunks))
+        if size > self._room:
+            raise TooBusy("too_busy", "Too many large requests are waiting. Try again soon.")
+        self._room -= size
+        try:
+            with suppress(NotHere):
+                async with self._short_threads if size <= THREAD_BYTES else self._long_threads:
+                    return await run_in_threadpool(_in_thread, codec, predictor, call, chunks)
+            call.place = Place.HELPER
+            return await self._helper.answer(codec, predictor, call, chunks)
+        finally:
+            self._room += size
+
+
+def _in_thread(codec: Codec, predictor: Predictor, call: Call, chunks: list[bytes]) -> Reply:
+    return codec(predictor, replace(call, body=b"".join(chunks), place=Place.THREAD))

@@ -1,8 +1,10 @@
 """Several scorers that answer together, by averaging or by a count of votes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
+import numba
 import numpy as np
 from pydantic import Field
 from scipy.special import expit
@@ -10,6 +12,7 @@ from scipy.special import expit
 from models.arrays import Floats, Integers
 from models.errors import BadInput
 from models.family import Sample
+from models.jit import kernel, reads, writes
 from models.scorer import Explanation, Scorer
 from models.stored import require
 from models.table import Features
@@ -31,11 +34,17 @@ class Committee(Scorer, tag="committee"):
     hard: bool
 
     def predict(self, features: Features) -> Floats:
-        total: Any = 0.0
-        for member, share in zip(self.members, self.shares.tolist(), strict=True):
-            total = total + share * self.answer(member, features)
+        total: Any = None
+        for member, share in self._weighted_members:
+            answers = self.answer(member, features)
+            total = np.zeros(answers.shape) if total is None else total
+            _add_share.compiled(total, answers, share)
         # Rounding must not tip an even split to one side of a threshold of one half.
         return total.round(14) if self.hard else total
+
+    @cached_property
+    def _weighted_members(self) -> list[tuple[Scorer, float]]:
+        return list(zip(self.members, self.shares.tolist(), strict=True))
 
     def answer(self, member: Scorer, features: Features) -> Floats:
         predicted = member.predict(features)
@@ -48,7 +57,7 @@ class Committee(Scorer, tag="committee"):
         base = np.zeros(len(features))
         contributions = np.zeros((len(features), len(features.names)))
         votes = np.zeros((len(features), len(classes) or 1))
-        for member, share in zip(self.members, self.shares, strict=True):
+        for member, share in self._weighted_members:
             predicted = member.predict(features)
             votes += ballots(predicted)
             answers = (ballots(predicted) if self.hard else predicted)[rows, explained]
@@ -87,6 +96,14 @@ def ballots(probabilities: Floats) -> Floats:
     """One vote a row for the likeliest class, split evenly where classes tie."""
     is_likeliest = probabilities == probabilities.max(axis=1, keepdims=True)
     return is_likeliest / is_likeliest.sum(axis=1, keepdims=True)
+
+
+@kernel((writes(np.float64, 2), reads(np.float64, 2), numba.float64), serving=True)
+def _add_share(total: Floats, answers: Floats, share: float) -> None:
+    """For one row, NumPy's arithmetic would take as long as the member did."""
+    for row in range(len(total)):
+        for output in range(total.shape[1]):
+            total[row, output] += share * answers[row, output]
 
 
 def _as_parts_of(answers: Floats, parts: Explanation) -> tuple[Floats, Floats]:

@@ -77,7 +77,7 @@ def quadratic_scores(
 @kernel(
     (_MATRIX, reads(np.int64), _VECTOR, _MATRIX, _MATRIX, _MATRIX, writes(np.float64, 2)),
     serving=True,
-    fastmath={"contract"},
+    fastmath={"reassoc", "contract"},
 )
 def add_independent_normals(
     values: Floats,
@@ -93,11 +93,14 @@ def add_independent_normals(
     `means`, `inverse_sds` and `log_peaks` (the log density at the mean) have shape
     (n_classes, n_used). A cell counts as no further from a mean than its column's limit.
     """
+    cells = np.empty(len(used))
     for row in range(len(values)):
+        for i in range(len(used)):
+            cells[i] = values[row, np.uint64(used[i])]
         for k in range(len(means)):
             total = 0.0
             for i in range(len(used)):
-                value = values[row, used[i]]
+                value = cells[i]
                 z = min(abs(value - means[k, i]), limits[i]) * inverse_sds[k, i]
                 total += log_peaks[k, i] - z * z / 2 if value == value else 0.0
             scores[row, k] += total

@@ -9,44 +9,47 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-import psutil
 
 from benchmarks.harness import AUTHORIZED, Comparison, oddsmith
-from benchmarks.load import CLIENT_CORE, SERVER_CORE, Load, Traffic, measure, on_core
+from benchmarks.load import CLIENT_CORE, SERVER_CORE, Load, Traffic, measure, move_to_core, on_core
 from benchmarks.peer_servers import Peers, mlserver_python, peer_servers
 from benchmarks.served_models import FAMILIES, PEERS, make_table, train_everywhere
+from tests.support.processes import descendants
 from tests.support.server import Api
 
 HEADLINE = ["numbers-logistic", "numbers-random_forest"]
-OTHER_TABLES = ["text-naive_bayes", "mixed-logistic", "mixed-random_forest"]
+OTHER_TABLES = [
+    *(
+        f"{t}-{family}"
+        for t in ("wide", "classes", "mixed")
+        for family in ("logistic", "random_forest")
+    ),
+    "text-naive_bayes",
+]
 #: For each number of rows in a request: how many different bodies, and how many connections.
 BODIES = {1: 2000, 1000: 20}
 CONNECTIONS = {1: 16, 1000: 4}
 
 
 def run(quick: bool) -> Iterator[Comparison]:
-    numeric = HEADLINE[:1] if quick else [f"numbers-{family}" for family in FAMILIES]
-    others = [] if quick else OTHER_TABLES
+    models = HEADLINE[:1] if quick else [f"numbers-{family}" for family in FAMILIES] + OTHER_TABLES
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         server = stack.enter_context(oddsmith())
-        train_everywhere(server.api, folder, numeric + others, 1000 if quick else 10_000)
+        train_everywhere(server.api, folder, models, 1000 if quick else 10_000)
         with on_core(SERVER_CORE):
             peers = stack.enter_context(peer_servers(folder, quick))
-        bench = Bench(server.api, peers, seconds=1 if quick else 2)
-        for thread in psutil.Process(server.process.pid).threads():
-            psutil.Process(thread.id).cpu_affinity([SERVER_CORE])
-        for model in numeric:
-            yield from bench.json_rows(model, 1)
-            yield from bench.json_rows(model, 1000)
-        for model in others:
-            yield from bench.json_rows(model, 1)
+        move_to_core(descendants(server), SERVER_CORE)
+        bench = Bench(server.api, peers, rounds=1 if quick else 3)
+        for rows in BODIES:
+            for model in models:
+                yield from bench.json_rows(model, rows)
         if not quick:
             yield from map(bench.json_tensors, HEADLINE)
             yield from map(bench.binary_tensors, HEADLINE)
@@ -56,32 +59,24 @@ def run(quick: bool) -> Iterator[Comparison]:
 class Bench:
     api: Api
     peers: Peers
-    seconds: int
+    rounds: int
 
     def json_rows(self, model: str, rows: int) -> Iterator[Comparison]:
         frames = _requests(model, rows)
         bodies = [_json(rows=frame.to_dicts()) for frame in frames]
-        ours = self._measure(self._predict(model, bodies), rows)
         rivals = self._rivals(model, frames, bodies)
-        theirs = {name: self._measure(traffic, rows) for name, traffic in rivals.items()}
+        peer = max(rivals, key=lambda name: _measure(rivals[name], rows).per_second)
+        ours, theirs = self._in_turns(rows, self._predict(model, bodies), rivals[peer])
         work = f"{model.replace('-', ', ')}, {rows:,} JSON row{'s' * (rows > 1)}"
-        fastest = max(theirs, key=lambda name: theirs[name].per_second)
-        yield _rate(work, ours.per_second, fastest, theirs[fastest].per_second, target=3)
-        if rows == 1 and model.startswith("numbers"):
-            yield Comparison(f"{work}: p99", ours.p99_ms, fastest, theirs[fastest].p99_ms, "ms")
-        same_json = "FastAPI + ONNX Runtime"
-        if fastest == "MLServer":  # Its bodies hold no names, and its replies no labels.
-            yield _rate(work, ours.per_second, same_json, theirs[same_json].per_second, target=3)
-        if model in HEADLINE:
-            typed = self._measure(Traffic(f"{self.peers.fastapi}/typed/{model}", bodies), rows)
-            peer = "FastAPI + ONNX Runtime, typed body"
-            yield _rate(work, ours.per_second, peer, typed.per_second, target=3)
+        yield _rate(work, ours.per_second, peer, theirs.per_second, target=3)
+        if rows == 1:
+            yield Comparison(f"{work}: p99", ours.p99_ms, peer, theirs.p99_ms, "ms")
 
     def json_tensors(self, model: str, rows: int = 1000) -> Comparison:
         """The very bodies that MLServer gets."""
         theirs = self._mlserver(model, _requests(model, rows))
         ours = Traffic(f"{self.api.url}/v2/models/{model}/infer", theirs.bodies, AUTHORIZED)
-        our_rate, their_rate = (self._measure(t, rows).per_second for t in (ours, theirs))
+        our_rate, their_rate = (load.per_second for load in self._in_turns(rows, ours, theirs))
         work = f"{model.replace('-', ', ')}, {rows:,} rows as a JSON tensor"
         return _rate(work, our_rate, "MLServer", their_rate, target=3)
 
@@ -95,12 +90,12 @@ class Bench:
         )
         headers = {**AUTHORIZED, "Inference-Header-Content-Length": str(len(head))}
         url = f"{self.api.url}/v2/models/{model}/infer"
-        ours = self._measure(Traffic(url, [head + content for content in contents], headers), rows)
-        arguments = map(str, (self.peers.mlserver_grpc_port, model, rows, self.seconds))
+        [ours] = self._in_turns(rows, Traffic(url, [head + part for part in contents], headers))
+        arguments = map(str, (self.peers.mlserver_grpc_port, model, rows, self.rounds))
         with on_core(CLIENT_CORE):
             command = [mlserver_python(), PEERS / "mlserver_grpc_load.py", *arguments]
             theirs = {"MLServer, gRPC": float(subprocess.check_output(command))}
-        theirs["MLServer, JSON"] = self._measure(self._mlserver(model, frames), rows).per_second
+        theirs["MLServer, JSON"] = _measure(self._mlserver(model, frames), rows).per_second
         fastest = max(theirs, key=theirs.__getitem__)
         work = f"{model.replace('-', ', ')}, {rows:,} rows as a binary tensor"
         return _rate(work, ours.per_second, fastest, theirs[fastest], target=4)
@@ -110,7 +105,7 @@ class Bench:
     ) -> dict[str, Traffic]:
         peers = self.peers
         rivals = {"FastAPI + ONNX Runtime": Traffic(f"{peers.fastapi}/onnx/{model}", bodies)}
-        if not model.startswith("numbers"):
+        if model.startswith(("text", "mixed")):
             rivals["FastAPI + scikit-learn"] = Traffic(f"{peers.fastapi}/sklearn/{model}", bodies)
         elif peers.bentoml:
             named = [_json(name=model, rows=frame.to_dicts()) for frame in frames]
@@ -126,8 +121,14 @@ class Bench:
     def _predict(self, model: str, bodies: list[bytes]) -> Traffic:
         return Traffic(f"{self.api.url}/api/v1/models/{model}/predict", bodies, AUTHORIZED)
 
-    def _measure(self, traffic: Traffic, rows: int) -> Load:
-        return measure(traffic, CONNECTIONS[rows], self.seconds)
+    def _in_turns(self, rows: int, *sides: Traffic) -> list[Load]:
+        """Each side's medians over a few turns, so that a noisy second decides nothing."""
+        rounds = [[astuple(_measure(side, rows)) for side in sides] for _ in range(self.rounds)]
+        return [Load(*figures) for figures in np.median(rounds, axis=0)]
+
+
+def _measure(traffic: Traffic, rows: int) -> Load:
+    return measure(traffic, CONNECTIONS[rows], seconds=1)
 
 
 def _requests(model: str, rows: int) -> list[pl.DataFrame]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import httpx
+import psutil
 
 _CORES = sorted(os.sched_getaffinity(0))
 SERVER_CORE, CLIENT_CORE = _CORES[0], _CORES[-1]
@@ -37,6 +38,12 @@ def on_core(core: int) -> Iterator[None]:
         yield
     finally:
         os.sched_setaffinity(0, before)
+
+
+def move_to_core(processes: list[psutil.Process], core: int) -> None:
+    for process in processes:
+        for thread in process.threads():
+            os.sched_setaffinity(thread.id, {core})
 
 
 def measure(traffic: Traffic, connections: int, seconds: int, pause_ms: int = 0) -> Load:

@@ -40,11 +40,16 @@ def onnx_python() -> Path:
 
 
 def make_table(name: str, rows: int, seed: int) -> pl.DataFrame:
-    """`numbers` has 20 columns, `mixed` is shaped like Adult, and `text` like short messages."""
+    """`numbers` has 20 columns, `wide` 200, and `classes` 20 classes. `mixed` is shaped like
+    Adult, and `text` like short messages.
+    """
     random = np.random.default_rng(seed)
-    x = random.normal(size=(rows, 20)).round(6)
+    x = random.normal(size=(rows, 200 if name == "wide" else 20)).round(6)
     is_yes = x[:, 0] + x[:, 1] * x[:, 2] - x[:, 3] / 2 > random.logistic(size=rows) / 2
-    columns: dict[str, Any] = {f"x{i}": x[:, i] for i in range(6 if name == "mixed" else 20)}
+    columns: dict[str, Any] = {f"x{i}": x[:, i] for i in range(6 if name == "mixed" else len(x.T))}
+    if name == "classes":
+        likeliest = (2 * x + random.gumbel(size=x.shape)).argmax(axis=1)
+        return pl.DataFrame({**columns, "label": [f"class-{n:02}" for n in likeliest]})
     if name == "mixed":
         for position, levels in enumerate(_LEVELS):
             columns[f"c{position}"] = [f"level-{n}" for n in random.integers(levels, size=rows)]

@@ -57,7 +57,7 @@ folder = Path(sys.argv[1])
 for name in sys.argv[2:]:
     table, family = name.split("-")
     frame = pd.read_csv(folder / f"{table}.csv")
-    target = (frame.pop("label") == "yes").astype(int)
+    target = pd.factorize(frame.pop("label"), sort=True)[0]
     model, rows, inputs = prepare(table, family, frame)
     model.fit(rows, target)
     last = model[-1] if hasattr(model, "steps") else model

@@ -6,19 +6,12 @@ import joblib
 import numpy as np
 import orjson
 from fastapi import FastAPI, Request, Response
-from onnx_models import inputs_of, open_sessions, reply_of
-from pydantic import BaseModel
-from typing_extensions import TypedDict
+from onnx_models import inputs_of, open_sessions, reply_of, takes_numbers
 
 SESSIONS = open_sessions()
-PIPELINES = {p.stem: joblib.load(p) for p in Path().glob("*.joblib") if "numbers" not in p.stem}
-Row = TypedDict("Row", {f"x{position}": float for position in range(20)})
+PIPELINES = {p.stem: joblib.load(p) for p in Path().glob("*.joblib") if not takes_numbers(p.stem)}
 
 app = FastAPI(openapi_url=None)
-
-
-class Rows(BaseModel):
-    rows: list[Row]
 
 
 def respond(name, probabilities):
@@ -30,12 +23,6 @@ async def with_onnx(request: Request):
     """Validates nothing, and asks FastAPI for nothing but the routing."""
     name, rows = request.path_params["name"], orjson.loads(await request.body())["rows"]
     return respond(name, SESSIONS[name].run(["probabilities"], inputs_of(name, rows))[0])
-
-
-@app.post("/typed/{name}")
-async def with_typed_body(name: str, body: Rows):
-    """Validates the rows, as FastAPI's own guide does."""
-    return respond(name, SESSIONS[name].run(["probabilities"], inputs_of(name, body.rows))[0])
 
 
 @app.post("/sklearn/{name}")

@@ -12,7 +12,7 @@ from mlserver import MLModel, MLServer, ModelSettings, Settings
 from mlserver.codecs import NumpyCodec
 from mlserver.types import InferenceResponse
 from mlserver.utils import install_uvloop_event_loop
-from onnx_models import open_session
+from onnx_models import open_session, takes_numbers
 
 
 class OnnxModel(MLModel):
@@ -37,7 +37,7 @@ async def main():
         metrics_endpoint=None,
         gzip_enabled=False,
     )
-    names = [path.stem for path in Path().glob("numbers-*.onnx")]
+    names = [path.stem for path in Path().glob("*.onnx") if takes_numbers(path.stem)]
     await MLServer(settings).start([ModelSettings(name=n, implementation=OnnxModel) for n in names])
 
 

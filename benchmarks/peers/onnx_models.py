@@ -19,8 +19,14 @@ def open_sessions():
 
 
 NUMBERS = itemgetter(*(f"x{position}" for position in range(20)))
+WIDE = itemgetter(*(f"x{position}" for position in range(200)))
 MIXED_NUMBERS = itemgetter(*(f"x{position}" for position in range(6)))
 MIXED_LEVELS = itemgetter(*(f"c{position}" for position in range(8)))
+CLASSES = [f"class-{n:02}" for n in range(20)]
+
+
+def takes_numbers(name):
+    return not name.startswith(("text", "mixed"))
 
 
 def inputs_of(name, rows):
@@ -31,13 +37,20 @@ def inputs_of(name, rows):
             "numbers": np.array(list(map(MIXED_NUMBERS, rows)), np.float32),
             "levels": np.array(list(map(MIXED_LEVELS, rows)), object),
         }
-    return {"numbers": np.array(list(map(NUMBERS, rows)), np.float32)}
+    cells = WIDE if name.startswith("wide") else NUMBERS
+    return {"numbers": np.array(list(map(cells, rows)), np.float32)}
 
 
 def reply_of(name, probabilities):
-    predictions = [
-        {"label": "yes" if yes >= 0.5 else "no", "probabilities": {"no": no, "yes": yes}}
-        for no, yes in probabilities.tolist()
-    ]
+    if name.startswith("classes"):
+        predictions = [
+            {"label": CLASSES[best], "probabilities": dict(zip(CLASSES, row))}  # noqa: B905
+            for best, row in zip(probabilities.argmax(1).tolist(), probabilities.tolist())  # noqa: B905
+        ]
+    else:
+        predictions = [
+            {"label": "yes" if yes >= 0.5 else "no", "probabilities": {"no": no, "yes": yes}}
+            for no, yes in probabilities.tolist()
+        ]
     about = {"model": name, "version": 1, "positive_class": "yes", "threshold": 0.5}
     return {**about, "warnings": [], "predictions": predictions}

@@ -18,10 +18,12 @@ from app.settings import Settings
 from app.web.validation import invalid_request
 
 #: The most that one request may take of the event loop, which every other request waits for.
-INLINE_BYTES = 2**20
+INLINE_BYTES = 2**22
 INLINE_SECONDS = 0.025
-#: The most that Python code may take apart in a thread, since it holds the GIL meanwhile.
-THREAD_BYTES = 2**16
+#: Python code reads far slower than a kernel, and holds the GIL meanwhile. This is the most that
+#: it may go through on the loop, and in a thread.
+INLINE_PYTHON_BYTES = 2**20
+THREAD_PYTHON_BYTES = 2**16
 #: So few rows are never worth a second copy of the model.
 ALWAYS_INLINE_ROWS = 8
 #: How much longer explaining a row takes than scoring it, roughly.
@@ -60,10 +62,10 @@ class Call:
         if encoding.lower() not in (b"gzip", b"deflate"):
             raise Unsupported("unsupported_encoding", "Content-Encoding must be gzip or deflate.")
         limit, is_inline = self.settings.max_prediction_bytes, self.place is Place.LOOP
-        content = _inflate(self.body, min(limit, INLINE_BYTES) if is_inline else limit)
+        content = _inflate(self.body, min(limit, INLINE_PYTHON_BYTES) if is_inline else limit)
         if content is not None:
             return content
-        if is_inline and limit > INLINE_BYTES:
+        if is_inline and limit > INLINE_PYTHON_BYTES:
             raise NotHere
         raise TooLarge(
             "too_large",
@@ -73,7 +75,8 @@ class Call:
 
     def hold_gil_for(self, size: int) -> None:
         """Call this before Python code that goes through so many bytes or values."""
-        if size > THREAD_BYTES and self.place is Place.THREAD:
+        limit = INLINE_PYTHON_BYTES if self.place is Place.LOOP else THREAD_PYTHON_BYTES
+        if size > limit and self.place is not Place.HELPER:
             raise NotHere
 
     def leave_loop(self) -> None:

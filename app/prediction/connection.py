@@ -10,7 +10,9 @@ from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from app.prediction.call import NotHere
 from app.prediction.heads import END_OF_HEAD, MAX_HEAD_BYTES, Head, read_head
+from app.prediction.lean import TOO_LONG_FOR_LOOP
 from app.prediction.shortcut import Admitted, Shortcut
 
 
@@ -85,14 +87,21 @@ class ScoringConnection(HttpToolsProtocol):
         return read_head(data[: end + len(END_OF_HEAD)]) if end > 0 else None
 
     def _finish(self, request: Admitted) -> None:
-        is_alone = self._missing == 0
-        common = self.server_state.default_headers
-        if is_alone and (reply := self._shortcut.answer(request, self._chunks[1:], common)):
-            self._waiting, self._chunks, self._unsent = None, [], reply
-            # Replies that leave together take less of the kernel's time than each alone.
-            self.loop.call_soon(self._send)
-        else:
+        if self._missing < 0:  # Another request follows in the same bytes.
+            return self._hand_over()
+        try:
+            headers = self.server_state.default_headers
+            self._unsent = self._shortcut.answer(request, self._chunks[1:], headers)
+        except NotHere:
             self._hand_over()
+            self.scope["state"][TOO_LONG_FOR_LOOP] = True  # Its task has yet to start.
+            return None
+        if self._unsent is None:
+            return self._hand_over()
+        self._waiting, self._chunks = None, []
+        # Replies that leave together take less of the kernel's time than each alone.
+        self.loop.call_soon(self._send)
+        return None
 
     def _send(self) -> None:
         reply, self._unsent = self._unsent, None

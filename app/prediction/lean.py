@@ -22,6 +22,9 @@ from app.prediction.predictor import Predictor
 from app.registry.service import PRODUCTION
 from app.runtime import Runtime
 
+#: In the state of a request that the connection's shortcut has already tried.
+TOO_LONG_FOR_LOOP = "too_long_for_loop"
+
 _MODEL = "/models/([^/]+)(?:/versions/([^/]+))?"
 #: Each path, its codec, and its operation ids without a version and with one.
 _ROUTES: list[tuple[re.Pattern[str], Codec, tuple[str, str]]] = [
@@ -59,7 +62,8 @@ class LeanRoutes:
             chunks = await _body_chunks(receive)
         predictor = await self._models.get(route.model, route.version)
         call = Call(b"", headers, scope["query_string"], self._settings)
-        reply = _inline(route.codec, predictor, call, chunks)
+        is_long = TOO_LONG_FOR_LOOP in scope["state"]
+        reply = None if is_long else _inline(route.codec, predictor, call, chunks)
         reply = reply or await self._offload.answer(route.codec, predictor, call, chunks)
         if predictor.has_grown:
             predictor.has_grown = False

@@ -7,7 +7,7 @@ from dataclasses import replace
 from starlette.concurrency import run_in_threadpool
 
 from app.errors import TooBusy
-from app.prediction.call import THREAD_BYTES, Call, Codec, NotHere, Place, Reply
+from app.prediction.call import THREAD_PYTHON_BYTES, Call, Codec, NotHere, Place, Reply
 from app.prediction.helper import Helper
 from app.prediction.predictor import Predictor
 from app.runtime import Runtime
@@ -32,8 +32,9 @@ class Offload:
             raise TooBusy("too_busy", "Too many large requests are waiting. Try again soon.")
         self._room -= size
         try:
+            threads = self._short_threads if size <= THREAD_PYTHON_BYTES else self._long_threads
             with suppress(NotHere):
-                async with self._short_threads if size <= THREAD_BYTES else self._long_threads:
+                async with threads:
                     return await run_in_threadpool(_in_thread, codec, predictor, call, chunks)
             call.place = Place.HELPER
             return await self._helper.answer(codec, predictor, call, chunks)

@@ -11,7 +11,7 @@ from app.access.roles import Role
 from app.errors import ServiceError
 from app.observe.requests import RequestIds, record_request
 from app.prediction.cache import ModelCache
-from app.prediction.call import Call, Headers
+from app.prediction.call import Call, Headers, NotHere
 from app.prediction.heads import END_OF_HEAD, Head
 from app.prediction.lean import count_reply
 from app.runtime import Runtime
@@ -41,7 +41,7 @@ class Shortcut:
     def answer(
         self, request: Admitted, chunks: list[bytes], headers: Headers
     ) -> tuple[bytes, bytes] | None:
-        """The reply's head, which starts with these headers, and its body."""
+        """The reply's head, which starts with these headers, and its body. May raise NotHere."""
         head, caller, started = request
         predictor = self._models.peek(head.route.model, head.route.version)
         if predictor is None:
@@ -49,6 +49,8 @@ class Shortcut:
         call = Call(b"".join(chunks), head.headers, head.query, self._settings)
         try:
             reply = head.route.codec(predictor, call)
+        except NotHere:
+            raise
         except Exception:  # The full route meets it again, and reports it.
             return None
         if predictor.has_grown:

@@ -1,6 +1,8 @@
 """One process that serves HTTP."""
 
+import ctypes
 import gc
+import platform
 import socket
 import time
 from functools import partial
@@ -22,6 +24,10 @@ DRAIN_SECONDS = 20
 LAST_WAIT_SECONDS = 5
 #: Longer than the 60 s for which load balancers commonly reuse an idle connection.
 KEEP_ALIVE_SECONDS = 75
+#: How much freed memory each of the allocator's heaps may keep for the next request.
+KEPT_BYTES = 2**25
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class _Server(uvicorn.Server):
@@ -39,7 +45,16 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
+def _keep_freed_memory() -> None:
+    """Else glibc gives a large request's buffers back, and the next pays for each page anew."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, KEPT_BYTES // 4)
+        mallopt(_M_TRIM_THRESHOLD, KEPT_BYTES)
+
+
 def serve_http(listener: socket.socket) -> None:
+    _keep_freed_memory()
     settings = Settings()
     configure_logging(settings)
     runtime = Runtime(settings)

@@ -223,16 +223,18 @@ def _score(
     normalize: bool,
     scores: Floats,
 ) -> None:
-    classes = len(intercepts)
+    classes, departures = len(intercepts), np.empty(values.shape[1])
     for row in range(values.shape[0]):
         for k in range(classes):
             scores[row, k] = intercepts[k]
+        for column in range(values.shape[1] if len(sloped) else 0):
+            value, fill, limit = values[row, column], numbers[0, column], numbers[2, column]
+            departure = (value if value == value else fill) - numbers[1, column]
+            departures[column] = min(max(departure, -limit), limit)
         for k in sloped:
             total = 0.0
             for column in range(values.shape[1]):
-                value, fill, limit = values[row, column], numbers[0, column], numbers[2, column]
-                departure = (value if value == value else fill) - numbers[1, column]
-                total += slopes[k, column] * min(max(departure, -limit), limit)
+                total += slopes[k, column] * departures[column]
             scores[row, k] += total
         for column in categories:
             value = values[row, column]

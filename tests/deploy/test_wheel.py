@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from app.prediction.call import INLINE_BYTES
+from app.prediction.call import INLINE_PYTHON_BYTES
 from tests.support import server as support
 from tests.support.loans import FEATURES, expected_risk, loans, risks
 from tests.support.needs import ROOT
@@ -72,7 +72,9 @@ def test_it_works_beside_the_users_own_modules(command, tmp_path, monkeypatch):
     loans().to_csv(tmp_path / "loans.csv", index=False)
     many = loans(25_000, seed=1)[FEATURES]
     body = many.astype(str).to_json(orient="records")
-    assert len(body) > INLINE_BYTES  # With its numbers in quotes, the helper process scores it.
+    assert (
+        len(body) > INLINE_PYTHON_BYTES
+    )  # With its numbers in quotes, the helper process scores it.
 
     with support.Server(cwd=tmp_path, data_dir=tmp_path / "data") as server:
         api = server.api

@@ -79,15 +79,12 @@ def _fill_evenly(kinds: Integers, sizes: Integers, shares: Floats) -> Integers:
     parts = np.empty(len(kinds), np.int64)
     for unit in range(len(kinds)):
         kind, size = kinds[unit], sizes[unit]
-        best, least, emptiest = 0, np.inf, np.inf
+        best, least = 0, np.inf
         for part in range(len(shares)):
             load = loads[kind, part]
             fullness = (load + size / 2) * scales[part] if load else -shares[part]
-            # No branches: which part wins is too random for the processor to guess.
-            is_better = (fullness < least) | ((fullness == least) & (totals[part] < emptiest))
-            best = part if is_better else best
-            emptiest = totals[part] if is_better else emptiest
-            least = min(least, fullness)
+            if fullness < least or (fullness == least and totals[part] < totals[best]):
+                best, least = part, fullness
         parts[unit] = best
         loads[kind, best] += size
         totals[best] += size

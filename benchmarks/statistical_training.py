@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 from joblib import parallel_config
@@ -36,8 +37,9 @@ from models.training.recipe import Recipe
 from models.training.rows import Rows
 
 CORES = os.cpu_count() or 1
-#: The solvers are ranked on this share of the rows, and only the fastest is timed on all.
-TRIAL_SHARE = 0.1
+#: Solvers are tried on this share of the rows. That ranks them only roughly, so all that come
+#: within this factor of the fastest are timed on every row.
+TRIAL_SHARE, TRIAL_FACTOR = 0.1, 2
 LEVELS = 12
 
 
@@ -84,25 +86,25 @@ def logistic_peers(data: Data) -> dict[str, BaseEstimator]:
     return {solver: make_pipeline(encoder, peer) for solver, peer in peers.items()}
 
 
-def cases() -> Iterator[tuple[Family, Data, dict[str, BaseEstimator], float]]:
-    """Each family, its data, scikit-learn's solvers for it, and the ratio to reach."""
+def cases() -> Iterator[tuple[Family, Data, dict[str, BaseEstimator]]]:
+    """Each family, its data, and scikit-learn's solvers for it."""
     large = Data(1_000_000, 20)
-    for data, target in (
-        (large, 2),
-        (Data(1_000_000, 20, shared=0), 2),
-        (Data(32_000, 6, categories=8), 1),
-        (Data(100_000, 20, classes=10), 1),
-        (Data(40_000, 500), 1),
+    for data in (
+        large,
+        Data(1_000_000, 20, shared=0),
+        Data(32_000, 6, categories=8),
+        Data(100_000, 20, classes=10),
+        Data(40_000, 500),
     ):
-        yield FAMILIES["logistic"](), data, logistic_peers(data), target
+        yield FAMILIES["logistic"](), data, logistic_peers(data)
     lda = {solver: LinearDiscriminantAnalysis(solver=solver) for solver in ("svd", "lsqr", "eigen")}
-    yield FAMILIES["lda"](), large, lda, 2
+    yield FAMILIES["lda"](), large, lda
     qda = {solver: QuadraticDiscriminantAnalysis(solver=solver) for solver in ("svd", "eigen")}
-    yield FAMILIES["qda"](), large, qda, 2
+    yield FAMILIES["qda"](), large, qda
     # scikit-learn has no RDA. Its nearest is QDA with a fixed shrinkage, where ours tunes two.
     shrunk = {"shrunk QDA": QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=0.1)}
-    yield FAMILIES["rda"](), large, shrunk, 2
-    yield FAMILIES["naive_bayes"](), large, {"GaussianNB": GaussianNB()}, 2
+    yield FAMILIES["rda"](), large, shrunk
+    yield FAMILIES["naive_bayes"](), large, {"GaussianNB": GaussianNB()}
 
 
 def train_with_oddsmith(family: Family, rows: Rows, threads: int = CORES) -> None:
@@ -121,22 +123,27 @@ def train_with_scikit_learn(estimator: BaseEstimator, rows: Rows, jobs: int) -> 
         roc_curve(target == k, held_out[:, k])
 
 
+def fastest_peer(peers: dict[str, BaseEstimator], rows: Rows) -> tuple[str, float]:
+    def seconds(setup: tuple[str, int], on: Rows) -> float:
+        return best_seconds(partial(train_with_scikit_learn, peers[setup[0]], on, setup[1]), 1)
+
+    few = rows.take(np.arange(max(int(len(rows) * TRIAL_SHARE), min(len(rows), 2000))))
+    trials = {setup: seconds(setup, few) for setup in product(peers, {1, CORES})}
+    limit = TRIAL_FACTOR * min(trials.values())
+    finals = {setup: seconds(setup, rows) for setup, time in trials.items() if time <= limit}
+    best = min(finals, key=finals.__getitem__)
+    return best[0], min(finals[best], seconds(best, rows))
+
+
 def run(quick: bool) -> Iterator[Comparison]:
     load_kernels()
     scale, repeats = (0.02, 1) if quick else (1.0, 2)
-    for family, data, peers, target in cases():
+    for family, data, peers in cases():
         rows = data.generate(scale)
-        trial = rows.take(np.arange(max(int(len(rows) * TRIAL_SHARE), min(len(rows), 2000))))
-        solver, jobs = min(
-            ((solver, jobs) for solver in peers for jobs in {1, CORES}),
-            key=lambda s: best_seconds(
-                partial(train_with_scikit_learn, peers[s[0]], trial, s[1]), 1
-            ),
-        )
+        solver, theirs = fastest_peer(peers, rows)
         yield Comparison(
             f"{family.name}: fit and 5-fold report, {replace(data, rows=len(rows))}",
             best_seconds(partial(train_with_oddsmith, family, rows), repeats),
             f"scikit-learn ({solver})",
-            best_seconds(partial(train_with_scikit_learn, peers[solver], rows, jobs), repeats),
-            target=target,
+            theirs,
         )

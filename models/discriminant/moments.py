@@ -16,7 +16,7 @@ from models.spread import degrees_of_freedom, refuse_overflow
 from models.table import Features
 
 #: Rows are expanded to terms in chunks that stay in the processor's cache.
-CHUNK_CELLS = 80_000
+CHUNK_CELLS = 320_000
 LEAST_CHUNK_ROWS = 2048
 #: A smaller sum of squares counts as none: its inverse could overflow.
 LEAST_SQUARES = 1e-250

@@ -9,7 +9,6 @@ from models.arrays import Floats, Integers, Mask
 from models.discriminant.covariance import TOLERANCE
 from models.discriminant.groups import Groups
 from models.family import Sample
-from models.linear.scorer import softmax
 from models.quadratic import FARTHEST
 from models.spread import degrees_of_freedom
 
@@ -19,6 +18,8 @@ GAMMAS = (0.0, 0.01, 0.1, 0.3, 0.6, 1.0)
 FOLDS = 5
 #: About this many rows are scored. The rest are never held out, and are in every fold's fit.
 HELD_OUT_ROWS = 4000
+# Lower odds, or their squares, would be subnormal numbers, which are slow.
+_LOWEST_SCORE = -200.0
 
 
 @dataclass(frozen=True)
@@ -60,24 +61,28 @@ def _brier_scores(
     losses = np.zeros((len(lambdas), len(gammas)))
     for fold in np.unique(folds):
         inside = folds == fold
-        target = held.target[inside]
-        means, own, pooled, left = _without(groups, points[inside], target, weights[inside])
+        scored, target = points[inside], held.target[inside]
+        means, own, pooled, left = _without(groups, scored, target, weights[inside])
         if not left.any():
             continue
-        truth = target[:, None] == np.flatnonzero(left)
+        truth = target == np.flatnonzero(left)[:, None]
+        log_priors = np.log(measured.priors[left])
         for i, blend in enumerate(lambdas):
-            scores = np.stack(
-                [
-                    _log_densities(points[inside] - mean, (1 - blend) * c + blend * pooled, gammas)
-                    for mean, c in zip(means[left], own[left], strict=True)
-                ],
-                axis=2,
-            ) + np.log(measured.priors[left])
-            singular = np.isnan(scores).any(axis=(1, 2))
-            chances = softmax(np.nan_to_num(scores).reshape(-1, scores.shape[2]))
-            errors = np.square(chances.reshape(scores.shape) - truth).sum(axis=2)
-            losses[i] += np.where(singular, np.inf, errors @ shares[inside])
-    return losses
+            scores = [
+                log_prior + _log_densities(scored - mean, (1 - blend) * c + blend * pooled, gammas)
+                for log_prior, mean, c in zip(log_priors, means[left], own[left], strict=True)
+            ]
+            losses[i] += _squared_errors(np.array(scores), truth) @ shares[inside]
+    return np.where(np.isnan(losses), np.inf, losses)
+
+
+def _squared_errors(scores: Floats, truth: Mask) -> Floats:
+    """Each gamma's error on each row, from `scores` of shape (n_classes, n_gammas, n_rows).
+
+    Classes run down the first axis, along which NumPy reduces far faster.
+    """
+    odds = np.exp(np.maximum(scores - scores.max(axis=0), _LOWEST_SCORE))
+    return np.square(odds / odds.sum(axis=0) - truth[:, None]).sum(axis=0)
 
 
 def _held_out(sample: Sample, seed: int) -> tuple[Integers, Integers]:

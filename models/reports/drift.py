@@ -28,6 +28,7 @@ SIGNIFICANCE = 0.001
 _SAMPLED_ROWS = 4096
 #: Enough training rows to put the index's sampling error near 0.0001.
 _COUNTED_ROWS = 100_000
+_TILE = 96
 _PSI = itemgetter("psi")
 
 
@@ -172,21 +173,26 @@ def _tally(table: Table, position: int) -> tuple[tuple[str, ...], Floats, float]
 
 @kernel((reads(np.float64, 2), reads(np.int64), reads(np.int64), reads(np.float64, 2)))
 def _count_bins(values: Floats, rows: Integers, positions: Integers, edges: Floats) -> Integers:
-    # Counting the cells above each edge, rather than placing each in a bin, vectorizes.
-    width = len(positions)
-    cells, limits = np.empty(width), edges.T.copy()
-    present, above = np.zeros(width, np.int64), np.zeros((EDGES, width), np.int64)
-    for row in rows:
-        for column in range(width):
-            cells[column] = values[row, positions[column]]
-            present[column] += cells[column] == cells[column]
-        for edge in range(EDGES):
-            for column in range(width):
-                above[edge, column] += cells[column] > limits[edge, column]
-    counts = np.zeros((width, EDGES + 2), np.int64)
-    for column in range(width):
-        counts[column, 0], counts[column, -1] = present[column], len(rows) - present[column]
-        for edge in range(EDGES):
-            counts[column, edge] -= above[edge, column]
-            counts[column, edge + 1] = above[edge, column]
+    """Counting the cells above each edge, a tile of rows at a time, vectorizes."""
+    counts, tile = (
+        np.zeros((len(positions), EDGES + 2), np.int64),
+        np.empty((len(positions), _TILE)),
+    )
+    for start in range(0, len(rows), _TILE):
+        size = min(_TILE, len(rows) - start)
+        for row in range(size):
+            for column in range(len(positions)):
+                tile[column, row] = values[rows[start + row], positions[column]]
+        for column in range(len(positions)):
+            left = 0
+            for row in range(size):
+                left += tile[column, row] == tile[column, row]
+            counts[column, EDGES + 1] += size - left
+            for edge in range(EDGES):
+                above, limit = 0, edges[column, edge]
+                for row in range(size):
+                    above += tile[column, row] > limit
+                counts[column, edge] += left - above
+                left = above
+            counts[column, EDGES] += left
     return counts

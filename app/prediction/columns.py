@@ -11,8 +11,14 @@ from models.errors import BadInput, Fault
 
 
 def columns_of_objects(wanted: Sequence[str], rows: list[Any]) -> list[list[Any]]:
-    with suppress(KeyError, TypeError):
+    try:
         return _gather(wanted, rows)
+    except (KeyError, TypeError):
+        return _gather_loosely(wanted, rows)
+
+
+def _gather_loosely(wanted: Sequence[str], rows: list[Any]) -> list[list[Any]]:
+    """Match names in spite of their spelling, or say which row is at fault."""
     spellings: dict[frozenset[str], list[str]] = {}
     cells = []
     for position, row in enumerate(rows):

@@ -1,4 +1,5 @@
 import json
+import socket
 from collections import Counter
 
 import pytest
@@ -61,6 +62,23 @@ def test_a_request_is_logged_under_its_id_without_its_key_or_cells(server):
     assert (line["path"], line["status"]) == ("/api/v1/models/colours/predict", 422)
     assert KEY not in server.output()
     assert "private-cell" not in server.output()
+
+
+def test_a_scoring_request_with_an_id_is_logged_under_it(server):
+    body = {"rows": [{"colour": "red"}]}
+    for trace in ("first", "second", "third"):  # The first may have to load the model.
+        path = "/models/colours/versions/1/predict"
+        reply = server.api.post(path, json=body, headers={"X-Request-ID": trace})
+        assert reply.headers["x-request-id"] == trace
+    [line] = eventually(lambda: [e for e in log_lines(server) if e.get("request_id") == "third"])
+    assert (line["status"], line["caller"]) == (200, "ODDSMITH_API_KEY")
+
+
+def test_a_client_that_leaves_in_the_middle_of_its_body_is_counted(server):
+    head = f"POST /v2/models/colours/infer HTTP/1.1\r\nAuthorization: Bearer {KEY}\r\n"
+    with socket.create_connection(("127.0.0.1", server.port)) as connection:
+        connection.sendall(f"{head}Host: localhost\r\nContent-Length: 99\r\n\r\n{{".encode())
+    eventually(lambda: scrape(server)["oddsmith_requests_total", "499", "infer"] == 1, 5)
 
 
 def test_a_callers_request_id_is_kept(server):

@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from app.prediction.call import INLINE_BYTES
 from app.prediction.schemas import PredictionsOut
 from tests.support.loans import FEATURES, ROW, expected_risk, loans, risks, train
 from tests.support.server import checked
@@ -93,11 +94,14 @@ def test_wrapped_bodies(api, credit, content, headers):
     assert risks(reply) == pytest.approx(expected_risk(NEW), abs=1e-8)
 
 
-def test_a_large_body_gets_the_answers_of_small_ones(api, credit):
+@pytest.mark.parametrize("odd", [{"student": "Maybe"}, {"balance": 1e9}], ids=["helper", "thread"])
+def test_a_large_body_gets_the_answers_of_small_ones(api, credit, odd):
     alone = [risks(api.predict(credit.path, [row]))[0] for row in RECORDS]
-    reply = api.predict(credit.path, [*RECORDS * 1600, {**ROW, "student": "Maybe"}])
-    np.testing.assert_allclose(risks(reply)[:-1], alone * 1600, rtol=0, atol=1e-12)
-    assert reply["warnings"][0]["rows"] == [40_000]
+    rows = [*RECORDS * 4000, ROW | odd]
+    assert len(json.dumps(rows, separators=",:")) > INLINE_BYTES
+    reply = api.predict(credit.path, rows)
+    np.testing.assert_allclose(risks(reply)[:-1], alone * 4000, rtol=0, atol=1e-12)
+    assert reply["warnings"][0]["rows"] == [100_000]
 
 
 def test_text_gets_one_answer_from_json_and_from_a_file(api, mail):
@@ -201,6 +205,28 @@ def test_a_body_that_inflates_past_the_limit_is_refused(api, credit):
     content = gzip.compress(b" " * (32 * 2**20 + 1), 1)
     problem = refused(post(api, credit, content, headers={"Content-Encoding": "gzip"}), 413)
     assert "ODDSMITH_MAX_PREDICTION_BYTES" in problem["detail"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (
+            '"columns": ["student", "income", "balance"],',
+            ', "columns": ["balance", "income", "student"]',
+        ),
+        (
+            '"columns": ["a", "b", "c"], "columns": ["balance", "income", "student"],',
+            "",
+        ),
+        ('"columns": ["balance", "income", "student"],', ', "rows": [[1500, 40000, "Yes"]]'),
+        ('"threshold": 0.2, "columns": [" Balance", "income", "student"], "strict": true,', ""),
+    ],
+)
+def test_fields_around_the_rows_are_read_as_any_json_parser_would(api, credit, before, after):
+    content = f'{{{before} "rows": [[1500, 40000, "Yes"]]{after}}}'
+    reply = checked(api.post(f"{credit.path}/predict", content=content))
+    row = {"balance": 1500, "income": 40000, "student": "Yes"}
+    assert risks(reply) == risks(api.predict(credit.path, [row]))
 
 
 def test_no_rows_give_no_predictions(api, credit):

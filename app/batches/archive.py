@@ -13,8 +13,9 @@ from typing import BinaryIO
 
 import polars as pl
 
-from app.batches.frames import TEXT_ENDS, block_rows, text_pieces, with_plain_text
+from app.batches.frames import block_rows, with_plain_text
 from app.batches.schemas import Format
+from app.batches.text import TEXT_ENDS, text_pieces
 from app.reading.side_by_side import map_ahead
 from app.settings import MIB
 

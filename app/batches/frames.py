@@ -2,22 +2,18 @@
 
 import io
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from app.batches.schemas import Format
+from app.batches.text import TEXT_ENDS, text_pieces
 from app.prediction.records import Scored
 from app.prediction.unusual import Finding
 from models.model import Model
 
 #: Cells in memory at a time, while scoring and while sending.
 BLOCK_CELLS = 2**20
-TEXT_ENDS = {"csv": b"", "json": b"]"}
-
-_STARTS_AS_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-_SIGNED_NUMBER = r"^[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 
 def block_rows(columns: int) -> int:
@@ -48,44 +44,6 @@ def with_plain_text(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(
         (pl.selectors.enum() | pl.selectors.by_dtype(pl.Null)).cast(pl.String)
     )
-
-
-def text_pieces(frame: pl.DataFrame, format: Format, *, is_first: bool) -> list[bytes]:
-    """Some rows of a CSV file or a JSON list of objects. `TEXT_ENDS` follows the last."""
-    if format == "json":
-        return [(b"[" if is_first else b",") + frame.write_json()[1:-1].encode()]
-    file = _Pieces()
-    if is_first:
-        names = pl.DataFrame([frame.columns], orient="row")
-        _as_inert_text(names).write_csv(file, include_header=False)
-    _as_inert_text(frame).write_csv(file, include_header=False)
-    return file.written
-
-
-class _Pieces(io.BytesIO):
-    """Keeps each write apart: growing one buffer adds a third to the time that CSV takes."""
-
-    def __init__(self) -> None:
-        self.written: list[bytes] = []
-
-    def write(self, piece: Any) -> int:
-        self.written.append(bytes(piece))
-        return len(piece)
-
-
-def _as_inert_text(frame: pl.DataFrame) -> pl.DataFrame:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    columns = []
-    for column in frame:
-        if column.dtype in (pl.String, pl.Enum) and column.null_count() < len(column):
-            distinct = (
-                column.dtype.categories if isinstance(column.dtype, pl.Enum) else column.unique()
-            )
-            risky = distinct.filter(distinct.str.contains(_STARTS_AS_FORMULA))
-            risky = risky.filter(~risky.str.contains(_SIGNED_NUMBER))
-            column = column.cast(pl.String).replace(risky, "'" + risky) if len(risky) else column
-        columns.append(column)
-    return pl.DataFrame(columns)
 
 
 def _warnings(findings: list[Finding], rows: int) -> pl.Series:

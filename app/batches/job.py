@@ -15,15 +15,21 @@ from app.datasets.tables import DatasetRow
 from app.jobs.handler import JobContext, Publish
 from app.prediction.predictor import Predictor
 from app.prediction.records import Version
+from app.processes.heap import keep_freed_memory
 from app.reading.side_by_side import map_ahead
 from app.registry.service import resolve
+from app.settings import MIB
 from models.artifact import load_model
+
+#: Room for the buffers of one block.
+KEPT_BYTES = 64 * MIB
 
 #: How many rows got each warning, by its code, column and message.
 Tally = Counter[tuple[str, str, str]]
 
 
 def run(job: JobContext, parts: Sequence[bytes]) -> Publish:
+    keep_freed_memory(KEPT_BYTES)
     runtime, payload = job.runtime, job.payload
     with runtime.transaction() as db:
         version = Version.of(resolve(db, payload["model"], payload["version"]))

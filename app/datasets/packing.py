@@ -31,11 +31,15 @@ class Packed:
     scales: Sequence[float]
     cells: Array
 
+    @property
+    def rows(self) -> int:
+        return self.cells.shape[1]
+
     def unpack(
         self, sources: Sequence[int], targets: Sequence[int], start: int, out: Floats
     ) -> None:
         """Fill the `targets` columns of `out` from the `sources`, beginning at the row `start`."""
-        if start + len(out) > self.cells.shape[1]:
+        if start + len(out) > self.rows:
             raise IndexError("The part has fewer rows than its dataset says.")
         missing = np.nan if self.cells.dtype.kind == "f" else np.iinfo(self.cells.dtype).min
         positions = np.array([sources, targets], np.int64)

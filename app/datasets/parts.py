@@ -1,7 +1,8 @@
 """How a chunk of a dataset's rows is stored, with its cells as they came.
 
 A part is a line of JSON that lists its packed matrices, those matrices, and then a Parquet file
-of the other columns, if there are any. A part may also be a Parquet file alone.
+of the other columns, if there are any. A part may also be a Parquet file alone. An enum is packed
+as each cell's position among its `levels`.
 """
 
 import io
@@ -16,6 +17,7 @@ import numpy as np
 import polars as pl
 
 from app.datasets.packing import Packed, pack
+from app.reading import repeats
 from app.reading.source import PLACE, as_text, in_batches
 from models.arrays import Floats
 
@@ -32,42 +34,72 @@ class _Listed(msgspec.Struct):
     rows: int
 
 
+class _Head(msgspec.Struct):
+    matrices: list[_Listed]
+    levels: Mapping[str, list[str]]
+
+
 @dataclass(frozen=True)
 class Part:
     matrices: Sequence[Packed]
+    levels: Mapping[str, list[str]]
     parquet: bytes
 
     @classmethod
     def of(cls, chunk: pl.DataFrame) -> Self:
-        keys = [key for key, dtype in chunk.schema.items() if dtype != pl.String]
-        matrices = list(pack(keys, np.ascontiguousarray(chunk[keys].to_numpy().T, np.float64)))
+        numbers = chunk.select(pl.exclude(pl.String).to_physical())
+        columns = np.ascontiguousarray(numbers.to_numpy().T, np.float64)
+        matrices = list(pack(numbers.columns, columns))
+        levels = {
+            key: dtype.categories.to_list()
+            for key, dtype in chunk.schema.items()
+            if isinstance(dtype, pl.Enum)
+        }
         packed = {key for matrix in matrices for key in matrix.keys}
         content = io.BytesIO()
         if others := [key for key in chunk.columns if key not in packed]:
             chunk[others].write_parquet(content, compression="lz4", statistics=False)
-        return cls(matrices, content.getvalue())
+        return cls(matrices, levels, content.getvalue())
 
     @classmethod
     def parse(cls, content: bytes) -> Self:
         if content.startswith(_PARQUET):
-            return cls([], content)
+            return cls([], {}, content)
         matrices, offset = [], content.index(b"\n") + 1
-        for listed in msgspec.json.decode(content[:offset], type=list[_Listed]):
+        head = msgspec.json.decode(content[:offset], type=_Head)
+        for listed in head.matrices:
             cells = np.ndarray((len(listed.keys), listed.rows), listed.type, content, offset)
             matrices.append(Packed(listed.keys, listed.scales, cells))
             offset += cells.nbytes
-        return cls(matrices, content[offset:])
+        return cls(matrices, head.levels, content[offset:])
 
     def pieces(self) -> list[bytes | memoryview]:
         """What `parse` reads, once they are joined."""
-        line = msgspec.json.encode(
-            [_Listed(m.keys, m.scales, m.cells.dtype.str, m.cells.shape[1]) for m in self.matrices]
-        )
+        listed = [_Listed(m.keys, m.scales, m.cells.dtype.str, m.rows) for m in self.matrices]
+        line = msgspec.json.encode(_Head(listed, self.levels))
         line += b" " * (-(len(line) + 1) % _ALIGNMENT) + b"\n"
         return [line, *(matrix.cells.data.cast("B") for matrix in self.matrices), self.parquet]
 
-    def fill(self, out: Floats, keys: Mapping[int, str], start: int = 0) -> set[int]:
-        """Fill those of the columns of `out` whose keys are packed, and say which they were."""
+    def fill(self, out: Floats, keys: Mapping[int, str], start: int) -> set[int]:
+        """Fill those columns of `out` whose keys are packed numbers, and say which they were."""
+        numbers = {target: key for target, key in keys.items() if key not in self.levels}
+        return self._unpack(out, numbers, start)
+
+    def cells(self, keys: Sequence[str], rows: slice = ALL_ROWS) -> pl.DataFrame:
+        """These columns of the chunk, in any order."""
+        keys = list(dict.fromkeys(keys))
+        packed = [key for key in keys if any(key in sources for sources in self._positions)]
+        columns: list[pl.Series] = []
+        if packed:
+            span = range(self.matrices[0].rows)[rows]
+            numbers = np.empty((len(packed), len(span)))
+            self._unpack(numbers.T, dict(enumerate(packed)), span.start)
+            columns += map(self._column, packed, numbers)
+        if others := set(keys).difference(packed):
+            columns += pl.read_parquet(self.parquet, columns=list(others))[rows].get_columns()
+        return pl.DataFrame(columns)
+
+    def _unpack(self, out: Floats, keys: Mapping[int, str], start: int) -> set[int]:
         filled: set[int] = set()
         for matrix, sources in zip(self.matrices, self._positions, strict=True):
             if found := {target: sources[key] for target, key in keys.items() if key in sources}:
@@ -75,21 +107,13 @@ class Part:
                 filled.update(found)
         return filled
 
-    def cells(self, keys: Sequence[str], rows: slice = ALL_ROWS) -> pl.DataFrame:
-        """These columns of the chunk, in any order."""
-        keys = list(dict.fromkeys(keys))
-        packed = [key for key in keys if any(key in sources for sources in self._positions)]
-        columns = []
-        if packed:
-            span = range(self.matrices[0].cells.shape[1])[rows]
-            numbers = np.empty((len(packed), len(span)))
-            self.fill(numbers.T, dict(enumerate(packed)), span.start)
-            for key, values in zip(packed, numbers, strict=True):
-                column = pl.Series(key, values, nan_to_null=math.isnan(values.max(initial=0)))
-                columns.append(column.cast(pl.Int64) if key == PLACE else column)
-        if others := set(keys).difference(packed):
-            columns += pl.read_parquet(self.parquet, columns=list(others))[rows].get_columns()
-        return pl.DataFrame(columns)
+    def _column(self, key: str, values: Floats) -> pl.Series:
+        has_gaps = math.isnan(values.max(initial=0))
+        column = pl.Series(key, values, nan_to_null=has_gaps)
+        if key in self.levels:
+            texts = pl.Series(key, self.levels[key], pl.String)
+            return texts.cast(pl.Enum(texts)).gather(column.cast(pl.UInt32))
+        return column.cast(pl.Int64) if key == PLACE else column
 
     @cached_property
     def _positions(self) -> list[dict[str, int]]:
@@ -101,6 +125,16 @@ def whole_columns(parts: Sequence[Part], keys: Sequence[str]) -> Iterator[pl.Ser
     for group in in_batches(keys, max(1, len(keys) // 20)):
         frames = [part.cells(group) for part in parts]
         for key in group:
-            pieces = [frame[key] for frame in frames]
-            is_mixed = len({piece.dtype for piece in pieces}) > 1
-            yield pl.concat(map(as_text, pieces) if is_mixed else pieces)
+            yield _joined([frame[key] for frame in frames])
+
+
+def _joined(pieces: list[pl.Series]) -> pl.Series:
+    if all(piece.dtype.is_numeric() for piece in pieces):
+        return pl.concat(pieces)
+    # The last piece may have been too short to be made an enum.
+    if (
+        all(piece.dtype == pl.Enum for piece in pieces[:-1] or pieces)
+        and pieces[-1].dtype != pl.Float64
+    ):
+        return repeats.joined([repeats.split(piece) for piece in pieces])
+    return pl.concat(map(as_text, pieces))

@@ -1,9 +1,11 @@
 """Takes an upload from the request to the disk, and from there to a reader."""
 
+import asyncio
 import shutil
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -38,17 +40,25 @@ async def receive(request: Request) -> AsyncIterator[tuple[Path, str | None]]:
                 await _save_body(request, file)
         yield path, name
     finally:
-        await run_in_threadpool(shutil.rmtree, folder, ignore_errors=True)
+        # Freeing a big file takes a while, which the reply need not wait for.
+        remove = partial(shutil.rmtree, folder, ignore_errors=True)
+        asyncio.get_running_loop().run_in_executor(None, remove)
 
 
 async def _save_body(request: Request, file: IO[bytes]) -> None:
+    """A thread writes some pieces while the next arrive."""
     pending, size = [], 0
-    async for piece in request.stream():
-        pending.append(piece)
-        size += len(piece)
-        if size >= 2 * MIB:
-            await run_in_threadpool(file.writelines, pending)
-            pending, size = [], 0
+    writing = asyncio.ensure_future(asyncio.sleep(0))
+    try:
+        async for piece in request.stream():
+            pending.append(piece)
+            size += len(piece)
+            if size >= 2 * MIB:
+                await writing
+                writing = asyncio.ensure_future(run_in_threadpool(file.writelines, pending))
+                pending, size = [], 0
+    finally:
+        await writing
     await run_in_threadpool(file.writelines, pending)
 
 

@@ -8,6 +8,7 @@ from typing import IO
 from app.reading.blocks import Body
 from app.reading.layout import TOP_ROWS, find_delimiter, find_header, split_lines, title_notices
 from app.reading.options import ReadOptions
+from app.reading.side_by_side import read_ahead
 from app.reading.source import Source, check_width
 from app.settings import MIB, Settings
 from models.errors import BadInput
@@ -28,7 +29,8 @@ def read(file: IO[str], options: ReadOptions, settings: Settings) -> Source:
             check_width(line.count(delimiter) + 1, settings)
     reader = split_lines(lines, delimiter)
     rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
-    header = find_header(rows)
+    sentences = [at for at, end in enumerate(ends) if _is_sentence(lines[end - 1], delimiter)]
+    header = find_header(rows, sentences)
     if header is None:
         raise BadInput("empty_file", f"The file has no header in its first {TOP_ROWS} lines.")
     # An unquoted comma in each row, as in `1,5` or `Smith, Jo`, also makes one cell too many.
@@ -44,7 +46,7 @@ def read(file: IO[str], options: ReadOptions, settings: Settings) -> Source:
     notices = title_notices(titles, header_line)
     source = Source(names, iter(()), {"format": "delimited", "delimiter": delimiter}, notices)
     body = Body(file, top[ends[header] :], source, ends[header], options.decimal != ",")
-    source.chunks = body.chunks()
+    source.chunks = read_ahead(body.chunks())
     return source
 
 
@@ -65,6 +67,10 @@ def _without_comments(lines: Sequence[str]) -> list[str]:
     if count and 0 < lines[count - 1].count(delimiter) == lines[count].count(delimiter):
         count -= 1
     return ["\n"] * count + list(lines[count:])
+
+
+def _is_sentence(line: str, delimiter: str) -> bool:
+    return delimiter == "," and 0 < line.count(", ") == line.count(",")
 
 
 def _has_row_names(header: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:

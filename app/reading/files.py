@@ -2,19 +2,28 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
 from app.reading.cells import Mark
-from app.reading.formats import open_source
+from app.reading.formats import code_page_of, open_source
 from app.reading.names import match_names
 from app.reading.numbers import NUMBER_LIKE, Punctuation, agreed_decimal
 from app.reading.options import ReadOptions
-from app.reading.source import PLACE, SizeLimit, key
+from app.reading.source import PLACE, SizeLimit, as_text, key
 from app.reading.tables import TableBuilder, Wanted, rule_for
 from app.settings import Settings
+from models.notice import Notice
 from models.table import Kind, Table
+
+
+@dataclass(frozen=True, eq=False)
+class FileTable(Table):
+    """`notices` say what the reader skipped or assumed."""
+
+    notices: tuple[Notice, ...] = ()
 
 
 def read_table(
@@ -23,11 +32,13 @@ def read_table(
     reading: Mapping[str, Any] | None,
     settings: Settings,
     options: ReadOptions | None = None,
-) -> Table:
+) -> FileTable:
     """The columns in `kinds`, for a model whose dataset was read as `reading` says."""
     options = options or ReadOptions()
     limit = SizeLimit.of(settings, "max_prediction_bytes")
-    with open_source(io.BytesIO(content), options, settings, limit) as source:
+    with open_source(
+        io.BytesIO(content), options, settings, limit, code_page_of(reading or {})
+    ) as source:
         is_empty_list = not source.names and source.unit == "row"
         names = list(kinds) if is_empty_list and next(source.chunks, None) is None else source.names
         keys = dict(zip(kinds, map(key, match_names(kinds, names)), strict=True))
@@ -48,11 +59,12 @@ def read_table(
     for chunk in chunks:
         builder.read(chunk, start, range(len(wanted)))
         start += len(chunk)
-    return builder.finish()
+    table = builder.finish()
+    return FileTable(table.columns, table.values, tuple(source.notices))
 
 
 def _proven_decimal(chunks: Sequence[pl.DataFrame], column: str) -> Mark | None:
-    texts = [chunk[column] for chunk in chunks if chunk[column].dtype == pl.String]
+    texts = [as_text(chunk[column]) for chunk in chunks if chunk[column].dtype != pl.Float64]
     if not texts:
         return None
     cells = pl.concat(texts)

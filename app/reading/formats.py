@@ -5,11 +5,12 @@ import io
 import re
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import IO, AnyStr
+from typing import IO, Any, AnyStr
 
 import chardet
+from chardet.registry import lookup_encoding
 
 from app.errors import Unsupported
 from app.reading import columnar, delimited, records, workbook
@@ -20,6 +21,20 @@ from app.settings import MIB, Settings
 from models.errors import BadInput
 from models.notice import Notice
 
+#: What Windows and Excel write in Western Europe and the Americas.
+WESTERN = "cp1252"
+
+_UNICODE = [
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "utf-32-le",
+    "utf-32-be",
+]
 _SIGNATURES = {
     b"\x1f\x8b": "gzip",
     b"PK\x03\x04": "workbook",
@@ -48,9 +63,16 @@ def _binary_format(start: bytes) -> str | None:
 
 @contextmanager
 def open_source(
-    file: IO[bytes], options: ReadOptions, settings: Settings, limit: SizeLimit
+    file: IO[bytes],
+    options: ReadOptions,
+    settings: Settings,
+    limit: SizeLimit,
+    code_page: str = WESTERN,
 ) -> Iterator[Source]:
-    """A file of any format, tidied. Read its chunks inside the block."""
+    """A file of any format, tidied. Read its chunks inside the block.
+
+    `code_page` is that of a text which is not Unicode, unless `options` name one.
+    """
     with ExitStack() as stack:
         is_gzipped = _binary_format(_start(file)) == "gzip"
         if is_gzipped:
@@ -59,7 +81,7 @@ def open_source(
             case None if _MARKUP.match(start):
                 raise _unsupported("a PDF" if b"%PDF-" in start else "HTML or XML")
             case None:
-                source = stack.enter_context(_text_source(file, options, settings))
+                source = stack.enter_context(_text_source(file, options, settings, code_page))
             case "gzip":
                 raise _unsupported("gzipped twice")
             case "workbook":
@@ -89,8 +111,10 @@ def _inflate(file: IO[bytes], target: IO[bytes], limit: SizeLimit) -> IO[bytes]:
 
 
 @contextmanager
-def _text_source(file: IO[bytes], options: ReadOptions, settings: Settings) -> Iterator[Source]:
-    encoding = (options.encoding or _guess_encoding(file)).lower()
+def _text_source(
+    file: IO[bytes], options: ReadOptions, settings: Settings, code_page: str
+) -> Iterator[Source]:
+    encoding = (options.encoding or _find_encoding(file, code_page)).lower()
     # ASCII is UTF-8 so far, and `-sig` skips a BOM if there is one.
     codec = "utf-8-sig" if encoding in ("ascii", "utf-8") else encoding
     try:
@@ -99,8 +123,9 @@ def _text_source(file: IO[bytes], options: ReadOptions, settings: Settings) -> I
             source.reading["encoding"] = codec.removesuffix("-sig")
             if options.encoding is None and not codec.startswith("utf"):
                 message = (
-                    f"The text was read as {codec}, which is a guess. If a letter or a currency "
-                    "sign looks wrong, give `encoding`: Western Windows uses cp1252."
+                    f"The file is not Unicode and does not name its encoding, so it was read as "
+                    f"{codec}. If a letter looks wrong, save it as UTF-8 or give `encoding`, such "
+                    "as cp1250 (Central European), cp1251 (Cyrillic) or cp932 (Japanese)."
                 )
                 source.notices.append(Notice("encoding_guessed", message))
             yield source
@@ -112,11 +137,15 @@ def _text_source(file: IO[bytes], options: ReadOptions, settings: Settings) -> I
         ) from None
 
 
-def _guess_encoding(file: IO[bytes]) -> str:
+def _find_encoding(file: IO[bytes], code_page: str) -> str:
+    """Unicode proves itself. A table has too few words to tell one code page from another."""
     content = file.read(_ENCODING_BYTES + 4)
     file.seek(0)
     found = chardet.detect(
-        content, max_bytes=_ENCODING_BYTES, encoding_era=chardet.EncodingEra.MODERN_WEB
+        content,
+        max_bytes=_ENCODING_BYTES,
+        include_encodings=[*_UNICODE, code_page],
+        no_match_encoding=code_page,
     )
     if found["encoding"] is None:
         raise _unsupported(
@@ -124,6 +153,12 @@ def _guess_encoding(file: IO[bytes]) -> str:
             " If it is text with control characters in it, give the `encoding` parameter.",
         )
     return found["encoding"]
+
+
+def code_page_of(reading: Mapping[str, Any]) -> str:
+    """The code page to expect of later files from whoever sent one that was read in this way."""
+    known = lookup_encoding(reading.get("encoding") or WESTERN)
+    return WESTERN if known is None or known in _UNICODE else known
 
 
 def _read_text(file: IO[str], options: ReadOptions, settings: Settings) -> Source:

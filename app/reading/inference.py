@@ -10,7 +10,7 @@ import polars as pl
 from app.reading.cells import CURRENCY, USUAL_MARKS, CellRule, Mark, parse_number
 from app.reading.dates import date_readings
 from app.reading.numbers import NUMBER_LIKE, Punctuation, parse_numbers, plain_numbers, shows_early
-from app.reading.source import EXACT_WHOLE
+from app.reading.source import EXACT_WHOLE, as_text
 from app.reading.tables import spell_all
 
 COMMONEST = 10
@@ -44,13 +44,16 @@ def infer(cells: pl.Series, rule: CellRule, *, finds_marks: bool, is_forced: boo
     """`rule.decimal` applies where the column proves no mark of its own, or if `is_forced`."""
     if cells.dtype == pl.Float64:
         return _numbers(cells, len(cells), rule)
-    texts = cells.set(cells.is_in(rule.missing), None) if rule.missing else cells
+    texts = cells
+    if rule.missing:
+        texts = as_text(cells)
+        texts = texts.set(texts.is_in(rule.missing), None)
     decimal: Mark = "," if not is_forced and shows_early(texts, ",") else rule.decimal
     if finding := _as_plain_numbers(texts, rule, decimal, USUAL_MARKS if finds_marks else ()):
         return finding
     # From here on each distinct text is looked at once, in the order of first appearance.
     counts = texts.drop_nulls().alias("value").to_frame().group_by("value", maintain_order=True)
-    every = counts.len("count")
+    every = counts.len("count").cast({"value": pl.String})
     is_mark = every["value"].is_in(USUAL_MARKS)
     marks = frozenset(every["value"].filter(is_mark))
     unmarked = every.filter(~is_mark) if finds_marks else every
@@ -67,6 +70,7 @@ def _as_plain_numbers(
     first = texts[0]
     if first is not None and first not in marks and parse_number(first, decimal) is None:
         return None
+    texts = as_text(texts)
     numbers = plain_numbers(texts, decimal)
     found: frozenset[str] = frozenset()
     if numbers.null_count() > texts.null_count():

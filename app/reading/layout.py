@@ -2,11 +2,11 @@
 
 import csv
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-from app.reading.cells import parse_number, quoted
+from app.reading.cells import USUAL_MARKS, parse_number, quoted
 from models.notice import Notice
 
 #: A tie goes to the earlier, since commas and spaces also turn up inside cells.
@@ -65,11 +65,12 @@ def is_number(cell: str) -> bool:
     return parse_number(cell, ".") is not None or parse_number(cell, ",") is not None
 
 
-def find_header(rows: Sequence[Row]) -> int | None:
+def find_header(rows: Sequence[Row], sentences: Container[int] = ()) -> int | None:
     """The position of the row that names the columns, or None if all are empty.
 
     Above it may be titles, which fill few of the table's columns, and rows with gaps that
-    stand over a row of words, such as the names of column groups.
+    stand over a row of words, such as the names of column groups. `sentences` are the rows
+    that have a space after each comma.
     """
     filled = {
         position: columns
@@ -88,8 +89,37 @@ def find_header(rows: Sequence[Row]) -> int | None:
     for place, position in enumerate(wide):
         if used - filled[position] <= unnamed_index:
             below = [rows[later] for later in wide[place + 1 : place + 4]]
-            return position if _is_words_over_numbers(rows[position], below) else wide[0]
+            header = position if _is_words_over_numbers(rows[position], below) else wide[0]
+            return _past_wide_titles(rows, wide[wide.index(header) :], sentences)
     return wide[0]
+
+
+def _past_wide_titles(rows: Sequence[Row], wide: Sequence[int], sentences: Container[int]) -> int:
+    """Of these rows, the first is the header unless it is written as no header is.
+
+    A title that fills the table's width is a sentence with commas, or a label such as `Date:` and
+    its value, or it stands above an empty line. A header must follow, or these prove nothing.
+    """
+    for place in range(1, len(wide) - 1):
+        title, row, *below = wide[place - 1 : place + 6]
+        is_sentence = title in sentences and below[-1] not in sentences
+        is_label = rows[title][0].rstrip().endswith(":")
+        is_apart = place == 1 and not "".join(rows[row - 1]).strip() and below[0] == row + 1
+        if not (is_sentence or is_label or is_apart):
+            break
+        if _names_numbers(rows[row], [rows[later] for later in below]):
+            return row
+    return wide[0]
+
+
+def _names_numbers(row: Row, below: Sequence[Row]) -> bool:
+    """Whether it has a different word over each column, and some of those hold only numbers."""
+    names = [cell.strip() for cell in row]
+    are_words = all(any(map(str.isalpha, name)) and not is_number(name) for name in names)
+    if not are_words or len(set(names) - USUAL_MARKS) < len(names):
+        return False
+    columns = zip(*below, strict=False)
+    return any(all(map(is_number, filter(str.strip, c))) and "".join(c).strip() for c in columns)
 
 
 def _is_words_over_numbers(row: Row, below: Sequence[Row]) -> bool:

@@ -15,13 +15,13 @@ from app.reading.layout import is_number
 from app.reading.numbers import agreed_decimal
 from app.reading.options import ReadOptions
 from app.reading.side_by_side import map_ahead
-from app.reading.source import PLACE, Source, key
+from app.reading.source import PLACE, Source, as_text, key
 from models.errors import BadInput
 from models.notice import Notice
 
 MAX_WARNINGS = 100
 
-#: Gives the whole of each column asked for by its key, as text unless it is all Float64.
+#: Gives the whole of each column asked for by its key, as text or an enum unless all is Float64.
 Columns = Callable[[Sequence[str]], Iterable[pl.Series]]
 
 
@@ -57,7 +57,7 @@ def profile(source: Source, columns: Columns, rows: int, options: ReadOptions) -
             notices += _doubt_notices(column, finding, source)
         if finding.stray is not None:
             cells, places = columns([k, PLACE])
-            place = places.filter(cells == finding.stray)[0]
+            place = places.filter(as_text(cells) == finding.stray)[0]
             column["stray"] = _stray(name, finding.stray, source.unit, place)
             notices.append(Notice("stray_value", column["stray"]["message"], name))
         if not names[k]:
@@ -65,6 +65,8 @@ def profile(source: Source, columns: Columns, rows: int, options: ReadOptions) -
             notices.append(Notice("unnamed_column", message, name))
         notices += _column_notices(name, finding, rule, options)
         described.append(column)
+    if source.unit == "line":
+        notices[:0] = _second_header_notices(described, columns)
     groups_by_comma = any(
         findings[c["key"]].punctuation.has_commas and c.get("decimal") == "." for c in described
     )
@@ -149,6 +151,20 @@ def _header_notices(names: dict[str, str], findings: dict[str, Finding]) -> Iter
             "If that line is data, add a header above it."
         )
         yield Notice("header_looks_like_data", message)
+
+
+def _second_header_notices(described: list[dict[str, Any]], columns: Columns) -> Iterator[Notice]:
+    """Words over every column of numbers are the real header, or units, or a row of slips."""
+    lines = {column["stray"]["line"] for column in described if "stray" in column}
+    if len(lines) == 1 and all(column["type"] != "number" for column in described):
+        [line], [places] = lines, columns([PLACE])
+        if line == places[0]:
+            message = (
+                f"Line {line} has words where the rows below it have numbers. If it is the header, "
+                "remove the title above it, which is as wide as the table and was taken for the "
+                "header. If it holds units, remove it."
+            )
+            yield Notice("second_header", message)
 
 
 def _column_notices(

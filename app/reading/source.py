@@ -28,7 +28,8 @@ class Source:
     """A chunk has `PLACE`, and a column for each name, keyed by `key(position)`.
 
     A column is text, or Float64 where the file holds nothing but numbers; this may differ from
-    chunk to chunk. `notices` and `reading` grow as the chunks are read.
+    chunk to chunk. Once tidied, text may be an enum. `notices` and `reading` grow as the chunks
+    are read.
     """
 
     names: list[str]
@@ -85,8 +86,8 @@ def _is_exact_number(value: Any) -> bool:
 
 def as_text(cells: pl.Series) -> pl.Series:
     """Spell numbers so that no decimal mark can change them: 1.234 becomes `1.2340`."""
-    if cells.dtype == pl.String:
-        return cells
+    if cells.dtype != pl.Float64:
+        return cells.cast(pl.String)
     texts = cells.cast(pl.String).str.strip_suffix(".0")
     return texts.str.replace(rf"^(-?{EITHER_WAY})$", "${1}0")
 

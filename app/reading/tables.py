@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from app.reading import repeats
 from app.reading.cells import USUAL_MARKS, CellRule, Mark, quoted
 from app.reading.numbers import fill_from, plain_numbers
-from app.reading.source import PLACE, Unit
+from app.reading.source import PLACE, Unit, as_text
 from models.arrays import Floats
 from models.errors import MAX_LISTED, BadInput
 from models.labels import sort_labels
@@ -59,20 +60,25 @@ def spell_all(texts: pl.Series, rule: CellRule) -> pl.Series:
 
 def read_labels(cells: pl.Series, rule: CellRule) -> tuple[list[str | None], Any]:
     """Each distinct cell's label, the last being None, and each cell's position among them."""
-    distinct = cells.drop_nulls().unique()
-    if cells.dtype == pl.String:
-        labels = spell_all(distinct, rule).to_list()
-        codes = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
-        return [*labels, None], codes.fill_null(len(labels)).to_numpy()
+    if cells.dtype != pl.Float64:
+        texts, codes = repeats.split(cells)
+        positions = codes.cast(pl.UInt32).fill_null(len(texts)).to_numpy()
+        # An enum may hold the text of a row that was dropped.
+        is_used = np.bincount(positions, minlength=len(texts) + 1)
+        labels = zip([*spell_all(texts, rule), None], is_used, strict=True)
+        return [label if used else None for label, used in labels], positions
     # A null becomes NaN, which sorts last.
-    numbers = distinct.sort()
+    numbers = cells.drop_nulls().unique().sort()
     return [*map(rule.label, numbers), None], np.searchsorted(numbers.to_numpy(), cells.to_numpy())
 
 
 def read_numbers(chunk: pl.DataFrame, column: Wanted, unit: Unit) -> pl.Series:
     """Null or NaN for a missing cell."""
     cells, rule = chunk[column.key], column.rule
-    numbers = cells if cells.dtype == pl.Float64 else plain_numbers(cells, rule.decimal)
+    numbers = cells
+    if cells.dtype != pl.Float64:
+        cells = as_text(cells)
+        numbers = plain_numbers(cells, rule.decimal)
     if numbers.null_count() > cells.null_count():
         rest = cells.filter(numbers.is_null()).drop_nulls().unique(maintain_order=True)
         values: list[float | None] = []
@@ -93,7 +99,7 @@ def read_numbers(chunk: pl.DataFrame, column: Wanted, unit: Unit) -> pl.Series:
 
 
 def _bad_cells(chunk: pl.DataFrame, column: Wanted, errors: dict[str, str], unit: Unit) -> BadInput:
-    bad = chunk.select(column.key, PLACE).filter(pl.col(column.key).is_in(list(errors)))
+    bad = chunk.select(column.key, PLACE).filter(as_text(chunk[column.key]).is_in(list(errors)))
     faults: list[Any] = [
         {unit: place, "column": column.name, "message": errors[text]}
         for text, place in bad.head(MAX_LISTED).iter_rows()

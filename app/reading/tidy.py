@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from app.reading import repeats
 from app.reading.cells import listed, quoted
 from app.reading.layout import is_number
 from app.reading.numbers import parse_numbers
@@ -43,7 +44,7 @@ def _chunks(source: Source, limit: SizeLimit) -> Iterator[pl.DataFrame]:
         # Writers put `""` for a lone missing cell, to tell it from an empty line.
         is_text = chunk.dtypes[0] == pl.String
         is_lone_gap = chunk.to_series().eq_missing("") if is_one_column and is_text else False
-        chunk = chunk.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+        chunk = _stripped(chunk)
         if is_laid_out and all(column.has_nulls() for column in chunk.drop(PLACE)):
             chunk = chunk.filter(pl.any_horizontal(pl.exclude(PLACE).is_not_null()) | is_lone_gap)
         if len(chunk):
@@ -54,12 +55,23 @@ def _chunks(source: Source, limit: SizeLimit) -> Iterator[pl.DataFrame]:
         yield _without_totals(held, source.notices) if is_laid_out and not is_one_column else held
 
 
+def _stripped(chunk: pl.DataFrame) -> pl.DataFrame:
+    strip = pl.col(pl.String).str.strip_chars().replace("", None)
+
+    def as_enum(cells: pl.Series) -> pl.Series:
+        texts, positions = repeats.split(cells)
+        return repeats.joined([(texts.to_frame().select(strip).to_series(), positions)])
+
+    enums = [as_enum(cells).alias(cells.name) for cells in chunk if repeats.is_repetitive(cells)]
+    return chunk.with_columns(enums).with_columns(strip)
+
+
 def _without_totals(chunk: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
     """Drop a last row that holds the word Total and then only numbers, one of them a sum."""
     *cells, line = chunk.row(-1)
     first, *rest = [position for position, cell in enumerate(cells) if cell is not None]
     label, above = str(cells[first]), chunk.head(-1)
-    if not _TOTAL.fullmatch(label) or label in above.to_series(first):
+    if not _TOTAL.fullmatch(label) or label in as_text(above.to_series(first)):
         return chunk
     are_numbers = all(is_number(str(cells[position])) for position in rest)
     if not (are_numbers and any(_ends_in_total(chunk.to_series(position)) for position in rest)):

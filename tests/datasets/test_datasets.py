@@ -90,7 +90,8 @@ def test_a_refused_upload_leaves_nothing(small_server):
         assert response.status_code == 413
         assert "ODDSMITH_MAX_UPLOAD_BYTES" in response.json()["detail"]
     assert small_server.api.post("/datasets", content="a;b\n1,234;x\n").status_code == 422
-    assert (blob_count(small_server), small_server.uploads()) == (before, [])
+    eventually(lambda: not small_server.uploads())
+    assert blob_count(small_server) == before
 
 
 def test_a_broken_connection_leaves_nothing(small_server):

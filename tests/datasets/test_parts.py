@@ -22,6 +22,7 @@ def awkward_chunk():
     """Decimals of each length, alone and then with gaps and one late number that may not fit."""
     random = np.random.default_rng(0)
     columns = [pl.Series([None] * ROWS, dtype=pl.Float64), pl.Series(["007", None] * (ROWS // 2))]
+    columns.append(pl.Series(["b", None, "a"] * (ROWS // 3), dtype=pl.Enum(["a", "b", "\n"])))
     for places in range(17):
         numbers = [float(f"{number:.{places}f}") + 0.0 for number in random.normal(size=ROWS)]
         columns.append(pl.Series(numbers))

@@ -10,6 +10,8 @@ import polars as pl
 import pytest
 import xlsxwriter
 
+from app.reading.files import read_table
+from app.settings import Settings
 from tests.support.server import checked
 
 HEADER = ["city", "amount", "zip", "paid"]
@@ -87,6 +89,9 @@ SAME_TABLE = {
     "spaces under a title": "Paid in March\n" + FRAME.write_csv(separator=" ", null_value='""'),
     "padded quotes": FRAME.write_csv(quote_style="always").replace('","', '" , "'),
     "padded title": "Payments,,,\n,,,\n" + CSV,
+    "title with commas": "Payments, by city, March, 2024\n" + CSV,
+    "wide title above a gap": "Payments,North,March,2024\n,,,\n" + CSV,
+    "wide labelled title": "Bank:,North,Month:,March\n" + CSV,
     "group names": "Who,,What,\n" + CSV,
     "comments": "# Exported: 2024-12-07\n# Source: bank, north\n" + CSV,
     "sep line": "sep=;\n" + FRAME.write_csv(separator=";"),
@@ -196,7 +201,6 @@ def test_marks_are_otherwise_categories_unless_named(api):
     ("cells", "code"),
     [
         (["1", "2", "3", "about 4"], "stray_value"),
-        (["kg", "2", "3", "4"], "stray_value"),
         (["1", "2", "3", "inf"], "stray_value"),
         (["1%", "2%", "3%", "4"], "stray_value"),
         ([*range(30), *["-"] * 70], "stray_value"),
@@ -373,10 +377,49 @@ def test_parameters_override_what_would_be_found(api):
     assert refusal(api, CSV.encode("cp1252"), encoding="utf-8")["code"] == "wrong_encoding"
 
 
-def test_a_guessed_encoding_gets_a_warning_that_mends_it(api):
-    content = "item,price\ntea,£1.20\ncake,£3.50\n".encode("cp1252")
-    assert "cp1252" in read(api, content)["warnings"][0]["message"]
-    assert read(api, content, encoding="cp1252")["cells"][0] == {"item": "tea", "price": 1.2}
+@pytest.mark.parametrize("cell", ["£", "¥", "°C", "µg", "m²", "Größe", "crème brûlée", "“so”"])
+@pytest.mark.parametrize("rows_above", [0, 5000])
+def test_western_windows_text_is_read_right_however_little_shows_it(api, cell, rows_above):
+    content = "unit,n\r\n" + "kg,1\r\n" * rows_above + f"{cell},2\r\n"
+    dataset = read(api, content.encode("cp1252"))
+    assert dataset["columns"][0]["commonest"][-1]["value"] == cell
+
+
+def test_another_code_page_gets_a_warning_that_mends_it(api):
+    content = "city,n\nМосква,1\n".encode("cp1251")  # noqa: RUF001
+    assert "cp1251" in read(api, content)["warnings"][0]["message"]
+    assert read(api, content, encoding="cp1251")["cells"] == [{"city": "Москва", "n": 1}]
+
+
+@pytest.mark.parametrize(
+    ("trained", "sent", "city"), [("windows-1251", "cp1251", "Омск"), ("utf-16", "cp1252", "Köln")]
+)
+def test_a_posted_file_has_its_models_code_page_and_the_readers_notices(trained, sent, city):
+    content = f"Cities\n\ncity,n\n{city},1\n".encode(sent)
+    table = read_table(content, {"city": "category"}, {"encoding": trained}, Settings())
+    assert table.columns[0].levels == (city,)
+    assert [notice.code for notice in table.notices] == ["title_skipped", "encoding_guessed"]
+
+
+@pytest.mark.parametrize("top", ["Report,2024\nname,height", "name,height\nin full,cm"])
+def test_two_rows_that_could_each_be_the_header_get_a_warning(api, top):
+    dataset = read(api, f"{top}\nAl,170\nBo,182\nCy,165\n")
+    assert list(dataset["types"]) == top.splitlines()[0].split(",")
+    assert dataset["codes"] == ["second_header", "stray_value"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name,height\n\nAl,NA\nBo,182\nCy,165\n",
+        "name,height\n\nAl,tall\n\nBo,182\n\nCy,165\n",
+        "name, height\nAl, tall\nBo, 182\nCy, 165\n",
+        "name, height\nAl,tall\nBo,short\nCy,165\n",
+        "name:,height:\nAl,170\nBo,182\nCy,165\n",
+    ],
+)
+def test_a_header_that_is_written_like_a_title_is_kept(api, content):
+    assert read(api, content)["rows"] == 3
 
 
 @pytest.mark.parametrize("cell", ["free prize", '5" nail', 7, 2.5])

@@ -1,0 +1,33 @@
+"""A long column of a few texts is held as an enum, so that later steps see each text once."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+#: A shorter column takes longer to encode than to go through.
+MIN_ROWS = 4000
+_SAMPLE_ROWS = 1000
+
+
+def is_repetitive(cells: pl.Series) -> bool:
+    is_long_text = len(cells) >= MIN_ROWS and cells.dtype == pl.String
+    return is_long_text and cells.head(_SAMPLE_ROWS).n_unique() < _SAMPLE_ROWS / 4
+
+
+def split(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The distinct texts, and each cell's position among them."""
+    if isinstance(cells.dtype, pl.Enum):
+        return cells.dtype.categories, cells.to_physical()
+    categories = pl.Categories.random()
+    coded = cells.cast(pl.Categorical(categories))
+    return categories.to_series(), coded.to_physical()
+
+
+def joined(pieces: Sequence[tuple[pl.Series, pl.Series]]) -> pl.Series:
+    """One enum from pieces that are split, whose texts may repeat or be null.
+
+    >>> joined([split(pl.Series(["a", None])), split(pl.Series(["b", "a"]))]).to_list()
+    ['a', None, 'b', 'a']
+    """
+    enum = pl.Enum(pl.concat(texts for texts, _ in pieces).drop_nulls().unique().sort())
+    return pl.concat(texts.cast(enum).gather(positions) for texts, positions in pieces)

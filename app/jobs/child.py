@@ -7,13 +7,15 @@ import shutil
 import tempfile
 import threading
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from app.errors import problem, problem_of
 from app.jobs import service
-from app.jobs.handler import JobContext, handler_for
+from app.jobs.handler import JobContext, Publish, handler_for
+from app.jobs.parts import Splits
 from app.jobs.queues import LARGE
 from app.jobs.tasks import Progress, Task
 from app.json_values import encode_json
@@ -75,11 +77,13 @@ def _run(task: Task, runtime: Runtime, reporter: Reporter) -> None:
     threads = runtime.settings.job_threads
     context = JobContext(runtime, job.id, job.payload, job.created_by, threads, reporter.progress)
     handler = handler_for(job.kind)
+    publish: Publish | None
     if task.number < job.parts:
-        output = handler.run_part(context, task.number, job.parts)
-        task.store_part(runtime, runtime.blobs.stage(output))
-    else:
+        hand_in = partial(task.hand_in, runtime)
+        publish = cast(Splits, handler).run_part(context, task.number, job.parts, hand_in)
+    else:  # Release 0.1.0 may have left a split job with a task of its own for the merging.
         publish = handler.run(context, task.read_parts(runtime) if job.parts else [])
+    if publish:
         task.succeed(runtime, publish, reporter.latest)
 
 

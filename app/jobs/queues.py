@@ -15,7 +15,7 @@ WORKFLOW = "task"
 SMALL, LARGE = QUEUES = ("small", "large")
 #: A signal usually wakes the queue; this is how late a task starts without one.
 POLL_SECONDS = 1.0
-#: The lower goes first, so that a job's parts and their merging do not wait behind later jobs.
+#: The lower goes first, so that a job's parts do not wait behind later jobs.
 _CONTINUES_A_JOB, _STARTS_A_JOB = 1, 2
 
 

@@ -1,19 +1,21 @@
 """The steps in a task's life. Each is one transaction, and is safe to repeat or to race.
 
-A job in n parts has tasks 0 to n - 1, and then task n, which merges them and publishes. A job
-that runs whole has only that last task.
+A job in n parts has tasks 0 to n - 1. Each stores its output, except the last to finish: that
+one merges them and publishes, and so stays unfinished for as long as the job does. A job that
+runs whole has only task 0.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import func, select, update
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
 
 from app.blobs.store import Blob
 from app.database import autocommit
 from app.errors import problem
 from app.jobs.handler import Publish
-from app.jobs.queues import enqueue
 from app.jobs.service import end, hold_unfinished, start
 from app.jobs.signals import announce
 from app.jobs.tables import JobRow, TaskRow
@@ -70,25 +72,17 @@ class Task:
                 running = update(JobRow).filter_by(id=self.job_id, status="running")
                 connection.execute(running.values(progress=progress))
 
-    def store_part(self, runtime: Runtime, output: Blob) -> None:
-        """Keep a part's output. Whichever part comes last queues the task that merges them."""
-        with runtime.transaction() as db:
-            job = hold_unfinished(db, self.job_id)
-            row = db.get(TaskRow, (self.job_id, self.number))
-            if job is None or row is None or row.output_blob:
-                runtime.blobs.release(db, output.id)
-                return
-            row.output_blob = runtime.blobs.keep(db, output)
-            done = db.scalar(select(func.count(TaskRow.output_blob)).filter_by(job_id=job.id))
-            if done == job.parts:
-                job.progress = {**job.progress, "step": "merging the parts"}
-                enqueue(runtime, db, job, job.parts)
+    def hand_in(self, runtime: Runtime, output: Callable[[], bytes]) -> list[bytes] | None:
+        """Store this part's output; or if it is the last, return the other parts' in order."""
+        others = self._store_unless_last(runtime, None)
+        if others is None:
+            others = self._store_unless_last(runtime, runtime.blobs.stage(output()))
+        return None if others is None else [runtime.blobs.read(blob) for blob in others]
 
     def read_parts(self, runtime: Runtime) -> list[bytes]:
-        outputs = select(TaskRow.output_blob).filter_by(job_id=self.job_id).order_by(TaskRow.number)
         with runtime.transaction() as db:
-            blobs = db.scalars(outputs).all()
-        return [runtime.blobs.read(blob) for blob in blobs if blob]
+            blobs = self._other_outputs(db)
+        return [runtime.blobs.read(blob) for blob in blobs]
 
     def succeed(self, runtime: Runtime, publish: Publish, progress: Progress | None) -> None:
         """Of all the copies of a job that get this far, only the first publishes."""
@@ -113,3 +107,21 @@ class Task:
         with runtime.transaction() as db:
             announce(db, self.job_id)
             announce(db, queue)
+
+    def _store_unless_last(self, runtime: Runtime, output: Blob | None) -> list[str] | None:
+        """The job's lock sees to it that, of parts that finish together, exactly one is last."""
+        with runtime.transaction() as db:
+            job = hold_unfinished(db, self.job_id)
+            row, others = db.get(TaskRow, (self.job_id, self.number)), self._other_outputs(db)
+            is_last = job is not None and len(others) == job.parts - 1
+            if job and is_last:
+                job.progress = {**job.progress, "step": "merging the parts"}
+            if output and row and not row.output_blob and not is_last:
+                row.output_blob = runtime.blobs.keep(db, output)
+            elif output:
+                runtime.blobs.release(db, output.id)
+            return others if is_last else None
+
+    def _other_outputs(self, db: Session) -> list[str]:
+        others = select(TaskRow.output_blob).filter_by(job_id=self.job_id).order_by(TaskRow.number)
+        return [blob for blob in db.scalars(others.where(TaskRow.number != self.number)) if blob]

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from app.jobs.handler import JobContext, Publish
+from app.jobs.parts import HandIn
 from app.registry import publishing, rethresholding
 from app.registry.publishing import NewVersion, StagedVersion
 from app.training.loading import Loaded, load
@@ -17,13 +18,18 @@ from models.training.plan import Outcome, Plan
 
 
 def run(job: JobContext, parts: Sequence[bytes]) -> Publish:
-    staged = _change_threshold(job) if "change" in job.payload else _train(job, parts)
+    if "change" in job.payload:
+        return _publisher(job, _change_threshold(job))
+    return _publisher(job, publishing.stage(job.runtime, _train(job, parts)))
+
+
+def run_part(job: JobContext, index: int, count: int, hand_in: HandIn) -> Publish | None:
+    new = _train_part(job, index, count, hand_in)
+    return None if new is None else _publisher(job, publishing.stage(job.runtime, new))
+
+
+def _publisher(job: JobContext, staged: StagedVersion) -> Publish:
     return partial(publishing.publish, job.runtime, staged=staged)
-
-
-def run_part(job: JobContext, index: int, count: int) -> bytes:
-    _, plan = _plan(job)
-    return stored.dump(plan.run_part(index, count, job.threads, job.progress))
 
 
 def _plan(job: JobContext) -> tuple[Loaded, Plan]:
@@ -33,15 +39,30 @@ def _plan(job: JobContext) -> tuple[Loaded, Plan]:
     return loaded, plan
 
 
-def _train(job: JobContext, parts: Sequence[bytes]) -> StagedVersion:
+def _train(job: JobContext, parts: Sequence[bytes]) -> NewVersion:
+    """The rows go when this returns, which makes room for the copy that storing a model takes."""
     loaded, plan = _plan(job)
     if parts:
-        outcome = plan.finish([stored.load(part) for part in parts], job.threads)
-    else:
-        outcome = plan.run(job.threads, job.progress)
+        return _describe(job, loaded, plan.finish(list(map(stored.load, parts)), job.threads))
+    return _describe(job, loaded, plan.run(job.threads, job.progress))
+
+
+def _train_part(job: JobContext, index: int, count: int, hand_in: HandIn) -> NewVersion | None:
+    loaded, plan = _plan(job)
+    own = plan.run_part(index, count, job.threads, job.progress)
+    outputs = hand_in(lambda: stored.dump(own))
+    if outputs is None:
+        return None
+    parts = list(map(stored.load, outputs))
+    del outputs
+    parts.insert(index, own)
+    return _describe(job, loaded, plan.finish(parts, job.threads))
+
+
+def _describe(job: JobContext, loaded: Loaded, outcome: Outcome) -> NewVersion:
     request = _as_run(job.payload["request"], outcome)
     left_out = [Notice(**warning) for warning in job.payload["warnings"]]
-    new = NewVersion(
+    return NewVersion(
         name=job.payload["model"],
         dataset=loaded.dataset.id,
         dataset_sha256=loaded.dataset.sha256,
@@ -60,9 +81,6 @@ def _train(job: JobContext, parts: Sequence[bytes]) -> StagedVersion:
         created_by=job.caller,
         serve_if_first="alias" not in request,
     )
-    # Storing a large model takes a second copy of it, for which the rows make room.
-    del loaded, plan
-    return publishing.stage(job.runtime, new)
 
 
 def _as_run(request: dict[str, Any], outcome: Outcome) -> dict[str, Any]:

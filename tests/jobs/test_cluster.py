@@ -110,7 +110,8 @@ def test_a_split_job_survives_a_killed_worker_and_equals_one_run_whole(cluster, 
         child.resume()
     wait_until_gone(its_processes)
     split.assert_one_version()
-    assert f"Started task 2 of training job {split.id}" in cluster.workers[1].output()
+    for part in "01":
+        assert f"Started task {part} of training job {split.id}" in cluster.workers[1].output()
     assert count(module_storage, "job_tasks") == 0
 
     whole = Job.start(cluster.api, request)
@@ -151,7 +152,7 @@ def test_a_job_is_split_when_it_starts_and_ends_before_the_next_starts(cluster, 
         started = re.findall(
             rf"task (\d) of training job ({first.id}|{second.id})", worker.output()
         )
-    assert started[:3] == [(number, first.id) for number in "012"]
+    assert started[:2] == [(number, first.id) for number in "01"]
 
 
 def test_the_last_worker_to_die_drops_out_of_the_metrics(cluster):

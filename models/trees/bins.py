@@ -11,6 +11,7 @@ from numba import types
 from models.arrays import Array, Floats, Integers
 from models.jit import kernel, reads, subroutine, writes
 from models.table import Features
+from models.trees.intrinsics import advance, count_below, pointer
 from models.trees.threads import cut, map_in_threads
 
 #: Code 0 is a missing cell. The others are a number's bins in order, or a category's levels.
@@ -21,6 +22,9 @@ TAIL_SHARE = 0.4
 #: A column's range is also cut into this many equal widths, which finds gaps between clusters.
 EQUAL_WIDTHS = 24
 
+#: A code is found among this many blocks of as many edges, all compared at once.
+_FAN_OUT = 16
+_TILE_ROWS = 64
 _COLUMNS_AT_ONCE = 4
 _CELLS_A_THREAD = 100_000
 
@@ -124,6 +128,8 @@ def _edge_layers(ordered: Floats, most_layers: int) -> Floats:
     layers = max(1, min(most_layers, (count + EDGES - 2) // EDGES))
     edges = np.empty((layers, CODES))
     edges.fill(np.inf)
+    for layer in range(layers):
+        edges[layer, 0] = -np.inf
     if count > 1:
         chosen = _choose_gaps(distinct, below, count, layers * EDGES)
         dealt = 0
@@ -138,27 +144,25 @@ def _edge_layers(ordered: Floats, most_layers: int) -> Floats:
 
 @kernel((reads(np.float64, 2), types.int64, types.int64, BINS_TYPE))
 def _code(values: Floats, start: int, stop: int, bins: Bins) -> None:
-    size = 64
-    cells, codes = np.zeros(size), np.zeros(size, np.uint64)
-    for first in range(start, stop, size):
-        count = min(size, stop - first)
+    tops, edges = np.empty((len(bins.sources), _FAN_OUT)), pointer(bins.edges)
+    for column in range(len(bins.sources)):
+        for block in range(1, _FAN_OUT):
+            tops[column, block - 1] = bins.edges[column, block * _FAN_OUT]
+        tops[column, -1] = np.inf
+    for first in range(start, stop, _TILE_ROWS):
         for column in range(len(bins.sources)):
             source, levels = bins.sources[column], bins.levels[column]
-            for i in range(count):
-                cells[i], codes[i] = values[first + i, source], 0
-            if levels:
-                for i in range(count):
-                    codes[i] = min(cells[i] + 1, levels) if cells[i] >= 0 else 0
-            else:
-                # One binary search for the whole block, so that no step waits for the last.
-                step = np.uint64(CODES // 2)
-                while step:
-                    for i in range(count):
-                        codes[i] += step * np.uint64(cells[i] > bins.edges[column, codes[i] + step])
-                    step >>= np.uint64(1)
-                for i in range(count):
-                    codes[i] += np.uint64(cells[i] == cells[i])
-            for i in range(count):
-                bins.by_column[column, first + i] = bins.by_row[first + i, column] = codes[i]
-                if codes[i] == 0:
-                    bins.has_missing[column] = True
+            top, own = advance(pointer(tops), column * _FAN_OUT), advance(edges, column * CODES)
+            missing = False
+            for row in range(np.uint64(first), np.uint64(min(first + _TILE_ROWS, stop))):
+                cell = values[row, np.uint64(source)]
+                if levels:
+                    code = int(min(cell + 1, levels)) if cell >= 0 else 0
+                else:
+                    block = count_below(top, _FAN_OUT, cell) * _FAN_OUT
+                    code = block + count_below(advance(own, block), _FAN_OUT, cell)
+                    code = max(code, int(cell == cell))
+                bins.by_column[column, row] = bins.by_row[row, column] = code
+                missing |= code == 0
+            if missing:
+                bins.has_missing[column] = True

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from models.arrays import Array, Floats, Integers
-from models.jit import kernel, reads
+from models.jit import kernel, reads, writes
 from models.stored import Stored, require
 
 # A split's first word is `column << COLUMN_SHIFT`, plus these flags. They are part of the
@@ -18,6 +18,7 @@ MISSING_AVERAGED = 2
 IS_CATEGORY = 4
 COLUMN_SHIFT = 3
 MAX_SET_WORDS = 4
+_NODE_TYPES: list[type] = [np.int16, np.int32]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,7 @@ class Trees(Stored, tag="trees"):
         return cls(
             _chain([part.starts for part in parts]),
             _renumbered(parts, split_ids.astype(narrow), ~leaf_ids.astype(narrow)),
-            _narrowed(np.concatenate([part.covers for part in parts])),
+            narrowed(np.concatenate([part.covers for part in parts]), np.float32),
             splits[kept_splits],
             np.append(0, np.cumsum(sizes[kept_leaves])),
             outputs[kept_entries],
@@ -122,7 +123,7 @@ class Trees(Stored, tag="trees"):
         """Raise `DamagedArtifact` unless every index that a kernel would follow is in range."""
         expected: list[tuple[Array, int, list[type]]] = [
             (self.starts, 1, [np.int64]),
-            (self.nodes, 1, [np.int16, np.int32]),
+            (self.nodes, 1, _NODE_TYPES),
             (self.covers, 1, [np.uint8, np.uint16, np.float32]),
             (self.splits, 2, [np.int64]),
             (self.leaf_starts, 1, [np.int64]),
@@ -163,21 +164,25 @@ def _chain(starts: Sequence[Integers]) -> Integers:
 
 
 def _renumbered(parts: Sequence[Trees], split_nodes: Array, leaf_nodes: Array) -> Array:
-    nodes = []
+    nodes = np.empty(sum(len(part.nodes) for part in parts), split_nodes.dtype)
+    rest = nodes
     for part in parts:
         splits, leaves = len(part.splits), len(part.leaf_starts) - 1
         # A leaf's negative number counts from the end of this table.
         table = np.concatenate([split_nodes[:splits], leaf_nodes[:leaves][::-1]])
-        nodes.append(table.take(part.nodes))
+        _look_up(table, part.nodes, rest)
         split_nodes, leaf_nodes = split_nodes[splits:], leaf_nodes[leaves:]
-    return np.concatenate(nodes)
+        rest = rest[len(part.nodes) :]
+    return nodes
 
 
-def _narrowed(covers: Array) -> Array:
-    """Whole weights, as most are, need fewer bytes."""
-    if covers.max() < 2**16 and np.array_equal(whole := covers.astype(np.uint16), covers):
-        return whole
-    return covers.astype(np.float32, copy=False)
+def narrowed(numbers: Array, otherwise: type) -> Array:
+    """The same numbers in two bytes each, if all are whole and small enough, as most counts are."""
+    if numbers.min() >= 0 and numbers.max() < 2**16:
+        whole = numbers.astype(np.uint16, copy=False)
+        if np.array_equal(whole, numbers):
+            return whole
+    return numbers.astype(otherwise, copy=False)
 
 
 def _is_array(array: object, dimensions: int, dtypes: list[type]) -> bool:
@@ -193,6 +198,13 @@ def _divides(starts: Integers, total: int) -> bool:
 
 def _within(indices: Array, low: int, high: int) -> bool:
     return not len(indices) or low <= int(indices.min()) <= int(indices.max()) < high
+
+
+@kernel(*[(reads(new), reads(old), writes(new)) for new in _NODE_TYPES for old in _NODE_TYPES])
+def _look_up(table: Array, places: Array, found: Array) -> None:
+    """NumPy's `take` would widen the places first, and mispredict each one's sign."""
+    for i in range(len(places)):
+        found[i] = table[places[i]]
 
 
 @kernel((reads(np.int64), reads(bool)), serving=True)

@@ -12,7 +12,7 @@ from models.error_curve import curve_sizes, error_of
 from models.family import Sample
 from models.stored import Stored
 from models.trees.bootstrap import Bootstrap
-from models.trees.nodes import Trees
+from models.trees.nodes import Trees, narrowed
 from models.trees.threads import cut, map_in_threads
 from models.trees.walker import Walker
 
@@ -37,7 +37,7 @@ class Tally(Stored, tag="out_of_bag_tally"):
 
     size: int
     error: float | None = None
-    totals: Floats | None = None
+    totals: Array | None = None
     voters: Array | None = None
 
 
@@ -83,9 +83,9 @@ def tally_run(
                 add(members)
         done = size - first
         if size == end:
-            tallies.append(Tally(size, None, totals, voters))
+            tallies.append(Tally(size, None, narrowed(totals, np.float64), voters))
         elif first:
-            tallies.append(Tally(size, None, totals.copy(), voters.copy()))
+            tallies.append(Tally(size, None, narrowed(totals.copy(), np.float64), voters.copy()))
         else:
             tallies.append(Tally(size, error_of(totals, voters, sample)))
     return tallies

@@ -30,7 +30,8 @@ PEERS = {
     "adaboost": {"scikit-learn": ensemble.AdaBoostClassifier(n_estimators=int(ROUNDS))},
     "gradient_boosting": {
         "LightGBM": LGBMClassifier(verbose=-1, force_col_wise=True),
-        "XGBoost": XGBClassifier(learning_rate=0.1),
+        "XGBoost": XGBClassifier(learning_rate=0.1, enable_categorical=True),
+        "scikit-learn": ensemble.HistGradientBoostingClassifier(early_stopping=False),
     },
     "voting": {"scikit-learn and oneDAL": ensemble.VotingClassifier(VOTERS, voting="soft")},
 }
@@ -39,14 +40,18 @@ PEERS = {
 def train_and_report(model):
     frame = pd.read_csv(FILE, engine="pyarrow")
     target = frame.pop("y").to_numpy()
-    values = frame.to_numpy()
+    categories = dict.fromkeys(frame.select_dtypes(exclude="number"), "category")
+    values = frame.astype(categories) if categories else frame.to_numpy()
     model.fit(values, target)
     if getattr(model, "oob_score", False):
         held_out = model.oob_decision_function_
     else:
         held_out = cross_val_predict(model, values, target, method="predict_proba")
-    roc_curve(target, held_out[:, 1])
-    return roc_auc_score(target, held_out[:, 1])
+    areas = []
+    for label in range(held_out.shape[1]) if held_out.shape[1] > 2 else [1]:
+        roc_curve(target == label, held_out[:, label])
+        areas.append(roc_auc_score(target == label, held_out[:, label]))
+    return sum(areas) / len(areas)
 
 
 def measure(model):

@@ -22,7 +22,7 @@ from models.class_options import ClassWeight
 from models.family import Context, Cost, Family, Fitted, Sample, Shape
 from models.jit import kernel, reads, writes
 from models.trees.bins import bin_features
-from models.trees.grower import Grower
+from models.trees.grower import BoostedGrower, Outline
 from models.trees.importance import importance_table
 from models.trees.nodes import Trees
 from models.trees.scorer import TreeScorer
@@ -80,34 +80,29 @@ class GradientBoosting(Family):
     ) -> Iterator[tuple[list[Trees], Floats]]:
         """Each round's trees, one for each score, and their gain in each column."""
         columns = len(sample.features.columns)
-        grower = Grower(
-            bin_features(sample.features, context.threads),
-            0,
-            max_depth=self._depth(len(sample)),
-            max_features=max(FEWEST_COLUMNS, math.ceil(COLUMN_SHARE * columns)),
-        )
+        tried = max(FEWEST_COLUMNS, math.ceil(COLUMN_SHARE * columns))
+        bins = bin_features(sample.features, context.threads)
+        grower = BoostedGrower(bins, self._depth(len(sample)), tried)
         seeds = np.random.default_rng(context.seed)
         first_class = sample.outputs - len(base)
         scores = np.repeat(base[:, None], len(sample), axis=1)
-        probabilities = np.empty_like(scores)
-        steps, curvatures, floored = np.empty((3, len(sample)))
+        probabilities, weights = np.empty_like(scores), sample.row_weights()
+        errors, pairs = np.empty(len(sample)), np.empty((len(sample), 2))
         for index in range(self.n_estimators):
             _to_probabilities(scores, probabilities)
             trees, gains = [], np.zeros(columns)
             for output in np.flatnonzero(base > ABSENT):
-                _newton_targets(
-                    probabilities[output], sample.target, first_class + output,
-                    sample.row_weights(), steps, curvatures, floored,
-                )  # fmt: skip
-                seed = int(seeds.integers(2**62))
-                grown = grower.grow(steps, floored, seed, find_leaves=True)
-                values = np.zeros((len(grown.tree.covers), len(base)))
-                values[:, output], falls = _step(
-                    grown.leaves, len(values), steps, curvatures, floored,
+                label = first_class + output
+                floor = _pair_up(
+                    probabilities[output], sample.target, label, weights, errors, pairs
+                )
+                outline = grower.grow(errors, pairs, int(seeds.integers(2**62)))
+                values, covers, falls = _step(
+                    outline.leaves, len(outline.splits) + 1, pairs, weights, floor,
                     self.learning_rate, scores[output],
                 )  # fmt: skip
-                trees.append(grown.tree.with_leaf_values(values))
-                gains += falls * grown.gains / (grown.gains.sum() or 1)
+                trees.append(_tree(outline, output, values, covers))
+                gains += falls * outline.gains / (outline.gains.sum() or 1)
             yield trees, gains
             context.progress((index + 1) / self.n_estimators)
 
@@ -125,53 +120,72 @@ def _prior_scores(sample: Sample) -> Floats:
 def _to_probabilities(scores: Floats, out: Floats) -> None:
     """Scores have shape (n_scores, n_rows). NumPy's exponential is vectorised; numba's is not."""
     if len(scores) == 1:
-        np.exp(np.negative(scores, out=out).clip(max=700, out=out), out=out)
+        with np.errstate(over="ignore"):
+            np.exp(np.negative(scores, out=out), out=out)
         np.reciprocal(np.add(out, 1, out=out), out=out)
     else:
         np.exp(np.subtract(scores, scores.max(axis=0), out=out), out=out)
         out /= out.sum(axis=0)
 
 
-@kernel((reads(float), reads(np.int64), types.int64, reads(float), *[writes(float)] * 3))
-def _newton_targets(
+def _tree(outline: Outline, output: int, values: Floats, covers: Array) -> Trees:
+    starts, outputs = np.array([0, len(outline.nodes)]), np.full(len(values), output, np.int32)
+    return Trees(
+        starts, outline.nodes, covers, outline.splits, np.arange(len(values) + 1), outputs, values
+    )
+
+
+@kernel((reads(float), reads(np.int64), types.int64, reads(float), writes(float), writes(float, 2)))
+def _pair_up(
     probabilities: Floats,
     target: Integers,
     label: int,
     weights: Floats,
-    steps: Floats,
-    curvatures: Floats,
-    floored: Floats,
-) -> None:
-    """Fill in each row's own Newton step, and its weight in the tree that is fitted to those."""
-    total = 0.0
+    errors: Floats,
+    pairs: Floats,
+) -> float:
+    """Fill in each row's error, and its floored curvature and its pull. Returns the floor."""
+    curvature = pull = 0.0
     for row in range(len(target)):
-        curvatures[row] = weights[row] * probabilities[row] * (1 - probabilities[row])
-        total += curvatures[row]
-    floor = CURVATURE_FLOOR * total / len(target) + 1e-12
+        errors[row] = (target[row] == label) - probabilities[row]
+        curvature += weights[row] * probabilities[row] * (1 - probabilities[row])
+        pull += weights[row] * abs(errors[row])
+    floor = CURVATURE_FLOOR * curvature / len(target) + 1e-12
+    # Adding a number above any sum and taking it away drops the bits that a sum would round.
+    above = 2 * (curvature + floor * len(target))
+    least, above_pulls = above * 2.0**-51, 4 * pull
     for row in range(len(target)):
-        floored[row] = curvatures[row] + floor * weights[row]
-        steps[row] = weights[row] * ((target[row] == label) - probabilities[row]) / floored[row]
+        floored = weights[row] * (probabilities[row] * (1 - probabilities[row]) + floor)
+        pairs[row, 0] = max(floored, least) + above - above
+        pairs[row, 1] = weights[row] * errors[row] + above_pulls - above_pulls
+    return floor
 
 
-@kernel((reads(np.int32), types.int64, *[reads(float)] * 3, types.float64, writes(float)))
+@kernel(
+    (reads(np.int32), types.int64, reads(float, 2), reads(float), types.float64, types.float64,
+     writes(float))
+)  # fmt: skip
 def _step(
     leaves: Array,
     count: int,
-    steps: Floats,
-    curvatures: Floats,
-    floored: Floats,
+    pairs: Floats,
+    weights: Floats,
+    floor: float,
     rate: float,
     scores: Floats,
-) -> tuple[Floats, float]:
-    """Move the scores by their leaves' values. Returns those, and about how far the loss fell."""
-    pulls, stiffness = np.zeros(count), np.full(count, RIDGE)
+) -> tuple[Floats, Array, float]:
+    """Move the scores by their leaves' values. Returns those, their covers, and the loss's fall."""
+    sums = np.zeros((count, 3))
     for row in range(len(leaves)):
-        pulls[leaves[row]] += steps[row] * floored[row]
-        stiffness[leaves[row]] += curvatures[row]
-    values, fall = np.empty(count), 0.0
+        leaf = np.uint32(leaves[row])
+        sums[leaf, 0] += pairs[row, 0]
+        sums[leaf, 1] += pairs[row, 1]
+        sums[leaf, 2] += weights[row]
+    values, covers, fall = np.empty(count), np.empty(count, np.float32), 0.0
     for leaf in range(count):
-        values[leaf] = rate * pulls[leaf] / stiffness[leaf]
-        fall += values[leaf] * pulls[leaf]
+        floored, pull, weight = sums[leaf, 0], sums[leaf, 1], sums[leaf, 2]
+        values[leaf], covers[leaf] = rate * pull / (floored - floor * weight + RIDGE), floored
+        fall += values[leaf] * pull
     for row in range(len(leaves)):
-        scores[row] += values[leaves[row]]
-    return values, fall
+        scores[row] += values[np.uint32(leaves[row])]
+    return values, covers, fall

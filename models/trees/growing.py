@@ -7,10 +7,10 @@ from numba import types
 
 from models.arrays import Floats
 from models.jit import kernel, reads
-from models.trees.bins import BINS_TYPE, CODES, Bins
+from models.trees.bins import BINS_TYPE, Bins
 from models.trees.intrinsics import advance, bits_of, inlined, load, pointer, store
 from models.trees.nodes import COLUMN_SHIFT, IS_CATEGORY, MISSING_AVERAGED, MISSING_RIGHT
-from models.trees.splitting import find_split
+from models.trees.splitting import Found, find_split, unshuffle
 from models.trees.workspace import (
     LIMITS_TYPE,
     OUTPUT_TYPE,
@@ -20,10 +20,8 @@ from models.trees.workspace import (
     Output,
     Scratch,
     code_at,
+    node_of,
 )
-
-#: A node with less than this share of the table's rows reads its codes along rows.
-SPARSE_SHARE = 1 / 48
 
 
 @inlined
@@ -46,7 +44,7 @@ def _draw_rows(targets: Floats, weights: Floats, classes: int, scratch: Scratch)
 
 
 @inlined
-def _is_pure(node: Node, targets: Any) -> bool:
+def is_pure(node: Node, targets: Any) -> bool:
     first = targets[node.rows[0]]
     i = 1
     while i < node.size and targets[node.rows[i]] == first:
@@ -55,25 +53,16 @@ def _is_pure(node: Node, targets: Any) -> bool:
 
 
 @inlined
-def _mark_right(order: Any, left: int, size: int, is_category: bool, right_set: Any) -> None:
-    for word in range(CODES // 64):
-        below = order[left - 1] + 1 - 64 * word
-        right_set[word] = 0 if is_category or below > 63 else -1 << max(below, 0)
-    for i in range(left if is_category else size - 1, size):
-        right_set[order[i] >> 6] |= 1 << (order[i] & 63)
-
-
-@inlined
-def _partition(node: Node, column: int, right_set: Any, rows: Any, pairs: Any) -> int:
+def _partition(node: Node, column: int, goes_right: Any, rows: Any, pairs: Any) -> int:
     """Move the rows to the other side, filling it from both ends. Returns how many went left."""
     left = 0
     for i in range(node.size):
-        code = code_at(node, column, i)
-        goes_right = right_set[code >> 6] >> (code & 63) & 1
-        place = left + (-goes_right & node.size - 1 - i)
-        rows[place] = node.rows[i]
-        store(advance(pairs, 2 * place), load(advance(node.pairs, 2 * i), 2))
-        left += 1 - goes_right
+        row, right = node.rows[i], np.int64(goes_right[code_at(node, column, i)])
+        place = left + (right & node.size - 1 - i)
+        rows[place] = row
+        if node.owns_pairs:
+            store(advance(pairs, 2 * place), load(advance(node.pairs, 2 * i), 2))
+        left += 1 + right
     return left
 
 
@@ -98,6 +87,25 @@ def _write_split(
     low, high = order[left - 1], order[left]
     threshold = bins.edges[column, (low + high - 1) // 2]
     split[1] = bits_of(-np.inf if low == 0 else np.inf if high == 0 else threshold)
+
+
+@inlined
+def split_node(
+    node: Node, found: Found, there: int, number: int, bins: Bins, scratch: Scratch, out: Output
+) -> int:
+    """Write split `number`, and move the node's rows to `there`. Returns how many went left."""
+    column, gain, order, cut, codes = found
+    goes_right = pointer(scratch.goes_right)
+    for i in range(codes):
+        goes_right[order[i]] = -np.int8(i >= cut)
+    rows, pairs = advance(pointer(scratch.rows), there), advance(pointer(scratch.pairs), 2 * there)
+    left = _partition(node, column, goes_right, rows, pairs)
+    split = advance(pointer(out.splits), number * out.splits.shape[1])
+    for word in range(out.splits.shape[1]):
+        split[word] = 0
+    _write_split(split, bins, column, order, cut, codes, node.size - left > left)
+    out.gains[bins.sources[column]] += gain
+    return left
 
 
 @inlined
@@ -147,36 +155,19 @@ def grow_tree(
     out: Output,
 ) -> int:
     """Grow depth first on the rows whose weight is above 0. Returns the number of leaves."""
-    width, length = bins.by_column.shape
-    for choice in range(len(scratch.shuffled)):
-        scratch.shuffled[choice] = choice
-    pending, right_set = pointer(scratch.pending), pointer(scratch.right_set)
+    length, pending = len(targets), pointer(scratch.pending)
+    unshuffle(scratch)
     start, size, depth = 0, _draw_rows(targets, weights, limits.classes, scratch), 0
     state, waiting, splits, leaves = seed, 0, 0, 0
     while size:
         here, there = start + (depth & 1) * length, start + (~depth & 1) * length
-        sparse = size < length * SPARSE_SHARE
-        node = Node(
-            advance(pointer(scratch.rows), here),
-            advance(pointer(scratch.pairs), 2 * here),
-            size,
-            pointer(bins.by_row) if sparse else pointer(bins.by_column),
-            width if sparse else 1,
-            1 if sparse else length,
-        )
-        pure = _is_pure(node, pointer(targets))
+        rows, pairs = pointer(scratch.rows), pointer(scratch.pairs)
+        node = node_of(bins, advance(rows, here), advance(pairs, 2 * here), size, True)
+        pure = is_pure(node, pointer(targets))
         if not pure and depth < limits.max_depth and size >= 2 * limits.min_leaf:
-            column, gain, order, cut, codes, state = find_split(node, bins, limits, state, scratch)
-            if column >= 0:
-                _mark_right(order, cut, codes, bins.levels[column] > 0, right_set)
-                rows = advance(pointer(scratch.rows), there)
-                pairs = advance(pointer(scratch.pairs), 2 * there)
-                left = _partition(node, column, right_set, rows, pairs)
-                split = advance(pointer(out.splits), splits * out.splits.shape[1])
-                for word in range(out.splits.shape[1]):
-                    split[word] = 0
-                _write_split(split, bins, column, order, cut, codes, size - left > left)
-                out.gains[bins.sources[column]] += gain
+            found, state = find_split(node, bins, limits, state, scratch)
+            if found.column >= 0:
+                left = split_node(node, found, there, splits, bins, scratch, out)
                 out.nodes[splits + leaves] = splits
                 pending[2 * waiting], pending[2 * waiting + 1] = size - left, depth + 1
                 size, depth, waiting, splits = left, depth + 1, waiting + 1, splits + 1

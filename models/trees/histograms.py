@@ -61,7 +61,7 @@ def _add_pair(histograms: Any, touched: Any, place: int, pair: Any, flag: bool) 
 
 
 @inlined
-def _add_rows(
+def add_rows(
     node: Node, pairs: Any, columns: Any, count: int, histograms: Any, touched: Any, flag: bool
 ) -> Any:
     first = advance(node.codes, columns[0] * node.column_step)
@@ -71,7 +71,7 @@ def _add_rows(
     total = repeat(0.0, 2)
     for i in range(node.size):
         at = node.rows[i] * node.row_step
-        pair = load(advance(pairs, 2 * i), 2)
+        pair = load(advance(pairs, 2 * (i if node.owns_pairs else node.rows[i])), 2)
         total = total + pair
         _add_pair(histograms, touched, first[at], pair, flag)
         if count > 1:
@@ -89,11 +89,11 @@ def fill_histograms(
 ) -> tuple[float, float]:
     """Fill the histograms of `count` columns, and return the node's total pair."""
     if node.size >= MANY_ROWS and count == BATCH:
-        total = _add_rows(node, pairs, columns, BATCH, histograms, touched, False)
+        total = add_rows(node, pairs, columns, BATCH, histograms, touched, False)
         for place in range(BATCH * CODES):
             touched[place] = histograms[2 * place] > 0
     else:
-        total = _add_rows(node, pairs, columns, count, histograms, touched, True)
+        total = add_rows(node, pairs, columns, count, histograms, touched, True)
     spare = advance(histograms, 2 * BATCH * CODES)
     store(spare, total)
     return spare[0], spare[1]

@@ -1,6 +1,6 @@
 """The search for a node's best split."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from models.trees.bins import CODES, Bins
 from models.trees.histograms import (
@@ -33,6 +33,22 @@ from models.trees.workspace import (
 #: A cut is ranked by one integer: its gain's bits, with its place in the last byte.
 PLACE = 255
 NO_CUT = -1
+_MAGNITUDE = 2**63 - 1
+
+
+class Found(NamedTuple):
+    """A node's best split, or a `column` of -1: of its `size` codes in `order`, `left` go left."""
+
+    column: int
+    gain: float
+    order: Any
+    left: int
+    size: int
+
+
+@inlined
+def found_at(cut: int, column: int, order: Any, size: int, weight: float) -> Found:
+    return Found(column, float_of(cut & ~PLACE) / weight, order, PLACE - (cut & PLACE) + 1, size)
 
 
 @inlined
@@ -40,8 +56,9 @@ def _sort_by_mean(order: Any, size: int, histogram: Any, keys: Any) -> None:
     """The best set of levels is a run of them in this order (Breiman et al. 1984, section 9.4)."""
     for i in range(size):
         code = order[i]
-        mean = histogram[2 * code + 1] / histogram[2 * code]
-        keys[i] = float_of(bits_of(mean) & ~PLACE | code)
+        bits = bits_of(histogram[2 * code + 1] / histogram[2 * code])
+        ordered = bits ^ (bits >> 63 & _MAGNITUDE)  # Or negative means would sort backwards.
+        keys[i] = float_of(ordered & ~PLACE | code)
     for i in range(size):
         key, rank = bits_of(keys[i]), 0
         for other in range(size):
@@ -162,7 +179,14 @@ def scan_column(
 
 
 @inlined
-def _pick_columns(start: int, count: int, state: int, scratch: Scratch) -> int:
+def unshuffle(scratch: Scratch) -> None:
+    """So that a tree depends on its seed alone."""
+    for choice in range(len(scratch.shuffled)):
+        scratch.shuffled[choice] = choice
+
+
+@inlined
+def pick_columns(start: int, count: int, state: int, scratch: Scratch) -> int:
     """Shuffle `count` more choices to the front, and pick a coded column of each.
 
     Returns the generator's next state.
@@ -181,11 +205,8 @@ def _pick_columns(start: int, count: int, state: int, scratch: Scratch) -> int:
 @inlined
 def find_split(
     node: Node, bins: Bins, limits: Limits, state: int, scratch: Scratch
-) -> tuple[int, float, Any, int, int, int]:
-    """The best split's column (or -1), gain, codes in order, how many go left, and of how many.
-
-    Columns past the limit are tried only while none can split. Last comes the generator's state.
-    """
+) -> tuple[Found, int]:
+    """Also returns the generator's state. Columns past the limit are tried while none can split."""
     present, pairs = 2, node.pairs
     if limits.classes > 2:
         present, pairs = number_classes(node, scratch), pointer(scratch.marks)
@@ -193,10 +214,10 @@ def find_split(
     histograms, touched = pointer(scratch.histograms), pointer(scratch.touched)
     order, spare = pointer(scratch.order), advance(pointer(scratch.order), 2 * CODES)
     best, best_column, best_order, best_size = NO_CUT, -1, order, 0
-    tried, weight, gain = 0, 1.0, 0.0
+    tried, weight = 0, 1.0
     while tried < width and (tried < limits.tried or best_column < 0):
         count = min(BATCH, limits.tried - tried) if tried < limits.tried else 1
-        state = _pick_columns(tried, count, state, scratch)
+        state = pick_columns(tried, count, state, scratch)
         weight, total = fill_histograms(node, pairs, columns, count, histograms, touched)
         for slot in range(count):
             column = columns[slot]
@@ -214,4 +235,4 @@ def find_split(
         gain = float_of(best & ~PLACE)
         if present == 2 and gain >= total * (weight - total) * (1 - 1e-9):
             break  # Both sides are pure, so no other column can do better.
-    return best_column, gain / weight, best_order, PLACE - (best & PLACE) + 1, best_size, state
+    return found_at(best, best_column, best_order, best_size, weight), state

@@ -7,16 +7,15 @@ from numba import types
 
 from models.arrays import Array, Floats, Integers
 from models.jit import writes
-from models.trees.bins import CODES
-from models.trees.intrinsics import (
-    aligned_zeros,
-    inlined,
-)
+from models.trees.bins import CODES, Bins
+from models.trees.intrinsics import aligned_zeros, inlined, pointer
 
 #: Columns whose histograms are filled in one pass over a node's rows.
 BATCH = 4
 #: Classes that are scanned at once.
 LANES = 8
+#: A node with less than this share of the table's rows reads its codes along rows.
+SPARSE_SHARE = 1 / 48
 
 
 class Limits(NamedTuple):
@@ -39,7 +38,7 @@ class Scratch(NamedTuple):
     choice_starts: Integers  # A split's choices are runs of coded columns, which start here.
     shuffled: Integers
     columns: Integers
-    histograms: Floats
+    histograms: Floats  # A batch of them, and a spare.
     touched: Array
     order: Array
     keys: Floats
@@ -48,7 +47,7 @@ class Scratch(NamedTuple):
     class_totals: Floats
     class_lanes: Integers
     lane_classes: Integers
-    right_set: Integers
+    goes_right: Array  # For each code, -1 or 0.
 
 
 class Output(NamedTuple):
@@ -65,7 +64,10 @@ class Output(NamedTuple):
 
 
 class Node(NamedTuple):
-    """A node's rows. Row `r`'s code in column `c` is `codes[r * row_step + c * column_step]`."""
+    """A node's rows. Row `r`'s code in column `c` is `codes[r * row_step + c * column_step]`.
+
+    If it `owns_pairs`, they are in the order of its `rows`. Otherwise they are the whole table's.
+    """
 
     rows: Any
     pairs: Any
@@ -73,6 +75,15 @@ class Node(NamedTuple):
     codes: Any
     row_step: int
     column_step: int
+    owns_pairs: bool
+
+
+@inlined
+def node_of(bins: Bins, rows: Any, pairs: Any, size: int, owns_pairs: bool) -> Node:
+    width, length = bins.by_column.shape
+    if size < length * SPARSE_SHARE:
+        return Node(rows, pairs, size, pointer(bins.by_row), width, 1, owns_pairs)
+    return Node(rows, pairs, size, pointer(bins.by_column), 1, length, owns_pairs)
 
 
 @inlined
@@ -91,8 +102,8 @@ def make_scratch(rows: int, choice_starts: Integers, classes: int) -> Scratch:
         pending=np.empty(2 * rows, np.int64),
         choice_starts=choice_starts,
         shuffled=np.empty(len(choice_starts) - 1, np.int64),
-        columns=np.zeros(BATCH, np.int64),
-        histograms=aligned_zeros(2 * BATCH * CODES + 2, np.float64),
+        columns=np.zeros(2 * len(choice_starts) + BATCH, np.int64),
+        histograms=aligned_zeros(2 * (BATCH + 1) * CODES, np.float64),
         touched=aligned_zeros(BATCH * CODES, np.uint8),
         order=np.empty(4 * CODES, np.int16),
         keys=np.empty(CODES),
@@ -101,7 +112,7 @@ def make_scratch(rows: int, choice_starts: Integers, classes: int) -> Scratch:
         class_totals=np.empty(lanes),
         class_lanes=np.full(classes, classes),
         lane_classes=np.empty(lanes, np.int64),
-        right_set=np.empty(CODES // 64, np.int64),
+        goes_right=np.empty(CODES, np.int8),
     )
 
 

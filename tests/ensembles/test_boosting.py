@@ -1,16 +1,21 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit, logit
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, make_classification
 from sklearn.ensemble import AdaBoostClassifier, HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
+from sklearn.tree import DecisionTreeRegressor
 from threadpoolctl import threadpool_limits
 
 from models.families.adaboost import AdaBoost
 from models.families.gradient_boosting import GradientBoosting
 from models.family import Context, Sample
-from models.table import Features, Table
+from models.table import Column, Features, Table
+from models.trees import subtracting
 from tests.support.needs import shared_file
 
 PEERS = {AdaBoost: AdaBoostClassifier, GradientBoosting: HistGradientBoostingClassifier}
@@ -108,6 +113,48 @@ def test_one_round_of_gradient_boosting_is_a_newton_step():
     values, target = np.arange(8.0)[:, None], [0] * 4 + [1] * 4
     model = GradientBoosting(n_estimators=1, learning_rate=0.5).fit(values, target)
     np.testing.assert_allclose(model.predict_proba([[7.0]])[0, 1], 1 / (1 + np.exp(-0.5)))
+
+
+@pytest.mark.parametrize("columns", [3, 30])
+def test_boosted_trees_are_the_same_with_and_without_subtraction(columns, monkeypatch):
+    random = np.random.default_rng(0)
+    values, target = make_classification(3000, columns, n_redundant=0, flip_y=0.3, random_state=0)
+    values[:, 0] = random.permutation(9)[np.digitize(values[:, 0], np.linspace(-2, 2, 8))]
+    values[random.random(values.shape) < 0.1] = np.nan
+    sample = numbers(values, target)
+    kinds = (Column("x0", "category", tuple("abcdefghi")), *sample.features.columns[1:])
+    weights = random.lognormal(0, 3, len(target))
+    sample = replace(sample, features=Features(kinds, values), weights=weights)
+
+    def predictions(keeping_rows):
+        monkeypatch.setattr(subtracting, "KEEPING_ROWS", keeping_rows)
+        fitted = GradientBoosting(n_estimators=8, max_depth=6).learn(sample, Context())
+        return fitted.scorer.predict(sample.features)
+
+    added_up = predictions(10**6)
+    np.testing.assert_array_equal(predictions(800), added_up)
+    np.testing.assert_array_equal(predictions(1), added_up)
+
+
+def test_a_boosted_tree_splits_as_scikit_learns_regression_tree_does():
+    """The first round's curvatures are equal, so it is least squares on the labels."""
+    values, target = make_classification(9000, 6, n_informative=4, flip_y=0.2, random_state=0)
+    values = values.round(1)
+    ours = GradientBoosting(n_estimators=1, max_depth=4, learning_rate=1).fit(values, target)
+    leaves = DecisionTreeRegressor(max_depth=4, random_state=0).fit(values, target).apply(values)
+    prior, counts = target.mean(), np.bincount(leaves)
+    steps = np.bincount(leaves, target - prior) / (counts * prior * (1 - prior) + 1)
+    expected = expit(logit(prior) + steps[leaves])
+    np.testing.assert_allclose(ours.predict_proba(values)[:, 1], expected, rtol=1e-9)
+
+
+def test_a_boosted_split_finds_the_best_set_of_levels():
+    levels = np.arange(600) % 6
+    target = (np.arange(600) // 6 < np.array([10, 90, 20, 80, 5, 95])[levels]) * 1
+    features = Features((Column("x", "category", tuple("abcdef")),), levels[:, None] * 1.0)
+    stump = GradientBoosting(n_estimators=1, max_depth=1)
+    scorer = stump.learn(Sample(features, target, ("no", "yes")), Context()).scorer
+    assert (scorer.predict(features)[:6, 1] > 0.5).tolist() == [False, True] * 3
 
 
 @pytest.mark.parametrize("family", PEERS)

@@ -91,11 +91,9 @@ class GradientBoosting(Family):
         for index in range(self.n_estimators):
             _to_probabilities(scores, probabilities)
             trees, gains = [], np.zeros(columns)
-            for output in np.flatnonzero(base > ABSENT):
-                label = first_class + output
-                floor = _pair_up(
-                    probabilities[output], sample.target, label, weights, errors, pairs
-                )
+            for output in np.flatnonzero(base > ABSENT).tolist():
+                own, label = probabilities[output], first_class + output
+                floor = _pair_up(own, sample.target, label, weights, errors, pairs)
                 outline = grower.grow(errors, pairs, int(seeds.integers(2**62)))
                 values, covers, falls = _step(
                     outline.leaves, len(outline.splits) + 1, pairs, weights, floor,
@@ -177,10 +175,10 @@ def _step(
     """Move the scores by their leaves' values. Returns those, their covers, and the loss's fall."""
     sums = np.zeros((count, 3))
     for row in range(len(leaves)):
-        leaf = np.uint32(leaves[row])
-        sums[leaf, 0] += pairs[row, 0]
-        sums[leaf, 1] += pairs[row, 1]
-        sums[leaf, 2] += weights[row]
+        place = np.uint32(leaves[row])  # Unsigned, so that numba does not test for wrapping.
+        sums[place, 0] += pairs[row, 0]
+        sums[place, 1] += pairs[row, 1]
+        sums[place, 2] += weights[row]
     values, covers, fall = np.empty(count), np.empty(count, np.float32), 0.0
     for leaf in range(count):
         floored, pull, weight = sums[leaf, 0], sums[leaf, 1], sums[leaf, 2]

@@ -57,7 +57,7 @@ def _partition(node: Node, column: int, goes_right: Any, rows: Any, pairs: Any) 
     """Move the rows to the other side, filling it from both ends. Returns how many went left."""
     left = 0
     for i in range(node.size):
-        row, right = node.rows[i], np.int64(goes_right[code_at(node, column, i)])
+        row, right = node.rows[i], goes_right[code_at(node, column, i)]
         place = left + (right & node.size - 1 - i)
         rows[place] = row
         if node.owns_pairs:

@@ -50,6 +50,9 @@ def minimize(
         gradient = penalty.gradient(point)
         step = curvature.step(point, gradient)
         gain = -float(np.vdot(gradient, step))
+        if information is not None and not count and not gain < point.loss:
+            # No step gains so much: that Hessian's rows missed something, such as a rare column.
+            return minimize(likelihood, penalty, start, tolerance)
         # After this step, about `gain * rate` will be left.
         rate = gain / last_gain if exact and count else 1
         if gain * min(rate, 1) <= enough:

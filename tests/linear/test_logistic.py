@@ -192,6 +192,18 @@ def test_a_reversed_sign_is_reported_with_its_estimate_alone(classes):
         assert entry["estimate_alone"] == pytest.approx(slopes[entry["class"]]["estimate"])
 
 
+@pytest.mark.parametrize(("classes", "amount"), [(2, 1e3), (2, 1e9), (4, 1e9)])
+def test_a_rare_amount_is_fitted_though_the_first_rough_fit_misses_it(classes, amount):
+    values, target = overlapping(96_000, 3, classes, seed=classes)
+    # The rough fit takes every sixteenth row.
+    rare = 1 + 16 * np.random.default_rng(classes).choice(5999, 60, replace=False)
+    values[:, 2] = 0
+    values[rare, 2], target[rare[:25]] = 1, 1
+    expected = exact_scikit_learn(values, target)
+    values[:, 2] *= amount
+    assert_allclose(fitted_probabilities(sample_of(values, target)), expected, atol=1e-8)
+
+
 @pytest.mark.parametrize("classes", [2, 5])
 def test_rows_shared_among_threads_give_one_exact_answer(classes, monkeypatch):
     monkeypatch.setattr(design, "PART_CELLS", 50_000)

@@ -21,6 +21,8 @@ from models.table import Features
 NOTABLE, SWAMPING = 100, 1e5
 #: More distinct values than both of these are a part of the column, not strays.
 _FEW_VALUES, _FEW_SHARE = 3, 0.01
+#: A cell within this share of the median differs from it only by rounding, as 0.1 + 0.2 from 0.3.
+_ROUNDING = 1e-13
 
 _REMEDY = "If it stands for a missing value, upload the file again with it in `missing=`"
 
@@ -58,16 +60,17 @@ def check_extremes(features: Features, terms: Terms) -> list[Notice]:
 
 def _stray(features: Features, position: int, median: float) -> Stray:
     """The value past the widest gap that has most of the column on its near side."""
-    cells = features.values[:, position]
+    name, cells = features.columns[position].name, features.values[:, position]
     # Cells at the median say nothing of the usual spread, and may be most of a column.
-    cells = cells[np.abs(cells / 2 - median / 2) > 0]
+    cells = cells[np.abs(cells / 2 - median / 2) > _ROUNDING * abs(median)]
+    if not len(cells):
+        return Stray(0, name, median)
     distances = np.abs(cells / 2 - median / 2)
     ordered = np.sort(distances)
     few = np.unique(ordered)[-max(_FEW_VALUES, int(_FEW_SHARE * len(features))) :]
     first = max(len(ordered) // 2 + 1, int(np.searchsorted(ordered, few[0])))
     with np.errstate(over="ignore"):
         times = ordered[first:] / np.hypot.accumulate(ordered)[first - 1 : -1]
-    name = features.columns[position].name
     if not len(times):
         return Stray(0, name, median)
     return Stray(times.max(), name, cells[np.argmax(distances == ordered[first + times.argmax()])])

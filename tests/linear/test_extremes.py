@@ -68,6 +68,8 @@ def test_columns_that_are_only_skewed_sparse_or_rounded_are_not_called_extreme()
         "skewed": np.exp(4 * VALUES[:, 0]),
         "gains": 1e9 * VALUES[:, 1].clip(1) - 1e9,
         "residue": np.where(VALUES[:, 0] > 1, VALUES[:, 1], 1e-17 * VALUES[:, 1]),
+        "sums": with_strays(np.where(VALUES[:, 1] > 1, 0.1 + 0.2, 0.3), [0.6, 0.9] * 10),
+        "only sums": with_strays(np.ones(400), 1 + np.array([1, 1, 1, 400]) * 2.0**-52),
         "lone": with_strays(np.zeros(400), [1e13]),
     }
     assert "extreme_values" not in codes(fit(sample_of(columns, TARGET)))

@@ -31,7 +31,7 @@ def infer(predictor: Predictor, call: Call) -> Reply:
     options = validate(
         Options, {k: parameters[k] for k in ("threshold", "strict") if k in parameters}
     )
-    rows = _encode(predictor, request.inputs, read_tensors(request.inputs, binary))
+    rows = _encode(predictor, call, request.inputs, read_tensors(request.inputs, binary))
     call.admit(predictor, len(rows.features))
     scored = predictor.score(rows, options.threshold, options.strict)
     outputs, contents = write_outputs(predictor.model, scored, request)
@@ -62,10 +62,12 @@ def _split(content: bytes, length: bytes | None) -> tuple[bytes, memoryview]:
     return content[: int(length)], memoryview(content)[int(length) :]
 
 
-def _encode(predictor: Predictor, tensors: list[InputTensor], elements: list[Elements]) -> Rows:
+def _encode(
+    predictor: Predictor, call: Call, tensors: list[InputTensor], elements: list[Elements]
+) -> Rows:
     cells, rows = predictor.cells, tensors[0].shape[0]
     if cells.is_all_numbers and len(tensors) == 1 and tensors[0].shape[1:] == [len(cells.names)]:
-        return _encode_matrix(predictor, elements[0], rows)
+        return _encode_matrix(predictor, call, elements[0], rows)
     if len(tensors) == 1 and tensors[0].shape[1:] not in ([], [1]):
         matrix = f", or one of shape [N, {len(cells.names)}]" if cells.is_all_numbers else ""
         detail = f"Got shape {tensors[0].shape}. Send one input for each column{matrix}."
@@ -78,14 +80,14 @@ def _encode(predictor: Predictor, tensors: list[InputTensor], elements: list[Ele
             detail = f"'{known.name}' has shape {tensors[place].shape}. Expected [{rows}, 1]."
             raise Malformed("bad_shape", detail)
         columns.append(_cells(known, tensors[place], elements[place]))
-    return cells.from_columns(columns, rows)
+    return call.encode(predictor, columns, rows)
 
 
-def _encode_matrix(predictor: Predictor, elements: Elements, rows: int) -> Rows:
+def _encode_matrix(predictor: Predictor, call: Call, elements: Elements, rows: int) -> Rows:
     width = len(predictor.cells.names)
     if isinstance(elements, np.ndarray) and elements.dtype != np.bool_:
         return predictor.cells.from_matrix(elements.reshape(rows, width))
-    return predictor.cells.from_columns([elements[at::width] for at in range(width)], rows)
+    return call.encode(predictor, [elements[at::width] for at in range(width)], rows)
 
 
 def _cells(known: Input, tensor: InputTensor, elements: Elements) -> Cells:

@@ -1,7 +1,7 @@
 """One request and its reply, in a form that can cross to the helper process."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeVar
@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
 from app.errors import Malformed, TooLarge, Unsupported
+from app.prediction.encoding import Cells, Rows
 from app.prediction.predictor import Predictor
 from app.prediction.records import Scored
 from app.prediction.unusual import UNKNOWN_CATEGORY
@@ -82,6 +83,14 @@ class Call:
     def leave_loop(self) -> None:
         if self.place is Place.LOOP:
             raise NotHere
+
+    def encode(self, predictor: Predictor, columns: Sequence[Cells], rows: int) -> Rows:
+        """Encode one column of cells for each input, unless that is too long for the event loop."""
+        is_small = rows <= ALWAYS_INLINE_ROWS and len(self.body) <= THREAD_PYTHON_BYTES
+        is_limited = self.place is Place.LOOP and not is_small
+        if is_limited and predictor.cells.seconds_to_encode(columns) > INLINE_SECONDS:
+            raise NotHere
+        return predictor.cells.from_columns(columns, rows)
 
     def admit(self, predictor: Predictor, rows: int, explain: bool = False) -> None:
         """Stop work that is too long for the event loop, or whose reply is too big to hold."""

@@ -94,7 +94,7 @@ def _any(
         columns = columns_of_objects(names, rows)
     else:
         columns = columns_of_lists(names, request.columns, rows)
-    return predictor.cells.from_columns(columns, len(rows)), request or query
+    return call.encode(predictor, columns, len(rows)), request or query
 
 
 def _envelope(content: bytes, content_type: bytes) -> dict[str, Any] | None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,10 @@ from models.vocabulary import Texts
 
 #: One column of a request: JSON values, or a tensor of numbers.
 Cells = Sequence[Any] | Array
+
+#: Roughly what Python takes over a cell that it reads alone, and over a character of a text that
+#: goes beyond ASCII.
+_SECONDS_A_CELL, _SECONDS_A_CHARACTER = 2e-6, 5e-7
 
 _PLAIN_NUMBERS = frozenset({int, float, type(None)})
 _SHORT_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
@@ -81,6 +86,17 @@ class CellEncoder:
             self._refuse(columns)
             raise
 
+    def seconds_to_encode(self, columns: Sequence[Cells]) -> float:
+        """An estimate for `from_columns`, which leaves out all that is quick."""
+        seconds = 0.0
+        for known, cells in zip(self._encoder.inputs, columns, strict=True):
+            if known.kind == "text":
+                characters = sum(map(len, filterfalse(str.isascii, map(str, cells))))
+                seconds += len(cells) * _SECONDS_A_CELL + characters * _SECONDS_A_CHARACTER
+            elif known.kind == "number" and not self._are_plain(cells):
+                seconds += len(cells) * _SECONDS_A_CELL
+        return seconds
+
     @cached_property
     def scanner(self) -> RowScanner | None:
         inputs = self._encoder.inputs
@@ -116,11 +132,14 @@ class CellEncoder:
         return Rows(Features(encoder.columns, values, encoder.texts, _joined(words)), missing_texts)
 
     def _numbers(self, cells: Cells) -> Cells:
-        """Cells that NumPy can read as they are, with None for a missing one."""
+        return cells if self._are_plain(cells) else [self._number(cell) for cell in _listed(cells)]
+
+    def _are_plain(self, cells: Cells) -> bool:
+        """Whether NumPy can read these numbers as they are, with None for a missing one."""
+        if self._missing_numbers:
+            return False
         is_tensor = isinstance(cells, np.ndarray) and cells.dtype != np.bool_
-        if not self._missing_numbers and (is_tensor or _PLAIN_NUMBERS.issuperset(map(type, cells))):
-            return cells
-        return [self._number(cell) for cell in _listed(cells)]
+        return is_tensor or _PLAIN_NUMBERS.issuperset(map(type, cells))
 
     def _codes(self, known: Input, cells: Cells) -> list[float]:
         # The type is part of the key because True == 1, and they are different labels.

@@ -15,6 +15,7 @@ from models.arrays import Floats
 from models.artifact import probe_rows
 from models.errors import MAX_LISTED, BadInput, Fault
 from models.model import Model, decide
+from models.text import tokenize
 
 TIMED_ROWS = 64
 #: The time to write one number into a reply.
@@ -68,6 +69,8 @@ class Predictor:
         """Build now, off the event loop, what the first request would otherwise build on it."""
         _ = self.seconds_per_row, self.cells.scanner
         _ = [i.vocabulary if i.kind == "text" else i.codes for i in self.model.encoder.inputs]
+        if self.model.encoder.texts:
+            tokenize("é")  # Builds the patterns for text beyond ASCII.
 
     @cached_property
     def seconds_per_row(self) -> float:

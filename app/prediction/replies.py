@@ -1,5 +1,6 @@
 """Writes predictions as JSON."""
 
+from io import BytesIO
 from itertools import repeat
 from typing import Any
 
@@ -11,8 +12,11 @@ from app.prediction.templates import RowTemplates
 from models.model import Model
 from models.table import Features
 
-#: Numbers written at a time, which bounds how long a large reply holds the GIL.
-BLOCK_NUMBERS = 2**16
+#: A reply of up to so many numbers is written whole. A larger one is written in blocks, since a
+#: small request may wait for the GIL behind several of them.
+WHOLE_NUMBERS, BLOCK_NUMBERS = 2**15, 2**13
+
+_WARNINGS, _PREDICTIONS = b',"warnings":', b',"predictions":['
 
 
 class ReplyWriter:
@@ -28,20 +32,21 @@ class ReplyWriter:
     def write(self, scored: Scored, explanations: list[dict[str, Any]] | None = None) -> bytes:
         answers, decided, findings = scored.answers, scored.decided, scored.findings
         warnings = encode_json([finding.to_json() for finding in findings]) if findings else b"[]"
-        threshold = encode_json(scored.threshold)
-        parts = [self._opening, threshold, b',"warnings":', warnings, b',"predictions":[']
+        head = (self._opening, encode_json(scored.threshold), _WARNINGS, warnings, _PREDICTIONS)
+        if explanations is None and 0 < answers.size <= WHOLE_NUMBERS:
+            return b"".join((*head, self._templates.fill(decided, encode_numbers(answers)), b"]}"))
+        # Joining many blocks would hold the GIL for all of them at once, and double the memory.
+        reply = BytesIO()
+        reply.writelines(head)
         step = self._block_rows if explanations is None else 1
         for start in range(0, len(decided), step):
             numbers = encode_numbers(answers[start : start + step])
             rows = self._templates.fill(decided[start : start + step], numbers)
-            if explanations is None:
-                parts += rows, b","
-            else:
-                parts += rows[:-1], b',"explanation":%b}' % encode_json(explanations[start]), b","
-        if len(decided):
-            parts.pop()
-        parts.append(b"]}")
-        return b"".join(parts)
+            if explanations is not None:
+                rows = b'%b,"explanation":%b}' % (rows[:-1], encode_json(explanations[start]))
+            reply.writelines((b"," if start else b"", rows))
+        reply.write(b"]}")
+        return reply.getvalue()
 
 
 def _templates(labels: list[bytes]) -> RowTemplates:

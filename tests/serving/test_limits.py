@@ -5,10 +5,12 @@ from types import SimpleNamespace
 import pytest
 
 from app.errors import TooBusy, TooLarge
-from app.prediction.call import Call, NotHere, Place, Reply
+from app.prediction.call import INLINE_SECONDS, Call, NotHere, Place, Reply
 from app.prediction.codec import predict
+from app.prediction.encoding import CellEncoder
 from app.prediction.offload import MAX_WAITING_BODIES, Offload
 from app.settings import Settings
+from models.encoder import Encoder, Input
 
 ROW = {"n": 1, "c": "a"}
 SMALL_LIMIT = Settings(max_prediction_bytes=1000)
@@ -32,6 +34,23 @@ def test_slow_work_is_kept_off_the_event_loop(predictor, monkeypatch):
     for request in (call(30, Settings()), call(20, Settings(), explain=True)):
         with pytest.raises(NotHere):
             predict(predictor, request)
+
+
+def test_many_quoted_numbers_are_kept_off_the_event_loop(predictor, monkeypatch):
+    def on_loop(cell):
+        body = json.dumps({"rows": [[cell, "a"]] * 20_000, "columns": ["n", "c"]}).encode()
+        return predict(predictor, Call(body, {}, b"", Settings()))
+
+    monkeypatch.setattr(predictor, "seconds_per_row", 0.0)
+    assert sum(on_loop(1).rows_by_class.values()) == 20_000
+    with pytest.raises(NotHere):
+        on_loop("1")
+
+
+def test_long_text_is_too_slow_for_the_event_loop_only_beyond_ascii():
+    cells = CellEncoder(Encoder((Input("t", "text", False, ("win",)),)), {})
+    quick, slow = (cells.seconds_to_encode([[text * 50_000, None]]) for text in ("win", "免费奖"))
+    assert quick < INLINE_SECONDS < slow
 
 
 def test_a_thread_takes_a_long_request_only_if_kernels_do_its_work(predictor):

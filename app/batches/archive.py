@@ -20,6 +20,8 @@ from app.reading.side_by_side import map_ahead
 from app.settings import MIB
 
 END = bytes(2 * tarfile.BLOCKSIZE)
+#: The text of this many is a few megabytes, which is memory that the next can reuse.
+_TEXT_CELLS = 2**18
 
 
 def write_block(frame: pl.DataFrame, first_row: int) -> bytes:
@@ -35,10 +37,13 @@ def write_block(frame: pl.DataFrame, first_row: int) -> bytes:
 
 def as_text(archive: BinaryIO, format: Format) -> Iterator[bytes]:
     def convert(numbered: tuple[int, pl.DataFrame]) -> list[bytes]:
-        position, block = numbered
-        return text_pieces(block, format, is_first=position == 0)
+        position, rows = numbered
+        return text_pieces(rows, format, is_first=position == 0)
 
-    for pieces in map_ahead(convert, enumerate(_blocks(archive))):
+    slices = (
+        rows for block in _blocks(archive) for rows in block.iter_slices(_TEXT_CELLS // block.width + 1)
+    )
+    for pieces in map_ahead(convert, enumerate(slices)):
         yield from pieces
     yield TEXT_ENDS[format]
 

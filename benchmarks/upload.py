@@ -4,15 +4,16 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import psutil
 
-from benchmarks.harness import Comparison, best_seconds, oddsmith, peer_python
-from tests.support.server import Server, checked
+from benchmarks.harness import AUTHORIZED, Comparison, best_seconds, oddsmith, peer_python
+from tests.support.server import Server
 
 PEER = "pandas.read_csv + to_parquet"
 _PANDAS = """
@@ -29,7 +30,7 @@ print(min(seconds() for _ in range(int(sys.argv[2]))))
 
 
 def run(quick: bool) -> Iterator[Comparison]:
-    rows, repeats = (20_000, 1) if quick else (500_000, 3)
+    rows, repeats = (20_000, 1) if quick else (500_000, 5)
     with tempfile.TemporaryDirectory() as folder, oddsmith() as server:
         path = Path(folder) / "table.csv"
         for shape, make in (("mixed", _mixed), ("numbers", _numbers)):
@@ -66,8 +67,14 @@ def _mixed(rows: int) -> pl.DataFrame:
 
 
 def _upload(server: Server, path: Path) -> None:
-    with path.open("rb") as file:
-        checked(server.api.post("/datasets", content=iter(lambda: file.read(2**20), b"")))
+    """The system sends the file, so that the client takes little of the server's cores."""
+    headers = AUTHORIZED | {"Content-Length": str(path.stat().st_size)}
+    with closing(HTTPConnection("127.0.0.1", server.port)) as client, path.open("rb") as file:
+        client.request("POST", "/api/v1/datasets", headers=headers)
+        client.sock.sendfile(file)
+        response = client.getresponse()
+        assert response.status == 201, response.read()
+        response.read()
 
 
 def _pandas_seconds(path: Path, repeats: int) -> float:

@@ -41,7 +41,9 @@ def as_text(archive: BinaryIO, format: Format) -> Iterator[bytes]:
         return text_pieces(rows, format, is_first=position == 0)
 
     slices = (
-        rows for block in _blocks(archive) for rows in block.iter_slices(_TEXT_CELLS // block.width + 1)
+        rows
+        for block in _blocks(archive)
+        for rows in block.iter_slices(_TEXT_CELLS // block.width + 1)
     )
     for pieces in map_ahead(convert, enumerate(slices)):
         yield from pieces

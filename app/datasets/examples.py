@@ -9,6 +9,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from app.datasets.columns import WholeColumns
 from app.datasets.parts import Part
 from app.datasets.tables import DatasetRow
 from app.reading import delimited
@@ -83,7 +84,8 @@ def example(dataset_id: str) -> Example:
     content = text.encode()
     source = delimited.read(io.StringIO(text), options, Settings.model_construct())
     [chunk] = source.chunks
-    found = profile(source, lambda keys: map(chunk.get_column, keys), len(chunk), options)
+    part = Part.of(chunk)
+    found = profile(source, WholeColumns([part]), len(chunk), options)
     dataset = DatasetRow(
         id=dataset_id,
         name=dataset_id.removeprefix("example-"),
@@ -97,4 +99,4 @@ def example(dataset_id: str) -> Example:
         created_at=datetime.fromtimestamp(0, UTC),
         created_by="oddsmith",
     )
-    return Example(dataset, Part.of(chunk))
+    return Example(dataset, part)

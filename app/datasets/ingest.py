@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from app.blobs.store import Blob
-from app.datasets.parts import Part, whole_columns
+from app.datasets.columns import WholeColumns
+from app.datasets.parts import Part
 from app.reading.formats import open_source
 from app.reading.options import ReadOptions
 from app.reading.profile import Profile, profile
@@ -46,7 +46,7 @@ def ingest(runtime: Runtime, upload: Path, options: ReadOptions) -> Staged:
         if not rows:
             found = "a header, but no rows" if source.names else "no rows"
             raise BadInput("no_rows", f"The file has {found}. A dataset needs at least one.")
-        described = profile(source, partial(whole_columns, parts), rows, options)
+        described = profile(source, WholeColumns(parts), rows, options)
         stored = [(blob.result(), size) for blob, size in zip(blobs, sizes, strict=True)]
         return Staged(described, stored, upload.stat().st_size, digest.result())
 

@@ -7,7 +7,7 @@ as each cell's position among its `levels`.
 
 import io
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -17,9 +17,8 @@ import numpy as np
 import polars as pl
 
 from app.datasets.packing import Packed, pack
-from app.reading import repeats
-from app.reading.source import PLACE, as_text, in_batches
-from models.arrays import Floats
+from app.reading.source import PLACE
+from models.arrays import Array, Floats
 
 ALL_ROWS = slice(None)
 
@@ -99,6 +98,13 @@ class Part:
             columns += pl.read_parquet(self.parquet, columns=list(others))[rows].get_columns()
         return pl.DataFrame(columns)
 
+    def whole_numbers(self, key: str) -> tuple[Array, float] | None:
+        """A column of numbers as it is packed, and its scale, if it is packed as whole numbers."""
+        for matrix, sources in zip(self.matrices, self._positions, strict=True):
+            if key in sources and key not in self.levels and matrix.cells.dtype.kind == "i":
+                return matrix.cells[sources[key]], matrix.scales[sources[key]]
+        return None
+
     def _unpack(self, out: Floats, keys: Mapping[int, str], start: int) -> set[int]:
         filled: set[int] = set()
         for matrix, sources in zip(self.matrices, self._positions, strict=True):
@@ -118,23 +124,3 @@ class Part:
     @cached_property
     def _positions(self) -> list[dict[str, int]]:
         return [{key: at for at, key in enumerate(matrix.keys)} for matrix in self.matrices]
-
-
-def whole_columns(parts: Sequence[Part], keys: Sequence[str]) -> Iterator[pl.Series]:
-    """Each column from top to bottom, a twentieth of them at a time, which bounds memory."""
-    for group in in_batches(keys, max(1, len(keys) // 20)):
-        frames = [part.cells(group) for part in parts]
-        for key in group:
-            yield _joined([frame[key] for frame in frames])
-
-
-def _joined(pieces: list[pl.Series]) -> pl.Series:
-    if all(piece.dtype.is_numeric() for piece in pieces):
-        return pl.concat(pieces)
-    # The last piece may have been too short to be made an enum.
-    if (
-        all(piece.dtype == pl.Enum for piece in pieces[:-1] or pieces)
-        and pieces[-1].dtype != pl.Float64
-    ):
-        return repeats.joined([repeats.split(piece) for piece in pieces])
-    return pl.concat(map(as_text, pieces))

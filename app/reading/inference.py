@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from app.reading.dates import date_readings
 from app.reading.numbers import NUMBER_LIKE, Punctuation, parse_numbers, plain_numbers, shows_early
 from app.reading.source import EXACT_WHOLE, as_text
 from app.reading.tables import spell_all
+from models.arrays import Array
 
 COMMONEST = 10
 _SHOWN_LETTERS = 200
@@ -40,10 +41,26 @@ class Finding:
     is_counter: bool = False
 
 
-def infer(cells: pl.Series, rule: CellRule, *, finds_marks: bool, is_forced: bool) -> Finding:
+class Scaled(NamedTuple):
+    """A column's numbers, without its gaps, are `values / scale`. Whole ones sort twice as fast."""
+
+    values: Array
+    scale: float
+    rows: int
+
+    @classmethod
+    def of(cls, cells: pl.Series, rows: int) -> "Scaled":
+        return cls((cells.drop_nulls() if cells.has_nulls() else cells).to_numpy(), 1, rows)
+
+
+def infer(
+    cells: pl.Series | Scaled, rule: CellRule, *, finds_marks: bool, is_forced: bool
+) -> Finding:
     """`rule.decimal` applies where the column proves no mark of its own, or if `is_forced`."""
+    if isinstance(cells, Scaled):
+        return _numbers(cells, rule)
     if cells.dtype == pl.Float64:
-        return _numbers(cells, len(cells), rule)
+        return _numbers(Scaled.of(cells, len(cells)), rule)
     texts = cells
     if rule.missing:
         texts = as_text(cells)
@@ -78,7 +95,7 @@ def _as_plain_numbers(
         if not rest.is_in(list(marks)).all():
             return None
         found, texts = frozenset(rest.unique()), texts.filter(numbers.is_not_null())
-    finding = _numbers(numbers, len(numbers), rule)
+    finding = _numbers(Scaled.of(numbers, len(numbers)), rule)
     if finding.type != "number" or _are_codes(texts, numbers):
         return None
     punctuation = Punctuation.of_plain(texts, decimal)
@@ -99,8 +116,8 @@ def _as_numbers(counts: pl.DataFrame, rows: int, rule: CellRule, is_forced: bool
     if _are_codes(texts, numbers):
         return _words(counts, rows, rule) if odd.is_empty() else None
     if odd.is_empty():
-        cells = pl.Series(np.repeat(numbers.to_numpy(), repeats.to_numpy()))
-        return replace(_numbers(cells, rows, rule), punctuation=punctuation)
+        cells = Scaled(np.repeat(numbers.to_numpy(), repeats.to_numpy()), 1, rows)
+        return replace(_numbers(cells, rule), punctuation=punctuation)
     if _is_nearly_numeric(counts, odd):
         return replace(_words(counts, rows, rule), type="category", stray=odd["value"][0])
     if len(counts) - len(odd) > max(_MANY_NUMBERS, len(odd) / 2):
@@ -141,23 +158,24 @@ def _is_nearly_numeric(counts: pl.DataFrame, odd: pl.DataFrame) -> bool:
     )
 
 
-def _numbers(cells: pl.Series, rows: int, rule: CellRule) -> Finding:
-    values = (cells.drop_nulls() if cells.has_nulls() else cells).to_numpy()
+def _numbers(cells: Scaled, rule: CellRule) -> Finding:
+    values, scale, rows = cells
     if rule.missing_numbers:
+        values, scale = values / scale, 1
         values = values[~np.isin(values, list(rule.missing_numbers))]
     facts: dict[str, Any] = {"missing": rows - len(values), "distinct": 0}
     if not len(values):
         return Finding("category", facts)
     ordered = np.sort(values)
-    low, high = float(ordered[0]), float(ordered[-1])
-    facts |= {
-        "distinct": 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1])),
-        "min": low,
-        "max": high,
-        "median": float(ordered[(len(values) - 1) // 2] / 2 + ordered[len(values) // 2] / 2),
-    }
-    is_whole = low.is_integer() and high.is_integer() and bool((values == np.rint(values)).all())
-    is_counter = low in (0, 1) and is_whole and np.array_equal(values, low + np.arange(rows))
+    ranks = [0, (len(values) - 1) // 2, len(values) // 2, -1]
+    low, below, above, high = (ordered[ranks] / scale).tolist()
+    distinct = 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
+    facts |= {"distinct": distinct, "min": low, "max": high, "median": below / 2 + above / 2}
+    is_whole = scale == 1 and low.is_integer() and high.is_integer()
+    if is_whole and values.dtype.kind == "f":
+        is_whole = bool((values == np.rint(values)).all())
+    is_counter = low in (0, 1) and is_whole and distinct == rows
+    is_counter = is_counter and np.array_equal(values, low + np.arange(rows))
     return Finding("number", facts | {"whole": is_whole}, is_counter=is_counter)
 
 

@@ -1,16 +1,16 @@
 """What was understood of a table: each column's type and figures, and what looks wrong."""
 
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import polars as pl
 
 from app.reading.cells import SPREADSHEET_ERRORS, CellRule, Mark, listed, quoted
 from app.reading.identifiers import is_identifier
-from app.reading.inference import Finding, infer
+from app.reading.inference import Finding, Scaled, infer
 from app.reading.layout import is_number
 from app.reading.numbers import agreed_decimal
 from app.reading.options import ReadOptions
@@ -21,8 +21,15 @@ from models.notice import Notice
 
 MAX_WARNINGS = 100
 
-#: Gives the whole of each column asked for by its key, as text or an enum unless all is Float64.
-Columns = Callable[[Sequence[str]], Iterable[pl.Series]]
+
+class Columns(Protocol):
+    """Gives the whole of each column that is asked for by its key."""
+
+    def cells(self, keys: Sequence[str]) -> Iterable[pl.Series]:
+        """As text or an enum, unless all of it is numbers."""
+
+    def quickest(self, keys: Sequence[str]) -> Iterable[pl.Series | Scaled]:
+        """The same, or scaled by the least power of ten that makes every number whole."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,7 @@ def profile(source: Source, columns: Columns, rows: int, options: ReadOptions) -
             column["decimal"] = options.decimal or finding.punctuation.decimal or decimal
             notices += _doubt_notices(column, finding, source)
         if finding.stray is not None:
-            cells, places = columns([k, PLACE])
+            cells, places = columns.cells([k, PLACE])
             place = places.filter(as_text(cells) == finding.stray)[0]
             column["stray"] = _stray(name, finding.stray, source.unit, place)
             notices.append(Notice("stray_value", column["stray"]["message"], name))
@@ -87,7 +94,7 @@ def _infer_all(
     def infer_each(chosen: list[str], rule: CellRule) -> dict[str, Finding]:
         is_forced = options.decimal is not None
         infer_one = partial(infer, rule=rule, finds_marks=finds_marks, is_forced=is_forced)
-        return dict(zip(chosen, map_ahead(infer_one, columns(chosen)), strict=True))
+        return dict(zip(chosen, map_ahead(infer_one, columns.quickest(chosen)), strict=True))
 
     rule = CellRule(frozenset(options.missing or ()), options.decimal or ".")
     findings = infer_each(keys, rule)
@@ -157,12 +164,12 @@ def _second_header_notices(described: list[dict[str, Any]], columns: Columns) ->
     """Words over every column of numbers are the real header, or units, or a row of slips."""
     lines = {column["stray"]["line"] for column in described if "stray" in column}
     if len(lines) == 1 and all(column["type"] != "number" for column in described):
-        [line], [places] = lines, columns([PLACE])
+        [line], [places] = lines, columns.cells([PLACE])
         if line == places[0]:
             message = (
                 f"Line {line} has words where the rows below it have numbers. If it is the header, "
-                "remove the title above it, which is as wide as the table and was taken for the "
-                "header. If it holds units, remove it."
+                "remove the title or group names above it, which fill every column and so were "
+                "taken for the header. If it holds units, remove it."
             )
             yield Notice("second_header", message)
 

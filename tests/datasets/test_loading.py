@@ -52,6 +52,18 @@ def test_parts_join_into_one_table(runtime, store):
     assert (dataset.columns[0]["missing"], dataset.columns[0]["distinct"]) == (1, ROWS - 1)
 
 
+@pytest.mark.parametrize("places", [0, 2])
+@pytest.mark.parametrize("late", [7, 70_000, 0.125, np.pi, np.nan])
+def test_the_profile_of_packed_numbers_is_numpys(store, places, late):
+    numbers = np.append(np.random.default_rng(0).uniform(1, 99, 2 * ROWS).round(places), late)
+    cells = ["" if np.isnan(number) else f"{number:.17g}" for number in numbers]
+    found = store(["x,y", *(f"{cell},a" for cell in cells)]).columns[0]
+    known = numbers[~np.isnan(numbers)]
+    assert (found["min"], found["max"]) == (known.min(), known.max())
+    assert (found["median"], found["distinct"]) == (np.median(known), len(np.unique(known)))
+    assert (found["whole"], found["missing"]) == ((known % 1 == 0).all(), np.isnan(late))
+
+
 def test_a_late_word_is_named_by_its_line(runtime, store):
     dataset = store(lines_with("oops"))
     assert dataset.columns[0]["stray"]["line"] == 2902

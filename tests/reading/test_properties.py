@@ -10,6 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from app.datasets.columns import WholeColumns
+from app.datasets.parts import Part
 from app.json_values import encode_json
 from app.reading import blocks, inference
 from app.reading.cells import CellRule, parse_number
@@ -67,7 +69,7 @@ def test_any_input_gives_a_consistent_profile_or_our_own_error(grid, form, decim
         if not chunks:
             return
         frame = pl.concat(chunks)
-        found = profile(source, lambda keys: map(frame.get_column, keys), len(frame), options)
+        found = profile(source, WholeColumns([Part.of(frame)]), len(frame), options)
     except OddsmithError:
         return
     for column in found.columns:

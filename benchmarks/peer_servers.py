@@ -10,6 +10,7 @@ from pathlib import Path
 
 import httpx
 
+from app.processes.api import KEPT_BYTES
 from benchmarks.harness import peer_python
 from benchmarks.served_models import ONNX_RUNTIME, PEERS, onnx_python
 from tests.support.server import eventually, free_port
@@ -61,6 +62,9 @@ def _server(folder: Path, ready: str, command: list[str]) -> Iterator[str]:
         "PYTHONPATH": PEERS,
         "BENTOML_HOME": folder / "bento",
         "BENTOML_DO_NOT_TRACK": "true",
+        # glibc keeps freed memory for the next request, as it does for Oddsmith.
+        "MALLOC_TRIM_THRESHOLD_": KEPT_BYTES,
+        "MALLOC_MMAP_THRESHOLD_": KEPT_BYTES // 4,
     }
     with log.open("w") as output:
         process = subprocess.Popen(

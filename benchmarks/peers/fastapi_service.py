@@ -6,12 +6,13 @@ import joblib
 import numpy as np
 import orjson
 from fastapi import FastAPI, Request, Response
-from onnx_models import inputs_of, open_sessions, reply_of, takes_numbers
+from onnx_models import inputs_of, open_sessions, quiet_collector, reply_of, takes_numbers
 
 SESSIONS = open_sessions()
 PIPELINES = {p.stem: joblib.load(p) for p in Path().glob("*.joblib") if not takes_numbers(p.stem)}
 
 app = FastAPI(openapi_url=None)
+quiet_collector()
 
 
 def respond(name, probabilities):

@@ -12,12 +12,13 @@ from mlserver import MLModel, MLServer, ModelSettings, Settings
 from mlserver.codecs import NumpyCodec
 from mlserver.types import InferenceResponse
 from mlserver.utils import install_uvloop_event_loop
-from onnx_models import open_session, takes_numbers
+from onnx_models import open_session, quiet_collector, takes_numbers
 
 
 class OnnxModel(MLModel):
     async def load(self):
         self.session = open_session(f"{self.name}.onnx")
+        quiet_collector()
         return True
 
     async def predict(self, payload):

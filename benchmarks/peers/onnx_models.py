@@ -1,5 +1,7 @@
 """What the peer services share: the models in the working folder, and Oddsmith's JSON."""
 
+import gc
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 
@@ -18,6 +20,12 @@ def open_sessions():
     return {path.stem: open_session(path) for path in Path().glob("*.onnx")}
 
 
+def quiet_collector():
+    """Call this once loaded, or large requests set off collections over every imported module."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
 NUMBERS = itemgetter(*(f"x{position}" for position in range(20)))
 WIDE = itemgetter(*(f"x{position}" for position in range(200)))
 MIXED_NUMBERS = itemgetter(*(f"x{position}" for position in range(6)))
@@ -34,11 +42,14 @@ def inputs_of(name, rows):
         return {"text": np.array([row["message"].lower() for row in rows], object)}
     if name.startswith("mixed"):
         return {
-            "numbers": np.array(list(map(MIXED_NUMBERS, rows)), np.float32),
+            "numbers": matrix_of(MIXED_NUMBERS, rows),
             "levels": np.array(list(map(MIXED_LEVELS, rows)), object),
         }
-    cells = WIDE if name.startswith("wide") else NUMBERS
-    return {"numbers": np.array(list(map(cells, rows)), np.float32)}
+    return {"numbers": matrix_of(WIDE if name.startswith("wide") else NUMBERS, rows)}
+
+
+def matrix_of(cells, rows):
+    return np.fromiter(chain.from_iterable(map(cells, rows)), np.float32).reshape(len(rows), -1)
 
 
 def reply_of(name, probabilities):

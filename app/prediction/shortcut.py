@@ -11,7 +11,7 @@ from app.access.roles import Role
 from app.errors import ServiceError
 from app.observe.requests import RequestIds, record_request
 from app.prediction.cache import ModelCache
-from app.prediction.call import Call, Headers, NotHere
+from app.prediction.call import THREAD_PYTHON_BYTES, Call, Headers, NotHere
 from app.prediction.heads import END_OF_HEAD, Head
 from app.prediction.lean import count_reply
 from app.runtime import Runtime
@@ -52,6 +52,8 @@ class Shortcut:
         except NotHere:
             raise
         except Exception:  # The full route meets it again, and reports it.
+            if head.length > THREAD_PYTHON_BYTES:
+                raise NotHere from None  # One long turn on the loop is enough.
             return None
         if predictor.has_grown:
             return None

@@ -12,7 +12,7 @@ from app.prediction.records import Scored
 from app.prediction.unusual import Finding
 from models.model import Model
 
-#: Cells in memory at a time, while scoring and while sending.
+#: Cells in memory at a time, while scoring and while writing Parquet.
 BLOCK_CELLS = 2**20
 
 

@@ -23,7 +23,7 @@ def text_pieces(frame: pl.DataFrame, format: Format, *, is_first: bool) -> list[
 
 def _csv(frame: pl.DataFrame) -> list[bytes]:
     file = _Pieces()
-    _as_inert_text(frame).write_csv(file, include_header=False)
+    pl.DataFrame(map(_inert, frame)).write_csv(file, include_header=False)
     return file.written
 
 
@@ -38,16 +38,14 @@ class _Pieces(io.BytesIO):
         return len(piece)
 
 
-def _as_inert_text(frame: pl.DataFrame) -> pl.DataFrame:
+def _inert(column: pl.Series) -> pl.Series:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    columns = []
-    for column in frame:
-        if column.dtype in (pl.String, pl.Enum) and column.null_count() < len(column):
-            distinct = (
-                column.dtype.categories if isinstance(column.dtype, pl.Enum) else column.unique()
-            )
-            risky = distinct.filter(distinct.str.contains(_STARTS_AS_FORMULA))
-            risky = risky.filter(~risky.str.contains(_SIGNED_NUMBER))
-            column = column.cast(pl.String).replace(risky, "'" + risky) if len(risky) else column
-        columns.append(column)
-    return pl.DataFrame(columns)
+    if column.dtype not in (pl.String, pl.Enum):
+        return column
+    texts = column.dtype.categories if isinstance(column.dtype, pl.Enum) else column
+    is_risky = texts.str.contains(_STARTS_AS_FORMULA)
+    if not is_risky.any():
+        return column
+    risky = texts.filter(is_risky).unique()
+    risky = risky.filter(~risky.str.contains(_SIGNED_NUMBER))
+    return column.cast(pl.String).replace(risky, "'" + risky) if len(risky) else column

@@ -28,7 +28,7 @@ class Staged:
 
 
 def ingest(runtime: Runtime, upload: Path, options: ReadOptions) -> Staged:
-    """Reading, packing and storing each have a thread, and the last goes on during the profile."""
+    """Hashing, packing and storing each have a thread. The last goes on during the profile."""
     limit = SizeLimit.of(runtime.settings, "max_upload_bytes")
     parts, sizes = [], []
     with (

@@ -5,7 +5,7 @@ import io
 import re
 import tempfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any, AnyStr
 
@@ -89,6 +89,8 @@ def open_source(
             case name:
                 source = columnar.read(file, name, settings, limit)
         source.reading["compression"] = "gzip" if is_gzipped else None
+        if isinstance(source.chunks, Generator):
+            stack.callback(source.chunks.close)  # It may be reading ahead.
         yield tidy(source, limit)
 
 

@@ -18,13 +18,17 @@ def map_ahead(work: Callable[[T], R], items: Iterable[T], threads: int = 2) -> G
     [3, 2, 1, 0]
     """
     started: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    pool = ThreadPoolExecutor(threads)
+    try:
         for item in items:
             started.append(pool.submit(work, item))
             if len(started) > 2 * threads:
                 yield started.popleft().result()
         while started:
             yield started.popleft().result()
+    finally:
+        # This may run on the event loop or in the collector, once a download has been dropped.
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from sklearn.datasets import make_classification
 
 from benchmarks.harness import peer_python
@@ -48,6 +49,14 @@ class Case(NamedTuple):
             for part in np.split(values, [self.rows])
         )
         return Sample(known, target[: self.rows], tuple(map(str, range(self.classes)))), fresh
+
+
+def as_frame(sample: Sample) -> pl.DataFrame:
+    """The rows as a user would upload them, with the classes in `y`."""
+    frame = pl.from_numpy(sample.features.values, sample.features.names)
+    categories = [column.name for column in sample.features.columns if column.levels]
+    labels = (pl.format("level-{}", pl.col(name).cast(int)).alias(name) for name in categories)
+    return frame.with_columns(*labels, y=sample.target)
 
 
 def time_peers(work: str, sample: Sample, fresh: Features) -> Any:

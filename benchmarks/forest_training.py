@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 
-import polars as pl
 import psutil
 
-from benchmarks.forest_tables import Case, time_peers
+from benchmarks.forest_tables import Case, as_frame, time_peers
 from benchmarks.harness import Comparison, best_seconds, oddsmith
 from models import stored
 from models.families.random_forest import RandomForest
@@ -69,8 +68,7 @@ def _compare(case: Case) -> Iterator[Comparison]:
 
 
 def _as_parquet(sample: Sample) -> bytes:
-    frame = pl.from_numpy(sample.features.values, sample.features.names)
-    frame.with_columns(y=sample.target).write_parquet(buffer := io.BytesIO())
+    as_frame(sample).write_parquet(buffer := io.BytesIO())
     return buffer.getvalue()
 
 

@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -72,6 +73,6 @@ def _two_workers() -> Comparison:
         dataset, seconds = server.api.upload(file.getvalue()), []
         for _ in range(2):
             wait_until_ready(stack.enter_context(Process("worker", **settings)))
-            seconds.append(_train_seconds(server, dataset, "y", "random_forest"))
+            seconds.append(best_seconds(partial(server.api.train, dataset, "y", "random_forest")))
     work = "a forest on 300,000 rows, two one-thread workers"
     return Comparison(work, seconds[1], "one worker", seconds[0], target=1.6)

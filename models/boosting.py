@@ -1,6 +1,5 @@
 """What AdaBoost and gradient boosting share."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -13,7 +12,7 @@ from models.error_curve import curve_sizes, error_curve, error_of
 from models.family import Cost, Sample, Shape
 from models.trees.bootstrap import relative_weights
 from models.trees.nodes import Trees
-from models.trees.scorer import TreeScorer
+from models.trees.walker import Walker
 
 Rounds = Annotated[int, Field(ge=1, le=10_000, description="The number of boosting rounds.")]
 LearningRate = Annotated[float, Field(gt=0, le=2, description="Shrinks each round's step.")]
@@ -31,17 +30,20 @@ def weighted_rows(class_weight: ClassWeight, sample: Sample) -> Sample:
     return weighted if weights.all() else weighted.take(np.flatnonzero(weights))
 
 
-def training_curve(trees: Sequence[Trees], base: Floats, sample: Sample) -> dict[str, Any]:
-    """The error on the training rows as each round's `trees` join."""
+def training_curve(trees: Trees, rounds: int, base: Floats, sample: Sample) -> dict[str, Any]:
+    """The error on the training rows as the trees join, an equal number in each round."""
     thinned = sample.take(np.arange(0, len(sample), 1 + len(sample) // _CURVE_ROWS))
-    # With one score, the log-odds of the second class, the first class stays at 0.
-    scores = np.zeros((len(thinned), sample.outputs))
-    scores[:, -len(base) :] = base
+    walker = Walker(trees, len(base))
+    cells, _ = walker.tests.encode(thinned.features.values)
+    sums = np.tile(base.astype(np.float64), (len(thinned), 1))
     errors, done = {}, 0
-    for size in curve_sizes(len(trees)):
-        joining = TreeScorer(Trees.join(trees[done:size]), np.zeros_like(base))
-        scores[:, -len(base) :] += joining.sums(thinned.features.values)
-        errors[size], done = error_of(scores, np.ones(len(thinned)), thinned), size
+    for size in curve_sizes(rounds):
+        joining = range(done, size * len(trees) // rounds)
+        walker.add(walker.pack(joining), cells, sums)
+        done = joining.stop
+        # With one score, the log-odds of the second class, the first class stays at 0.
+        scores = np.pad(sums, ((0, 0), (sample.outputs - len(base), 0)))
+        errors[size] = error_of(scores, np.ones(len(thinned)), thinned)
     return error_curve("training", sample, errors)
 
 

@@ -51,7 +51,7 @@ class AdaBoost(Family):
     def learn(self, sample: Sample, context: Context) -> Fitted:
         sample = weighted_rows(self.class_weight, sample)
         learners = list(self._boost(sample, context))
-        trees = [learner.tree for learner in learners]
+        trees = Trees.join([learner.tree for learner in learners])
         base = np.where(sample.class_totals() > 0, 0, ABSENT)
 
         def summarize() -> dict[str, Any]:
@@ -59,12 +59,12 @@ class AdaBoost(Family):
             return {
                 "learners": [{"error": each.error, "weight": each.weight} for each in learners],
                 "importances": importance_table(np.atleast_2d(gains), sample.features),
-                "error_curve": training_curve(trees, base, sample),
+                "error_curve": training_curve(trees, len(trees), base, sample),
             }
 
         # The softmax of the summed weights is where the exponential loss is least. Dividing by
         # their total, as is often done, would huddle every probability around one half.
-        return Fitted(TreeScorer(Trees.join(trees), base, "softmax", voters=True), summarize)
+        return Fitted(TreeScorer(trees, base, "softmax", voters=True), summarize)
 
     def cost(self, shape: Shape) -> Cost:
         return boosting_cost(shape, self.n_estimators, self.max_depth)

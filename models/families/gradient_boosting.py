@@ -54,16 +54,16 @@ class GradientBoosting(Family):
         sample = weighted_rows(self.class_weight, sample)
         base = _prior_scores(sample)
         rounds, gains = zip(*self._boost(sample, base, context), strict=True)
+        trees = Trees.join([tree for each in rounds for tree in each])
 
         def summarize() -> dict[str, Any]:
             return {
-                "trees": sum(map(len, rounds)),
+                "trees": len(trees),
                 "max_depth": self._depth(len(sample)),
                 "importances": importance_table(np.atleast_2d(sum(gains)), sample.features),
-                "error_curve": training_curve([Trees.join(r) for r in rounds], base, sample),
+                "error_curve": training_curve(trees, len(rounds), base, sample),
             }
 
-        trees = Trees.join([tree for each in rounds for tree in each])
         return Fitted(
             TreeScorer(trees, base, "logistic" if len(base) == 1 else "softmax"), summarize
         )

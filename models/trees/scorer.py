@@ -39,16 +39,6 @@ class TreeScorer(Scorer, tag="tree_scorer"):
     divisor: float = 1.0
     voters: bool = False
 
-    def sums(self, values: Floats) -> Floats:
-        """Each row's outputs without the base or the link."""
-        totals, block = np.zeros((len(values), len(self._base))), self._block_rows
-        if len(values) <= block:
-            self._score_block(values, totals)
-        else:
-            for start in range(0, len(values), block):
-                self._score_block(values[start : start + block], totals[start : start + block])
-        return totals
-
     def predict(self, features: Features) -> Floats:
         values = features.values
         if len(values) == 1 and (quick := self._for_one_row):
@@ -56,7 +46,7 @@ class TreeScorer(Scorer, tag="tree_scorer"):
             sums = np.zeros(sums_shape)
             if score_row.compiled(values, np.empty(cells_shape, np.uint32), sums, *arguments):
                 return softmax(sums) if self._has_many_odds else sums
-        sums = self.sums(values)
+        sums = self._sums(values)
         finish(sums, self._base, self._has_two_odds)
         return softmax(sums) if self._has_many_odds else sums
 
@@ -89,6 +79,16 @@ class TreeScorer(Scorer, tag="tree_scorer"):
         require(np.isfinite(self.base).all() and self.divisor > 0, "its base is not a number")
         self.trees.check(np.array([c.kind == "category" for c in features.columns], bool), width)
         self._walker.keep()  # A model is checked when it is loaded to be served.
+
+    def _sums(self, values: Floats) -> Floats:
+        """Each row's outputs without the base or the link."""
+        totals, block = np.zeros((len(values), len(self._base))), self._block_rows
+        if len(values) <= block:
+            self._score_block(values, totals)
+        else:
+            for start in range(0, len(values), block):
+                self._score_block(values[start : start + block], totals[start : start + block])
+        return totals
 
     def _score_block(self, values: Floats, totals: Floats) -> None:
         walker = self._walker

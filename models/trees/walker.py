@@ -69,7 +69,7 @@ class Walker:
         return *packed, self._slot_bits, *self._leaves
 
     def add(
-        self, packed: Packed, cells: Array, totals: Floats, divisor: float, wanted: Array
+        self, packed: Packed, cells: Array, totals: Floats, divisor: float = 1.0, wanted: Array = EVERY_ROW
     ) -> None:
         """Add to `totals` the leaf of each `wanted[tree, row]`, and then divide."""
         nodes, roots = packed
@@ -81,11 +81,11 @@ class Walker:
 
     def add_all(self, cells: Array, totals: Floats, divisor: float) -> None:
         if self._kept or self._calls >= PASSING_CALLS:
-            self.add(self._kept or self.keep(), cells, totals, divisor, EVERY_ROW)
+            self.add(self._kept or self.keep(), cells, totals, divisor)
             return
         self._calls += 1
         for part in self.parts(range(len(self._trees))):
-            self.add(self.pack(part), cells, totals, 1.0, EVERY_ROW)
+            self.add(self.pack(part), cells, totals)
         totals /= divisor
 
 

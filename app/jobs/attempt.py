@@ -15,7 +15,7 @@ from app.jobs.tasks import Progress, Task
 from app.runtime import Runtime
 
 LIMITS_SECONDS = 0.05
-CHECK_IN_SECONDS = 0.25
+CHECK_IN_SECONDS = 0.5
 
 Problem = dict[str, Any]
 

@@ -62,8 +62,8 @@ class Task:
 
     def is_wanted(self, runtime: Runtime) -> bool:
         """False once the job has ended, or another worker has taken the task over."""
-        with runtime.transaction() as db:
-            return db.scalar(select(TaskRow.number).filter_by(**vars(self))) is not None
+        with autocommit(runtime.engine) as connection:
+            return connection.scalar(select(TaskRow.number).filter_by(**vars(self))) is not None
 
     def report(self, runtime: Runtime, progress: Progress) -> None:
         """Parts are about equal, so the first one's progress stands for them all."""

@@ -1,7 +1,7 @@
 """Growing one tree at a time on binned rows."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,6 +56,9 @@ class Grower:
             int(width if max_features is None else min(max_features, columns)),
         )
         self._scratch = make_scratch(rows, choice_starts, classes)
+        # Working out the types of so many arrays would take a tenth of a small tree's time.
+        compiled: Any = grow_tree.compiled
+        self._grow_unchecked = compiled.get_overload(compiled.signatures[0])
         self._out = make_output(rows, columns, bins.levels.max(initial=0))
 
     def grow(
@@ -71,8 +74,8 @@ class Grower:
         if find_leaves:
             out = out._replace(leaves=np.full(rows, -1, np.int32))
         out.gains.fill(0)
-        targets = np.ascontiguousarray(targets, np.float64)
-        leaves = grow_tree(self._bins, targets, weights, self._limits, seed, self._scratch, out)
+        floats = np.ascontiguousarray(targets, float), np.ascontiguousarray(weights, float)
+        leaves = self._grow_unchecked(self._bins, *floats, self._limits, seed, self._scratch, out)
         if not leaves:
             raise BadInput("invalid_weights", "Every row's weight is zero; some must be above it.")
         entries = out.leaf_starts[leaves]

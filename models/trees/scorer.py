@@ -23,6 +23,8 @@ Link = Literal["identity", "logistic", "softmax"]
 #: a large model takes the larger size.
 _BLOCK_CELLS = (100_000, 250_000)
 _CACHED_MEANS = 4
+#: If one of so few rows must be traced, tracing the rest is quicker than unpacking the trees.
+_TRACED_ROWS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +95,10 @@ class TreeScorer(Scorer, tag="tree_scorer"):
     def _score_block(self, values: Floats, totals: Floats) -> None:
         walker = self._walker
         cells, averaged = walker.tests.encode(values)
+        walker.count_scoring()
+        if averaged and len(values) <= _TRACED_ROWS and not walker.is_kept:
+            totals[:] = self._traced_totals(values) / self.divisor
+            return
         walker.add_all(cells, totals, self.divisor)
         if averaged:
             rows = cells[:, -1] > 0

@@ -38,7 +38,7 @@ class Walker:
         amounts = trees.leaf_values(outputs).ravel() if outputs <= 2 else trees.amounts
         self._leaves = (trees.leaf_starts, trees.outputs, amounts)
         self._kept: Packed | None = None
-        self._calls = 0
+        self._scorings = 0
 
     @property
     def is_kept(self) -> bool:
@@ -79,11 +79,15 @@ class Walker:
         else:
             walk(*self.arrays(packed), cells, totals, divisor, wanted)
 
+    def count_scoring(self) -> None:
+        if self._scorings >= PASSING_CALLS:
+            self.keep()
+        self._scorings += 1
+
     def add_all(self, cells: Array, totals: Floats, divisor: float) -> None:
-        if self._kept or self._calls >= PASSING_CALLS:
-            self.add(self._kept or self.keep(), cells, totals, divisor)
+        if self._kept:
+            self.add(self._kept, cells, totals, divisor)
             return
-        self._calls += 1
         for part in self.parts(range(len(self._trees))):
             self.add(self.pack(part), cells, totals)
         totals /= divisor

@@ -50,4 +50,4 @@ def training_curve(trees: Trees, rounds: int, base: Floats, sample: Sample) -> d
 def boosting_cost(shape: Shape, trees: int, depth: int) -> Cost:
     nodes = trees * min(2 ** (min(depth, 30) + 1), shape.rows)
     seconds = trees * (shape.rows * min(depth, 30) * (shape.columns + 8) * 6e-10 + 1e-4)
-    return Cost(seconds, shape.rows * (2 * shape.columns + 24 * shape.outputs + 150) + nodes * 60)
+    return Cost(seconds, shape.rows * (6 * shape.columns + 24 * shape.outputs + 150) + nodes * 60)

@@ -61,10 +61,9 @@ class Trees(Stored, tag="trees"):
         sizes = np.diff(leaf_starts)
         kept_entries = np.repeat(kept_leaves, sizes)
 
-        narrow = np.int16 if max(kept_splits.sum(), kept_leaves.sum()) < 2**15 else np.int32
         return cls(
             _chain([part.starts for part in parts]),
-            _renumbered(parts, split_ids.astype(narrow), ~leaf_ids.astype(narrow)),
+            _renumbered(parts, split_ids, leaf_ids),
             narrowed(np.concatenate([part.covers for part in parts]), np.float32),
             splits[kept_splits],
             np.append(0, np.cumsum(sizes[kept_leaves])),
@@ -158,22 +157,20 @@ def _widened(splits: Integers, words: int) -> Integers:
 
 def _chain(starts: Sequence[Integers]) -> Integers:
     """The starts of several lists of runs, once the lists are laid end to end."""
-    offsets = np.cumsum([0, *(each[-1] for each in starts)])
-    shifts = np.repeat(offsets[:-1], [len(each) - 1 for each in starts])
-    return np.append(np.concatenate([each[:-1] for each in starts]) + shifts, offsets[-1])
+    sizes = np.diff(np.concatenate(starts))
+    seams = np.cumsum([len(each) for each in starts])[:-1] - 1
+    return np.append(0, np.cumsum(np.delete(sizes, seams)))
 
 
-def _renumbered(parts: Sequence[Trees], split_nodes: Array, leaf_nodes: Array) -> Array:
-    nodes = np.empty(sum(len(part.nodes) for part in parts), split_nodes.dtype)
-    rest = nodes
-    for part in parts:
-        splits, leaves = len(part.splits), len(part.leaf_starts) - 1
-        # A leaf's negative number counts from the end of this table.
-        table = np.concatenate([split_nodes[:splits], leaf_nodes[:leaves][::-1]])
-        _look_up(table, part.nodes, rest)
-        split_nodes, leaf_nodes = split_nodes[splits:], leaf_nodes[leaves:]
-        rest = rest[len(part.nodes) :]
-    return nodes
+def _renumbered(parts: Sequence[Trees], split_ids: Array, leaf_ids: Array) -> Array:
+    """The parts' nodes, given the new number of each of their splits and leaves in turn."""
+    largest = max(split_ids.max(initial=0), leaf_ids.max()) + 1
+    narrow = np.int16 if largest < 2**15 else np.int32
+    nodes = np.concatenate([np.empty(0, narrow), *(part.nodes for part in parts)])
+    sizes = [(len(part.nodes), len(part.splits), len(part.leaf_starts) - 1) for part in parts]
+    # A leaf's negative number counts from the end of the table.
+    _look_up(np.concatenate([split_ids, ~leaf_ids[::-1]]), np.array(sizes), nodes)
+    return nodes.astype(narrow, copy=False)
 
 
 def narrowed(numbers: Array, otherwise: type) -> Array:
@@ -200,11 +197,15 @@ def _within(indices: Array, low: int, high: int) -> bool:
     return not len(indices) or low <= int(indices.min()) <= int(indices.max()) < high
 
 
-@kernel(*[(reads(new), reads(old), writes(new)) for new in _NODE_TYPES for old in _NODE_TYPES])
-def _look_up(table: Array, places: Array, found: Array) -> None:
-    """NumPy's `take` would widen the places first, and mispredict each one's sign."""
-    for i in range(len(places)):
-        found[i] = table[places[i]]
+@kernel(*[(reads(np.int32), reads(np.int64, 2), writes(each)) for each in _NODE_TYPES])
+def _look_up(table: Array, sizes: Integers, nodes: Array) -> None:
+    """`sizes` holds how many nodes, splits and leaves each part has."""
+    first = splits = leaves = 0
+    for part in range(len(sizes)):
+        own = nodes[first : first + sizes[part, 0]]
+        for i in range(len(own)):
+            own[i] = table[own[i] + (splits if own[i] >= 0 else -leaves)]
+        first, splits, leaves = first + len(own), splits + sizes[part, 1], leaves + sizes[part, 2]
 
 
 @kernel((reads(np.int64), reads(bool)), serving=True)

@@ -69,7 +69,12 @@ class Walker:
         return *packed, self._slot_bits, *self._leaves
 
     def add(
-        self, packed: Packed, cells: Array, totals: Floats, divisor: float = 1.0, wanted: Array = EVERY_ROW
+        self,
+        packed: Packed,
+        cells: Array,
+        totals: Floats,
+        divisor: float = 1.0,
+        wanted: Array = EVERY_ROW,
     ) -> None:
         """Add to `totals` the leaf of each `wanted[tree, row]`, and then divide."""
         nodes, roots = packed

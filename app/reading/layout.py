@@ -54,6 +54,9 @@ def _fit(lines: Sequence[str], delimiter: str) -> float:
         return count / len(rows) if is_under_title else 0
     if len(rows[0]) == 1:
         # Either a title above the table, or the header of a single column.
+        under_header = len(rows) - rows.index(header) - 1
+        if 2 * len(body) < under_header:  # Only some of the cells hold this mark.
+            return 0
         is_ragged = count <= len(body) * 0.8 or not body
         has_numbers = any(is_number(cell) for row in body for cell in row)
         if all(map(is_number, header)) or (not has_numbers and (is_ragged or ", " in lines[-1])):

@@ -385,6 +385,13 @@ def test_western_windows_text_is_read_right_however_little_shows_it(api, cell, r
     assert dataset["columns"][0]["commonest"][-1]["value"] == cell
 
 
+@pytest.mark.parametrize("mark", [";", "|", "\t"])
+def test_a_mark_in_a_few_texts_of_one_column_is_no_delimiter(api, mark):
+    texts = [f"Call me at {n}{mark} {n}" if n in (7, 9) else f"See you at {n}" for n in range(40)]
+    dataset = read(api, "\n".join(["message", *texts]))
+    assert [row["message"] for row in dataset["cells"]] == texts
+
+
 def test_another_code_page_gets_a_warning_that_mends_it(api):
     content = "city,n\nМосква,1\n".encode("cp1251")  # noqa: RUF001
     assert "cp1251" in read(api, content)["warnings"][0]["message"]

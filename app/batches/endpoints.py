@@ -3,15 +3,12 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Path, Response
 from fastapi.responses import StreamingResponse
 from sqlalchemy import select
-from sqlalchemy.orm import Session
 
 from app.batches import service
 from app.batches.schemas import MEDIA_TYPES, BatchOut, BatchRequest, Format
 from app.batches.tables import BatchRow
 from app.jobs.replies import JOB_RESPONSES, IdempotencyKey, Wait, start_job
 from app.jobs.schemas import JobOut
-from app.jobs.service import earlier_job
-from app.jobs.tables import JobRow
 from app.web.dependencies import Caller, CurrentRuntime, Db
 from app.web.paging import Page, Paging
 
@@ -38,12 +35,9 @@ async def start_batch(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Start a job that scores a whole dataset."""
-
-    def submit(db: Session) -> JobRow:
-        earlier = earlier_job(db, "batch", request.model_dump(), caller, idempotency_key)
-        return earlier or service.start(runtime, db, request, caller, idempotency_key)
-
-    return await start_job(runtime, submit, wait)
+    return await start_job(
+        runtime, lambda db: service.start(runtime, db, request, caller, idempotency_key), wait
+    )
 
 
 @router.get("")

@@ -28,6 +28,8 @@ def start(
     runtime: Runtime, db: Session, request: BatchRequest, caller: str, idempotency_key: str | None
 ) -> JobRow:
     """An alias is followed now, so that a retried job scores with the same version."""
+    if earlier := jobs.earlier_job(db, "batch", request.model_dump(), caller, idempotency_key):
+        return earlier
     dataset = datasets.hold(db, request.dataset)
     version = resolve(db, request.model, request.version)
     needed = [feature["name"] for feature in version.features]

@@ -1,6 +1,7 @@
 """The predict routes' own protocol: JSON rows or a file in, labelled predictions out."""
 
 import re
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 from urllib.parse import parse_qs
@@ -49,7 +50,7 @@ def predict(predictor: Predictor, call: Call) -> Reply:
     if query.format:
         return _as_file(predictor, scored, query.format, options)
     explanations = predictor.explain(rows, scored) if options.explain else None
-    return Reply.of(scored, predictor.writer.write(scored, explanations), [JSON])
+    return Reply.of(scored, predictor.writer.write(scored, explanations, rows.notices), [JSON])
 
 
 def _query(text: bytes) -> PredictQuery:
@@ -139,7 +140,7 @@ def _file(predictor: Predictor, content: bytes, query: PredictQuery, call: Call)
         raise NotHere  # A damaged binary file can abort its reader.
     reading = predictor.version.reading
     table = read_table(content, predictor.cells.kinds, reading, call.settings, query)
-    return predictor.cells.from_table(table)
+    return replace(predictor.cells.from_table(table), notices=table.notices)
 
 
 def _as_file(predictor: Predictor, scored: Scored, format: Format, options: Options) -> Reply:

@@ -18,6 +18,7 @@ from app.reading.cells import CellRule
 from models.arrays import Array, Integers
 from models.encoder import Encoder, Input
 from models.errors import MAX_LISTED, BadInput, Fault
+from models.notice import Notice
 from models.table import Features, Table
 from models.text import Words
 from models.vocabulary import Texts
@@ -35,10 +36,14 @@ _SHORT_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 
 @dataclass(slots=True)
 class Rows:
-    """Encoded rows, with each text column that is missing somewhere, and in which rows."""
+    """Encoded rows, with each text column that is missing somewhere, and in which rows.
+
+    `notices` say what was skipped or assumed in reading them from a file.
+    """
 
     features: Features
     missing_texts: Sequence[tuple[Input, Integers]] = ()
+    notices: Sequence[Notice] = ()
 
 
 class CellEncoder:

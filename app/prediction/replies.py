@@ -1,5 +1,6 @@
 """Writes predictions as JSON."""
 
+from collections.abc import Sequence
 from io import BytesIO
 from itertools import repeat
 from typing import Any
@@ -10,6 +11,7 @@ from app.json_values import encode_json, encode_numbers
 from app.prediction.records import Scored, Version
 from app.prediction.templates import RowTemplates
 from models.model import Model
+from models.notice import Notice
 from models.table import Features
 
 #: A reply of up to so many numbers is written whole. A larger one is written in blocks, since a
@@ -29,9 +31,16 @@ class ReplyWriter:
         self._templates = _templates([encode_json(label) for label in model.classes])
         self._block_rows = max(BLOCK_NUMBERS // (len(model.classes) or 1), 1)
 
-    def write(self, scored: Scored, explanations: list[dict[str, Any]] | None = None) -> bytes:
+    def write(
+        self,
+        scored: Scored,
+        explanations: list[dict[str, Any]] | None = None,
+        notices: Sequence[Notice] = (),
+    ) -> bytes:
         answers, decided, findings = scored.answers, scored.decided, scored.findings
-        warnings = encode_json([finding.to_json() for finding in findings]) if findings else b"[]"
+        warnings = b"[]"
+        if findings or notices:
+            warnings = encode_json([n.to_json() for n in notices] + [f.to_json() for f in findings])
         head = (self._opening, encode_json(scored.threshold), _WARNINGS, warnings, _PREDICTIONS)
         if explanations is None and 0 < answers.size <= WHOLE_NUMBERS:
             return b"".join((*head, self._templates.fill(decided, encode_numbers(answers)), b"]}"))

@@ -1,8 +1,6 @@
 """One process that serves HTTP."""
 
-import ctypes
 import gc
-import platform
 import socket
 import time
 from functools import partial
@@ -15,6 +13,7 @@ from app.main import create_app
 from app.observe.logs import configure_logging
 from app.prediction.connection import ScoringConnection
 from app.prediction.shortcut import Shortcut
+from app.processes.heap import keep_freed_memory
 from app.processes.startup import BACKLOG
 from app.runtime import Runtime
 from app.settings import Settings
@@ -26,8 +25,6 @@ LAST_WAIT_SECONDS = 5
 KEEP_ALIVE_SECONDS = 75
 #: How much freed memory each of the allocator's heaps may keep for the next request.
 KEPT_BYTES = 2**25
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class _Server(uvicorn.Server):
@@ -45,16 +42,8 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def _keep_freed_memory() -> None:
-    """Else glibc gives a large request's buffers back, and the next pays for each page anew."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, KEPT_BYTES // 4)
-        mallopt(_M_TRIM_THRESHOLD, KEPT_BYTES)
-
-
 def serve_http(listener: socket.socket) -> None:
-    _keep_freed_memory()
+    keep_freed_memory(KEPT_BYTES)
     settings = Settings()
     configure_logging(settings)
     runtime = Runtime(settings)

@@ -229,6 +229,12 @@ def test_fields_around_the_rows_are_read_as_any_json_parser_would(api, credit, b
     assert risks(reply) == risks(api.predict(credit.path, [row]))
 
 
+def test_a_file_gets_the_readers_warnings(api, credit):
+    content = "Applicants\n\nbalance,income,student,remark\n1500,40000,Yes,\n900,30000,No,\n"
+    reply = checked(api.post(f"{credit.path}/predict", content=content))
+    assert [warning["code"] for warning in reply["warnings"]] == ["title_skipped"]
+
+
 def test_no_rows_give_no_predictions(api, credit):
     assert api.predict(credit.path, [], explain=True)["predictions"] == []
 

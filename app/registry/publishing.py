@@ -1,6 +1,6 @@
 """Adding a version: its blobs are staged first, and one short transaction then makes it appear."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from app.blobs.store import Blob
 from app.database import now
 from app.errors import Conflict, NotFound
 from app.json_values import encode_json
+from app.reading.side_by_side import map_ahead
 from app.registry import aliases, service
 from app.registry.contents import report_at
 from app.registry.deleting import has_version_with
@@ -63,24 +64,28 @@ class StagedVersion:
 def stage(runtime: Runtime, new: NewVersion) -> StagedVersion:
     """Build the report and write the blobs. Call this outside any write transaction."""
     row = _describe(new)
-    contents = {
-        "artifact_blob": lambda: dump_model(new.model),
-        "summary_blob": lambda: encode_json(new.summary),
-        "baseline_blob": lambda: stored.dump(new.baseline),
-    }
-    if (held_out := new.held_out) is not None:
-        contents["held_out_blob"] = lambda: stored.dump(held_out.for_storage())
-    blobs = [stage_report(runtime, row, new.held_out)]
-    for column, content in contents.items():
-        blobs.append(runtime.blobs.stage(content()))
-        setattr(row, column, blobs[-1].id)
+
+    def contents() -> Iterator[tuple[str, bytes]]:
+        yield "artifact_blob", dump_model(new.model)
+        yield "report_blob", _add_report(row, new.held_out)
+        yield "summary_blob", encode_json(new.summary)
+        yield "baseline_blob", stored.dump(new.baseline)
+        if new.held_out is not None:
+            yield "held_out_blob", stored.dump(new.held_out.for_storage())
+
+    def write(named: tuple[str, bytes]) -> Blob:
+        blob = runtime.blobs.stage(named[1])
+        setattr(row, named[0], blob.id)
+        return blob
+
+    # The database takes one while the next is made.
+    blobs = list(map_ahead(write, contents(), threads=1))
     return StagedVersion(row, blobs, new.alias, new.serve_if_first)
 
 
 def stage_report(runtime: Runtime, row: VersionRow, held_out: HeldOut | None) -> Blob:
-    report = report_at(row, held_out, row.threshold)
-    blob = runtime.blobs.stage(encode_json(report))
-    row.report_blob, row.metrics, row.warnings = blob.id, report["metrics"], report["warnings"]
+    blob = runtime.blobs.stage(_add_report(row, held_out))
+    row.report_blob = blob.id
     return blob
 
 
@@ -123,6 +128,13 @@ def copy_of(row: VersionRow) -> VersionRow:
 def without_alias(request: dict[str, Any]) -> dict[str, Any]:
     """Posted again, it must serve a new model's first version, yet move no existing alias."""
     return {field: value for field, value in request.items() if field != "alias"}
+
+
+def _add_report(row: VersionRow, held_out: HeldOut | None) -> bytes:
+    """Give the row its metrics and warnings, and return the whole report."""
+    report = report_at(row, held_out, row.threshold)
+    row.metrics, row.warnings = report["metrics"], report["warnings"]
+    return encode_json(report)
 
 
 def _describe(new: NewVersion) -> VersionRow:

@@ -14,6 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from models.catalog import FAMILIES
 from tests.support.loans import loans
@@ -75,6 +76,14 @@ def table(rows, seed):
     )
 
 
+def every_stored_form(rows=5000):
+    """Numbers of each packed width, and texts that repeat or do not."""
+    random = np.random.default_rng(0)
+    numbers = {f"below {10**n}": random.integers(10**n, size=rows) / 100 for n in (2, 4, 8)}
+    texts = {"few": random.choice(["a", "b", None], rows), "all": [f"n{n}" for n in range(rows)]}
+    return pd.DataFrame({**numbers, "long": random.normal(size=rows), **texts})
+
+
 def fill(api):
     """Returns the requests that read it all back, and one that evaluates on training rows."""
     training, later = table(120, seed=0), table(60, seed=1)
@@ -95,6 +104,7 @@ def fill(api):
     requests = [
         {"path": f"/datasets/{dataset}"},
         {"path": f"/datasets/{dataset}/rows?limit=120"},
+        {"path": f"/datasets/{api.upload(every_stored_form())}/rows?offset=4950"},
         {"path": "/models/logistic/history"},
         {"path": "/models/logistic/versions/1/report?threshold=0.3"},
         {"path": "/models/logistic/predict", "body": {"rows": rows, "explain": True}},

@@ -16,8 +16,8 @@ from typing import Any, Self
 import numpy as np
 
 from models.arrays import Array, Floats, Integers
-from models.jit import kernel, reads, writes
-from models.trees.intrinsics import advance, aligned_zeros, count_below, inlined, pointer, prefetch
+from models.jit import inlined, kernel, reads, writes
+from models.trees.intrinsics import advance, aligned_zeros, count_below, pointer, prefetch
 from models.trees.nodes import COLUMN_SHIFT, IS_CATEGORY, MISSING_AVERAGED, MISSING_RIGHT
 
 RANK_SHIFT = 5

@@ -6,9 +6,9 @@ import numpy as np
 from numba import types
 
 from models.arrays import Floats
-from models.jit import kernel, reads
+from models.jit import inlined, kernel, reads
 from models.trees.bins import BINS_TYPE, Bins
-from models.trees.intrinsics import advance, bits_of, inlined, load, pointer, store
+from models.trees.intrinsics import advance, bits_of, load, pointer, store
 from models.trees.nodes import COLUMN_SHIFT, IS_CATEGORY, MISSING_AVERAGED, MISSING_RIGHT
 from models.trees.splitting import Found, find_split, unshuffle
 from models.trees.workspace import (

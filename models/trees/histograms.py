@@ -7,11 +7,11 @@ them and regression. Only a node that holds three classes or more also counts ea
 
 from typing import Any
 
+from models.jit import inlined
 from models.trees.bins import CODES
 from models.trees.intrinsics import (
     advance,
     count_bits,
-    inlined,
     load,
     lowest_bit,
     pointer,

@@ -4,7 +4,6 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -16,15 +15,6 @@ from models.arrays import Array
 CACHE_LINE = 64
 #: The 32-bit words in a vector of them. LLVM cuts it into as many registers as it takes.
 WORD_LANES = 64
-
-#: For a step of a kernel's inner loop. It counts no references, so it cannot allocate.
-inlined = numba.njit(
-    forceinline=True,
-    error_model="numpy",
-    _nrt=False,
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-)
 
 _INT32, _INT64, _FLOAT64 = ir.IntType(32), ir.IntType(64), ir.DoubleType()
 

@@ -4,9 +4,8 @@ import numpy as np
 from numba import types
 
 from models.arrays import Array, Floats, Integers
-from models.jit import kernel, reads, writes
+from models.jit import inlined, kernel, reads, writes
 from models.trees.cells import encode_inline
-from models.trees.intrinsics import inlined
 from models.trees.walking import EVERY_ROW, tree_types, walk_inline
 
 

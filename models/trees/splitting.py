@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from models.jit import inlined
 from models.trees.bins import CODES, Bins
 from models.trees.histograms import (
     clear_classes,
@@ -15,7 +16,6 @@ from models.trees.intrinsics import (
     advance,
     bits_of,
     float_of,
-    inlined,
     load,
     pointer,
     repeat,

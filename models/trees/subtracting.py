@@ -11,11 +11,11 @@ import numpy as np
 from numba import types
 
 from models.arrays import Array, Floats
-from models.jit import kernel, reads, writes
+from models.jit import inlined, kernel, reads, writes
 from models.trees.bins import BINS_TYPE, CODES, Bins
 from models.trees.growing import is_pure, split_node
 from models.trees.histograms import add_rows, list_codes
-from models.trees.intrinsics import advance, aligned_zeros, inlined, load, pointer, repeat, store
+from models.trees.intrinsics import advance, aligned_zeros, load, pointer, repeat, store
 from models.trees.splitting import NO_CUT, Found, found_at, pick_columns, scan_column, unshuffle
 from models.trees.workspace import (
     BATCH,

@@ -7,8 +7,8 @@ import numpy as np
 from numba import types
 
 from models.arrays import Array, Floats, Integers
-from models.jit import kernel, reads, writes
-from models.trees.intrinsics import float_of, inlined
+from models.jit import inlined, kernel, reads, writes
+from models.trees.intrinsics import float_of
 from models.trees.nodes import COLUMN_SHIFT, IS_CATEGORY, MISSING_AVERAGED, MISSING_RIGHT, Trees
 
 #: A path takes both sides of this many splits at most, and then the heavier side, which bounds

@@ -11,11 +11,10 @@ import numpy as np
 from numba import types
 
 from models.arrays import Array, Floats, Integers
-from models.jit import kernel, reads, writes
+from models.jit import inlined, kernel, reads, writes
 from models.trees.intrinsics import (
     WORD_LANES,
     advance,
-    inlined,
     load,
     on_stack,
     pointer,

@@ -6,9 +6,9 @@ import numpy as np
 from numba import types
 
 from models.arrays import Array, Floats, Integers
-from models.jit import writes
+from models.jit import inlined, writes
 from models.trees.bins import CODES, Bins
-from models.trees.intrinsics import aligned_zeros, inlined, pointer
+from models.trees.intrinsics import aligned_zeros, pointer
 
 #: Columns whose histograms are filled in one pass over a node's rows.
 BATCH = 4

@@ -53,6 +53,7 @@ def profile(source: Source, columns: Columns, rows: int, options: ReadOptions) -
     described, notices = [], list(source.notices)
     if source.unit == "line":
         notices += _header_notices(names, findings)
+    stray_places = _stray_places(findings, columns)
     for k in kept:
         finding = findings[k]
         name = names[k] or _invented_name(k, source.names)
@@ -63,9 +64,7 @@ def profile(source: Source, columns: Columns, rows: int, options: ReadOptions) -
             column["decimal"] = options.decimal or finding.punctuation.decimal or decimal
             notices += _doubt_notices(column, finding, source)
         if finding.stray is not None:
-            cells, places = columns.cells([k, PLACE])
-            place = places.filter(as_text(cells) == finding.stray)[0]
-            column["stray"] = _stray(name, finding.stray, source.unit, place)
+            column["stray"] = _stray(name, finding.stray, source.unit, stray_places[k])
             notices.append(Notice("stray_value", column["stray"]["message"], name))
         if not names[k]:
             message = f"Column {int(k) + 1} has no name, so it is called {quoted(name)}."
@@ -116,6 +115,18 @@ def _invented_name(k: str, names: Sequence[str]) -> str:
     while name in names:
         name += "_"
     return name
+
+
+def _stray_places(findings: dict[str, Finding], columns: Columns) -> dict[str, int]:
+    """The columns are asked for together, since a row of units puts a stray in thousands."""
+    keys = [k for k, finding in findings.items() if finding.stray is not None]
+    if not keys:
+        return {}
+    [places] = columns.cells([PLACE])
+    return {
+        k: places.filter(as_text(cells) == findings[k].stray)[0]
+        for k, cells in zip(keys, columns.cells(keys), strict=True)
+    }
 
 
 def _stray(name: str, value: str, unit: str, place: int) -> dict[str, Any]:

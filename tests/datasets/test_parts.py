@@ -1,13 +1,17 @@
 """Whatever a chunk holds comes back from its stored part, bit for bit."""
 
 import io
+from unittest.mock import Mock
 
 import numpy as np
 import polars as pl
 import pytest
 
+from app.datasets.columns import WholeColumns
 from app.datasets.parts import Part
-from app.reading.source import PLACE, chunk_of
+from app.reading.options import ReadOptions
+from app.reading.profile import profile
+from app.reading.source import PLACE, Source, chunk_of
 
 ROWS = 300
 EDGES = [127, 128, 32_767, 32_768, 2**31 - 1, 2**31, 21_474_836.47, 21_474_836.48]
@@ -48,3 +52,14 @@ def test_a_part_may_be_a_parquet_file_alone():
     chunk = chunk_of([pl.Series([1.5, None]), pl.Series(["a", "b"])], [2, 3])
     chunk.write_parquet(content := io.BytesIO())
     assert Part.parse(content.getvalue()).cells(["0", "1", PLACE])[chunk.columns].equals(chunk)
+
+
+def test_a_wide_part_is_not_opened_again_for_each_stray_cell(monkeypatch):
+    lines = [2 + column % 9 for column in range(200)]
+    columns = [["kg" if at == line else str(at) for at in range(2, 50)] for line in lines]
+    part = Part.of(chunk_of(list(map(pl.Series, columns)), range(2, 50)))
+    source = Source([f"x{column}" for column in range(200)], iter(()), {"format": "delimited"})
+    monkeypatch.setattr(pl, "read_parquet", opened := Mock(wraps=pl.read_parquet))
+    found = profile(source, WholeColumns([part]), 48, ReadOptions())
+    assert [column["stray"]["line"] for column in found.columns] == lines
+    assert opened.call_count < 50

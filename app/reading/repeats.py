@@ -10,8 +10,11 @@ _SAMPLE_ROWS = 1000
 
 
 def is_repetitive(cells: pl.Series) -> bool:
-    is_long_text = len(cells) >= MIN_ROWS and cells.dtype == pl.String
-    return is_long_text and cells.head(_SAMPLE_ROWS).n_unique() < _SAMPLE_ROWS / 4
+    """The texts that a sample holds only once tell how many more the column has."""
+    if len(cells) < MIN_ROWS or cells.dtype != pl.String:
+        return False
+    sample = cells.gather_every(len(cells) // _SAMPLE_ROWS)
+    return sample.is_unique().sum() < len(sample) / 20
 
 
 def split(cells: pl.Series) -> tuple[pl.Series, pl.Series]:

@@ -2,6 +2,7 @@
 
 import random
 
+import polars as pl
 import pytest
 
 from app.datasets import service
@@ -60,6 +61,21 @@ def test_enums_give_what_plain_text_gives(runtime, tmp_path, monkeypatch, missin
     upload.write_text("\n".join(map(",".join, [[*CELLS, "count"], *rows, totals])))
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 1)
     as_text = all_that_is_read(runtime, upload, options)
-    monkeypatch.setattr(repeats, "MIN_ROWS", 1)
+    monkeypatch.setattr(repeats, "is_repetitive", lambda cells: cells.dtype == pl.String)
     assert all_that_is_read(runtime, upload, options) == as_text
     assert "Total" not in [row[0] for row in as_text[2]]
+
+
+@pytest.mark.parametrize(
+    ("cell", "is_enum"),
+    [
+        (lambda row: f"level {row % 199}", True),
+        (lambda row: f"level {row // 5000}", True),
+        (lambda row: f"customer {row // 5}", False),
+        (lambda row: None if row % 7 else f"remark {row}", False),
+        (lambda row: "NA" if row < 2000 else f"remark {row}", False),
+    ],
+    ids=["few levels", "sorted levels", "sorted ids", "rare remarks", "late remarks"],
+)
+def test_only_a_column_of_few_texts_is_made_an_enum(cell, is_enum):
+    assert repeats.is_repetitive(pl.Series([cell(row) for row in range(50_000)])) == is_enum

@@ -14,8 +14,7 @@ from typing import Any, cast
 
 from app.errors import problem, problem_of
 from app.jobs import service
-from app.jobs.handler import JobContext, Publish, handler_for
-from app.jobs.parts import Splits
+from app.jobs.handler import JobContext, Publish, Splits, handler_for
 from app.jobs.queues import LARGE
 from app.jobs.tasks import Progress, Task
 from app.json_values import encode_json
@@ -81,7 +80,7 @@ def _run(task: Task, runtime: Runtime, reporter: Reporter) -> None:
     if task.number < job.parts:
         hand_in = partial(task.hand_in, runtime)
         publish = cast(Splits, handler).run_part(context, task.number, job.parts, hand_in)
-    else:  # Release 0.1.0 may have left a split job with a task of its own for the merging.
+    else:  # A whole job, or the task for merging that release 0.1.0 queued after a job's parts.
         publish = handler.run(context, task.read_parts(runtime) if job.parts else [])
     if publish:
         task.succeed(runtime, publish, reporter.latest)

@@ -11,6 +11,8 @@ from app.runtime import Runtime
 
 #: Runs once, in the transaction that marks the job succeeded, and returns the job's `result`.
 Publish = Callable[[Session], dict[str, Any]]
+#: Takes what makes a part's output. Only the last part gets an answer: the other parts' outputs.
+HandIn = Callable[[Callable[[], bytes]], list[bytes] | None]
 
 HANDLER_MODULES = {
     "training": "app.training.job",
@@ -36,8 +38,12 @@ class Handler(Protocol):
     def run(self, job: JobContext, parts: Sequence[bytes]) -> Publish:
         """Do the work, or what is left of it after the parts. Nothing shows until `Publish`."""
 
-    def run_part(self, job: JobContext, index: int, count: int) -> bytes:
-        """Do one share of the work. Only kinds that are submitted in parts need this."""
+
+class Splits(Protocol):
+    """What a kind of job also provides if it is submitted in parts."""
+
+    def run_part(self, job: JobContext, index: int, count: int, hand_in: HandIn) -> Publish | None:
+        """Do one share of the work and hand it in. The last part goes on to finish the job."""
 
 
 def handler_for(kind: str) -> Handler:

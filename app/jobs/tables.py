@@ -39,7 +39,7 @@ class JobRow(Base):
 
 
 class TaskRow(Base):
-    """A started task of an unfinished job: one of its parts, or the last task, which publishes."""
+    """A started task of an unfinished job: one of its parts, or the whole of it."""
 
     __tablename__ = "job_tasks"
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from app.jobs.handler import JobContext, Publish
-from app.jobs.parts import HandIn
+from app.jobs.handler import HandIn, JobContext, Publish
 from app.registry import publishing, rethresholding
 from app.registry.publishing import NewVersion, StagedVersion
 from app.training.loading import Loaded, load

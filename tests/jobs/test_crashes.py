@@ -8,7 +8,11 @@ import psutil
 import pytest
 from sqlalchemy import text
 
+from app.jobs.handler import JobContext
+from app.jobs.queues import enqueue
+from app.jobs.tables import JobRow, TaskRow
 from app.jobs.tasks import MAX_STARTS
+from app.training.job import run_part
 from tests.jobs.work import SMALL, Job, answers, doomed, large, runtime_of
 from tests.support.processes import (
     api_processes,
@@ -96,6 +100,32 @@ def test_a_child_killed_while_it_publishes_leaves_exactly_one_version(server, mo
         (child,) = job_processes(server)
         child.kill()
     job.assert_one_version()
+
+
+@pytest.mark.parametrize("stored", [1, 2], ids=["halfway", "with a task to merge its parts"])
+def test_a_split_job_that_the_first_release_left_is_finished(server, module_storage, stored):
+    """There every part stored its output, and the last one queued one more task."""
+    whole, runtime = Job.start(server.api, SMALL), runtime_of(module_storage)
+    expected = whole.end()["result"]
+    with runtime.transaction() as db:
+        payload = db.get(JobRow, whole.id).payload
+    context, outputs = JobContext(runtime, "", payload, "", 1, lambda *_: None), []
+    for part in range(stored):
+        run_part(context, part, 2, lambda output: outputs.append(runtime.blobs.stage(output())))
+    with runtime.transaction() as db:
+        job = JobRow(
+            kind="training", status="running", payload=payload, datasets=[], queue="large", parts=2,
+            progress={"done": 0, "total": 1, "step": ""}, request_sha256="", created_by="",
+        )  # fmt: skip
+        db.add(job)
+        db.flush()
+        for part, output in enumerate(outputs):
+            blob = runtime.blobs.keep(db, output)
+            db.add(TaskRow(job_id=job.id, number=part, worker_id="", starts=1, output_blob=blob))
+        enqueue(runtime, db, job, stored)
+    left = Job(server.api, whole.model, job.id)
+    assert left.end()["result"]["metrics"] == expected["metrics"]
+    assert sorted(left.versions()) == [1, 2]
 
 
 def test_a_job_that_always_kills_its_child_fails_with_the_reason(server, forest):

@@ -70,6 +70,16 @@ class Table:
         cells = self.values[:, column]
         return np.where(np.isnan(cells), len(self.columns[column].levels), cells).astype(np.int64)
 
+    def groups(self, column: int) -> Integers:
+        """As `positions`, but each missing cell is a group of its own.
+
+        >>> Table.from_cells({"ward": ["b", None, "a", None, "b"]}).groups(0)
+        array([1, 2, 0, 3, 1])
+        """
+        groups, alone = self.positions(column), np.isnan(self.values[:, column])
+        groups[alone] += np.arange(np.count_nonzero(alone))
+        return groups
+
     def select(self, positions: Sequence[int]) -> Self:
         if list(positions) == list(range(len(self.columns))):
             return self

@@ -130,9 +130,7 @@ def _groups(
 ) -> Integers | None:
     """Rows that share the group column's value; else rows that are alike in every column."""
     if column is not None:
-        table = load_table(runtime, dataset, {column: "category"})
-        on_its_own = len(table.columns[0].levels) + np.arange(len(table))
-        return np.where(np.isnan(table.values[:, 0]), on_its_own, table.positions(0))
+        return load_table(runtime, dataset, {column: "category"}).groups(0)
     kinds: dict[str, Kind] = {
         profile["name"]: "number" if profile["type"] == "number" else "category"
         for profile in dataset.columns

@@ -118,7 +118,7 @@ def _label(
     if request.weights in columns:
         rows = replace(rows, weights=_weights(columns[request.weights], labelled))
     if request.evaluation.group in columns:
-        rows = replace(rows, groups=_groups(columns[request.evaluation.group]))
+        rows = replace(rows, groups=columns[request.evaluation.group].groups(0))
     return rows, labelled
 
 
@@ -170,11 +170,3 @@ def _weights(table: Table, labelled: Mask) -> Floats:
             [{"message": "Negative or missing.", "row": int(r), "column": name} for r in bad[:20]],
         )
     return weights
-
-
-def _groups(table: Table) -> Integers:
-    """A row with no group is a group of its own."""
-    groups = table.positions(0)
-    alone = np.isnan(table.values[:, 0])
-    groups[alone] += np.arange(np.count_nonzero(alone))
-    return groups

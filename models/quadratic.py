@@ -43,16 +43,20 @@ def quadratic_scores(
     """
     scores = np.empty((len(values), len(means)))
     block = min(_BLOCK, len(values))
-    deviations = np.empty((len(used), block))
+    cells, deviations = np.empty((len(used), block)), np.empty((len(used), block))
     whitened, squares = np.empty(block), np.empty(block)
     for start in range(0, len(values), _BLOCK):
         rows = min(_BLOCK, len(values) - start)
+        for i in range(len(used)):
+            column = values[start:, used[i]]
+            for row in range(rows):
+                cells[i, row] = column[row]
         for k in range(len(means)):
             squares[:] = 0
             for i in range(len(used)):
-                column, mean, inverse_scale = used[i], means[k, i], 1 / scales[i]
+                mean, inverse_scale = means[k, i], 1 / scales[i]
                 for row in range(rows):
-                    deviation = (values[start + row, column] - mean) * inverse_scale
+                    deviation = (cells[i, row] - mean) * inverse_scale
                     deviations[i, row] = min(max(deviation, -FARTHEST), FARTHEST)
                     whitened[row] = 0
                 # Four terms at a time spare three loads and stores of `whitened`.

@@ -24,7 +24,7 @@ class ScoringConnection(HttpToolsProtocol):
         self._last_heard = monotonic()
         #: The request in hand: its bytes so far, head first, and how many more are to come.
         self._waiting: Admitted | None = None
-        self._chunks: list[bytes] = []
+        self._chunks: list[bytes | memoryview] = []
         self._missing = 0
         self._unsent: tuple[bytes, bytes] | None = None
 
@@ -33,6 +33,7 @@ class ScoringConnection(HttpToolsProtocol):
         self.timeout_keep_alive_handler()
 
     def data_received(self, data: bytes) -> None:
+        part: bytes | memoryview = data
         self._last_heard = monotonic()
         if self._unsent:
             self._send()
@@ -42,9 +43,9 @@ class ScoringConnection(HttpToolsProtocol):
             if head is None or self._waiting is None:
                 return super().data_received(data)
             self._chunks, self._missing = [head.content], head.length
-            data = data[len(head.content) :]
-        self._chunks.append(data)
-        self._missing -= len(data)
+            part = memoryview(data)[len(head.content) :]
+        self._chunks.append(part)
+        self._missing -= len(part)
         if self._missing <= 0:
             self._finish(self._waiting)
         return None

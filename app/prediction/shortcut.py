@@ -39,7 +39,7 @@ class Shortcut:
         return (head, caller, started) if caller and fits else None
 
     def answer(
-        self, request: Admitted, chunks: list[bytes], headers: Headers
+        self, request: Admitted, chunks: list[bytes | memoryview], headers: Headers
     ) -> tuple[bytes, bytes] | None:
         """The reply's head, which starts with these headers, and its body. May raise NotHere."""
         head, caller, started = request

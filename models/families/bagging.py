@@ -17,8 +17,8 @@ from models.families.tree import Tree
 from models.family import BootstrapFamily, Context, Cost, Family, Fitted, Sample, Shape
 from models.notice import Notice
 from models.scorer import Scorer
+from models.threads import map_in_threads
 from models.trees.bootstrap import Bootstrap
-from models.trees.threads import map_in_threads
 
 #: A member's number, its scorer, and what its fit had to say.
 Member = tuple[int, Scorer, Sequence[Notice]]

@@ -15,6 +15,7 @@ from models.class_options import ClassWeight, weigh_classes
 from models.committee import Vote, require_vote_suits
 from models.error_curve import error_curve
 from models.family import BootstrapFamily, Context, Cost, Fitted, Sample, Shape
+from models.threads import cut, map_in_threads
 from models.trees.bins import bin_features
 from models.trees.bootstrap import Bootstrap
 from models.trees.grower import Grower, growing_cost
@@ -23,7 +24,6 @@ from models.trees.nodes import Trees
 from models.trees.options import MaxDepth, MinSamplesLeaf
 from models.trees.out_of_bag import OutOfBag, Tally, join_runs, tally_run
 from models.trees.scorer import TreeScorer
-from models.trees.threads import cut, map_in_threads
 
 MaxFeatures = Annotated[
     Literal["sqrt", "log2", "all"]

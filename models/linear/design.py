@@ -1,7 +1,6 @@
 """The design matrix of a logistic fit: dense numbers beside sparse levels and words."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import pairwise
@@ -14,6 +13,7 @@ from models.arrays import Floats, Integers
 from models.jit import kernel, reads, writes
 from models.linear.terms import Terms, level_slots
 from models.table import Features
+from models.threads import map_in_threads
 
 #: Rows are visited in blocks of about this many numbers, which stay in the processor's cache.
 BLOCK_CELLS = 160_000
@@ -90,10 +90,7 @@ class Design:
             return of_part(slice(0, len(self)))
         edges = np.linspace(0, len(self), most - most % 2 + 1).astype(int).tolist()
         parts = [slice(*ends) for ends in pairwise(edges)]
-        if self.threads == 1:
-            return reduce(np.add, map(of_part, parts))
-        with ThreadPoolExecutor(self.threads) as pool:
-            return reduce(np.add, pool.map(of_part, parts))
+        return reduce(np.add, map_in_threads(of_part, parts, self.threads))
 
     def take(self, rows: Integers) -> Self:
         return replace(

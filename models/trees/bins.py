@@ -11,8 +11,8 @@ from numba import types
 from models.arrays import Array, Floats, Integers
 from models.jit import kernel, reads, subroutine, writes
 from models.table import Features
+from models.threads import cut, map_in_threads
 from models.trees.intrinsics import advance, count_below, pointer
-from models.trees.threads import cut, map_in_threads
 
 #: Code 0 is a missing cell. The others are a number's bins in order, or a category's levels.
 CODES = 256

@@ -11,9 +11,9 @@ from models.arrays import Array, Floats
 from models.error_curve import curve_sizes, error_of
 from models.family import Sample
 from models.stored import Stored
+from models.threads import cut, map_in_threads
 from models.trees.bootstrap import Bootstrap
 from models.trees.nodes import Trees, narrowed
-from models.trees.threads import cut, map_in_threads
 from models.trees.walker import Walker
 
 _CELLS_A_MASK = 8_000_000

@@ -7,10 +7,10 @@ from numba import types
 
 from models.arrays import Array, Floats, Integers
 from models.jit import kernel, reads, writes
+from models.threads import cut
 from models.trees.cells import Tests
 from models.trees.intrinsics import WORD_LANES
 from models.trees.nodes import Trees
-from models.trees.threads import cut
 from models.trees.walking import EVERY_ROW, HALVES, sweep, walk
 
 #: Up to this many nodes a tree, testing every node on a tile of rows is quicker than walking.

@@ -7,8 +7,8 @@ from sklearn.datasets import make_classification
 from sklearn.ensemble import AdaBoostClassifier
 
 from benchmarks.harness import Comparison, best_seconds
+from models.core.jit import load_kernels
 from models.families.adaboost import AdaBoost
-from models.jit import load_kernels
 
 #: Rows, columns and classes.
 SHAPES = ((1_000, 10, 2), (50_000, 20, 2), (2_000, 500, 2), (10_000, 30, 10))

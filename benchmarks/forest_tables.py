@@ -11,8 +11,8 @@ import polars as pl
 from sklearn.datasets import make_classification
 
 from benchmarks.harness import peer_python
+from models.data.table import Column, Features
 from models.family import Sample
-from models.table import Column, Features
 
 FRESH_ROWS = 10_000
 _PEERS = ("scikit-learn-intelex", "onnxruntime", "skl2onnx")

@@ -11,10 +11,10 @@ import psutil
 
 from benchmarks.forest_tables import Case, as_frame, time_peers
 from benchmarks.harness import Comparison, best_seconds, oddsmith
-from models import stored
+from models.core import stored
+from models.core.jit import load_kernels
 from models.families.random_forest import RandomForest
 from models.family import Context, Sample
-from models.jit import load_kernels
 from tests.support.server import Server
 
 CASES = [

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from sqlalchemy import insert, update
 
+from app.core.runtime import Runtime
+from app.core.settings import Settings
 from app.registry.tables import ModelRow, VersionRow
-from app.runtime import Runtime
-from app.settings import Settings
 from benchmarks.harness import AUTHORIZED, Comparison, best_seconds, oddsmith
 from benchmarks.load import Traffic, measure
 from tests.support.server import Api

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx
 
-from app.processes.api import KEPT_BYTES
+from app.server.api_process import KEPT_BYTES
 from benchmarks.harness import peer_python
 from benchmarks.served_models import ONNX_RUNTIME, PEERS, onnx_python
 from tests.support.server import eventually, free_port

@@ -27,14 +27,14 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Comparison, best_seconds
 from models.catalog import FAMILIES
+from models.core.jit import load_kernels
+from models.data.table import Column, Table
 from models.family import Family
-from models.jit import load_kernels
 from models.reports.report import build_report
-from models.table import Column, Table
 from models.training.evaluation import Evaluation
 from models.training.plan import Plan
 from models.training.recipe import Recipe
-from models.training.rows import Rows
+from models.training.rows import LabelledRows
 
 CORES = os.cpu_count() or 1
 #: Solvers are tried on this share of the rows. That ranks them only roughly, so all that come
@@ -57,7 +57,7 @@ class Data:
         kind = "mixed" if self.categories else "correlated" if self.shared else "independent"
         return f"{self.rows:,} x {self.numbers + self.categories} {kind}, {self.classes} classes"
 
-    def generate(self, scale: float) -> Rows:
+    def generate(self, scale: float) -> LabelledRows:
         rng, rows = np.random.default_rng(0), int(self.rows * scale)
         values = rng.normal(size=(rows, self.numbers))
         values += rng.normal(size=(rows, 5)) @ rng.normal(0, self.shared, (5, self.numbers))
@@ -71,7 +71,7 @@ class Data:
         target = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
         table = Table(tuple(columns), np.hstack([values, codes]))
         classes = tuple(map(str, range(self.classes)))
-        return Rows(table, target, classes, 1 if self.classes == 2 else None)
+        return LabelledRows(table, target, classes, 1 if self.classes == 2 else None)
 
 
 def logistic_peers(data: Data) -> dict[str, BaseEstimator]:
@@ -107,13 +107,13 @@ def cases() -> Iterator[tuple[Family, Data, dict[str, BaseEstimator]]]:
     yield FAMILIES["naive_bayes"](), large, {"GaussianNB": GaussianNB()}
 
 
-def train_with_oddsmith(family: Family, rows: Rows, threads: int = CORES) -> None:
+def train_with_oddsmith(family: Family, rows: LabelledRows, threads: int = CORES) -> None:
     outcome = Plan(rows, Recipe(family), Evaluation(method="cross_validation")).run(threads)
     assert outcome.held_out is not None
     build_report(outcome.held_out, outcome.threshold)
 
 
-def train_with_scikit_learn(estimator: BaseEstimator, rows: Rows, jobs: int) -> None:
+def train_with_scikit_learn(estimator: BaseEstimator, rows: LabelledRows, jobs: int) -> None:
     values, target = rows.table.values, rows.target
     with warnings.catch_warnings(action="ignore"), parallel_config("threading", n_jobs=jobs):
         clone(estimator).fit(values, target)
@@ -123,8 +123,8 @@ def train_with_scikit_learn(estimator: BaseEstimator, rows: Rows, jobs: int) -> 
         roc_curve(target == k, held_out[:, k])
 
 
-def fastest_peer(peers: dict[str, BaseEstimator], rows: Rows) -> tuple[str, float]:
-    def seconds(setup: tuple[str, int], on: Rows) -> float:
+def fastest_peer(peers: dict[str, BaseEstimator], rows: LabelledRows) -> tuple[str, float]:
+    def seconds(setup: tuple[str, int], on: LabelledRows) -> float:
         return best_seconds(partial(train_with_scikit_learn, peers[setup[0]], on, setup[1]), 1)
 
     few = rows.take(np.arange(max(int(len(rows) * TRIAL_SHARE), min(len(rows), 2000))))

@@ -1,8 +1,8 @@
-"""Runs revisions on the connection that `app.migrate` has opened and locked."""
+"""Runs revisions on the connection that `app.startup.migrate` has opened and locked."""
 
 from alembic import context
 
-from app.database import Base
+from app.core.database import Base
 
 context.configure(
     connection=context.config.attributes["connection"],

@@ -4,11 +4,11 @@ import numpy as np
 from scipy import sparse
 
 import models.catalog  # noqa: F401  (defines every stored type)
-from models import stored
-from models.encoder import Encoder, Input
-from models.model import Model
-from models.table import Features
-from models.text import Words
+from models.base.model import Model
+from models.core import stored
+from models.data.encoder import Encoder, Input
+from models.data.table import Features
+from models.data.text import Words
 
 PROBE_ROWS = 4
 

@@ -28,7 +28,7 @@ def _discover() -> dict[str, type[Family]]:
 FAMILIES = _discover()
 
 
-class Options(BaseModel):
+class AlgorithmOptions(BaseModel):
     """One algorithm as a request names it."""
 
     # A trailing underscore only keeps an option such as `lambda` clear of Python's keywords.
@@ -42,7 +42,7 @@ class Options(BaseModel):
     name: str
 
 
-def build(options: Options) -> Family:
+def build(options: AlgorithmOptions) -> Family:
     return FAMILIES[options.name](**{k: _build_value(v) for k, v in options if k != "name"})
 
 
@@ -60,7 +60,7 @@ def _of(family: Family | type[Family]) -> list[dataclasses.Field[Any]]:
 def _build_value(value: Any) -> Any:
     if isinstance(value, list):
         return [_build_value(item) for item in value]
-    return build(value) if isinstance(value, Options) else value
+    return build(value) if isinstance(value, AlgorithmOptions) else value
 
 
 def _describe_value(value: Any) -> Any:
@@ -83,12 +83,12 @@ def _request_type(annotation: Any) -> Any:
     return annotation
 
 
-def _options_model(family: type[Family]) -> type[Options]:
+def _options_model(family: type[Family]) -> type[AlgorithmOptions]:
     fields: dict[str, Any] = {f.name: (_request_type(f.type), f.default) for f in _of(family)}
     fields["name"] = (Literal[family.name], ...)
     return create_model(
         f"{family.__name__}Options",
-        __base__=Options,
+        __base__=AlgorithmOptions,
         __doc__=inspect.getdoc(family),
         **fields,
     )
@@ -97,7 +97,7 @@ def _options_model(family: type[Family]) -> type[Options]:
 _MODELS = [_options_model(family) for family in FAMILIES.values()]
 
 if TYPE_CHECKING:
-    Algorithm = Options
+    Algorithm = AlgorithmOptions
 else:
     Algorithm = Annotated[reduce(operator.or_, _MODELS), Field(discriminator="name")]
 

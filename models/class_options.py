@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from models.arrays import Floats
-from models.errors import BadInput
+from models.core.arrays import Floats
+from models.core.errors import BadInput
+from models.core.labels import label_of
 from models.family import Sample
-from models.labels import label_of
 
 Priors = Annotated[
     dict[str, Annotated[float, Field(gt=0, lt=1)]] | Literal["equal"] | None,

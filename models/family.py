@@ -12,12 +12,12 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from models.arrays import Array, Floats, Integers
-from models.errors import BadInput
-from models.labels import label_of
-from models.notice import Notice
-from models.scorer import Scorer
-from models.table import Features
+from models.base.scorer import Scorer
+from models.core.arrays import Array, Floats, Integers
+from models.core.errors import BadInput
+from models.core.labels import label_of
+from models.core.notice import Notice
+from models.data.table import Features
 
 
 @dataclass(frozen=True, eq=False)

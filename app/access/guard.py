@@ -10,8 +10,8 @@ from starlette.types import Scope
 
 from app.access.keyring import Identity, KeyRing
 from app.access.roles import RANK, Role
-from app.errors import Forbidden, Unauthorized, Unavailable
-from app.runtime import Runtime
+from app.core.errors import Forbidden, Unauthorized, Unavailable
+from app.core.runtime import Runtime
 
 SESSION_COOKIE = "oddsmith_session"
 MAKE_A_KEY = "Make one with `oddsmith keys create --role admin`, or set ODDSMITH_API_KEY."

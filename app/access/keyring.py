@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from app.access.roles import Role
 from app.access.service import digest, list_keys
-from app.runtime import Runtime
+from app.core.runtime import Runtime
 
 SESSION_SECONDS = 12 * 3600
 

@@ -7,9 +7,9 @@ from sqlalchemy import select
 
 from app.access.roles import Role
 from app.access.tables import KeyRow
-from app.database import now
-from app.errors import NotFound
-from app.runtime import Runtime
+from app.core.database import now
+from app.core.errors import NotFound
+from app.core.runtime import Runtime
 
 
 def digest(key: bytes) -> str:

@@ -2,8 +2,8 @@
 
 from app.access.guard import MAKE_A_KEY, is_loopback
 from app.access.keyring import KeyRing
-from app.errors import Forbidden
-from app.runtime import Runtime
+from app.core.errors import Forbidden
+from app.core.runtime import Runtime
 
 
 def check_can_listen(runtime: Runtime, host: str) -> None:

@@ -2,7 +2,7 @@ from datetime import datetime
 
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.database import Base, now
+from app.core.database import Base, now
 
 
 class KeyRow(Base):

@@ -13,11 +13,11 @@ from typing import BinaryIO
 
 import polars as pl
 
-from app.batches.frames import block_rows, with_plain_text
-from app.batches.schemas import Format
-from app.batches.text import TEXT_ENDS, text_pieces
+from app.core.settings import MIB
 from app.reading.side_by_side import map_ahead
-from app.settings import MIB
+from app.scoring.file_formats import Format
+from app.scoring.frames import block_rows, with_plain_text
+from app.scoring.text_writer import TEXT_ENDS, text_pieces
 
 END = bytes(2 * tarfile.BLOCKSIZE)
 #: The text of this many is a few megabytes, which is memory that the next can reuse.

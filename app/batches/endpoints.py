@@ -5,10 +5,11 @@ from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 
 from app.batches import service
-from app.batches.schemas import MEDIA_TYPES, BatchOut, BatchRequest, Format
+from app.batches.schemas import BatchOut, BatchRequest
 from app.batches.tables import BatchRow
 from app.jobs.replies import JOB_RESPONSES, IdempotencyKey, Wait, start_job
 from app.jobs.schemas import JobOut
+from app.scoring.file_formats import MEDIA_TYPES, Format
 from app.web.dependencies import Caller, CurrentRuntime, Db
 from app.web.paging import Page, Paging
 

@@ -7,18 +7,18 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from app.batches import archive
-from app.batches.frames import block_rows, result_frame
 from app.batches.tables import BatchRow
+from app.core.heap import keep_freed_memory
+from app.core.settings import MIB
 from app.datasets import service as datasets
 from app.datasets.loading import Loader, Span, spans_of
 from app.datasets.tables import DatasetRow
 from app.jobs.handler import JobContext, Publish
-from app.prediction.predictor import Predictor
-from app.prediction.records import Version
-from app.processes.heap import keep_freed_memory
 from app.reading.side_by_side import map_ahead
 from app.registry.service import resolve
-from app.settings import MIB
+from app.scoring.frames import block_rows, result_frame
+from app.scoring.predictor import Predictor
+from app.scoring.records import Version
 from models.artifact import load_model
 
 #: Room for the buffers of one block.

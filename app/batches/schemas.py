@@ -1,18 +1,10 @@
 from datetime import datetime
-from typing import Literal
 
 from pydantic import Field
 
 from app.registry.schemas import VersionReference
 from app.registry.service import PRODUCTION
 from app.web.schemas import Name, Reply, RequestBody, ShortText
-
-Format = Literal["csv", "json", "parquet"]
-MEDIA_TYPES: dict[Format, str] = {
-    "csv": "text/csv; charset=utf-8",
-    "json": "application/json",
-    "parquet": "application/vnd.apache.parquet",
-}
 
 
 class BatchRequest(RequestBody):

@@ -7,17 +7,18 @@ from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from app.batches.archive import as_one_parquet, as_text
-from app.batches.schemas import BatchRequest, Format
+from app.batches.schemas import BatchRequest
 from app.batches.tables import BatchRow
+from app.core.errors import Conflict, NotFound
+from app.core.runtime import Runtime
 from app.datasets import service as datasets
 from app.datasets.tables import DatasetRow
-from app.errors import Conflict, NotFound
 from app.jobs import service as jobs
 from app.jobs.tables import JobRow
 from app.reading.names import match_names
 from app.registry.service import resolve
 from app.registry.tables import VersionRow
-from app.runtime import Runtime
+from app.scoring.file_formats import Format
 
 #: Rough figures, which only pick the queue: for any model, and for a linear one on numbers.
 SECONDS_PER_CELL = 5e-7

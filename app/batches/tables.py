@@ -4,7 +4,7 @@ from typing import Any
 from sqlalchemy import BigInteger
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.database import Base, now
+from app.core.database import Base, now
 
 
 class BatchRow(Base):

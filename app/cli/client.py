@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from app.cli.terminal import printable
-from models.errors import OddsmithError
+from models.core.errors import OddsmithError
 
 _UPLOAD_CHUNK_BYTES = 2**20
 _POLL_SECONDS = 1

@@ -1,8 +1,8 @@
 """For the commands that work on the database itself, rather than through a server."""
 
-from app.processes.startup import prepare_database
-from app.runtime import Runtime
-from app.settings import Settings
+from app.core.runtime import Runtime
+from app.core.settings import Settings
+from app.startup.migrate import prepare_database
 
 
 def migrated_runtime() -> Runtime:

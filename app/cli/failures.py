@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from app.cli.terminal import printable
-from models.errors import OddsmithError
+from models.core.errors import OddsmithError
 
 
 @contextmanager

@@ -34,7 +34,7 @@ def serve(
     migrate: Migrate = True,
 ) -> None:
     """Serve the API, Swagger UI and the report pages."""
-    from app.processes.serve import serve
+    from app.server.serve import serve
 
     serve(host=host, port=port, processes=processes, worker=worker, migrate=migrate)
 
@@ -47,7 +47,7 @@ def worker(
     ] = None,
 ) -> None:
     """Run jobs. Start any number, on any machine that reaches the database."""
-    from app.processes.worker import work
+    from app.worker.main import work
 
     work(migrate=migrate, probe_port=probe_port)
 
@@ -64,10 +64,10 @@ def migrate() -> None:
 @cli.command("compile")
 def compile_kernels() -> None:
     """Compile the kernels ahead of the first start."""
-    import app.main  # noqa: F401  (declares the API's kernels)
-    from app.processes.forks import start_fork_server
-    from app.settings import Settings
-    from models.jit import load_kernels
+    import app.server.application  # noqa: F401  (declares the API's kernels)
+    from app.core.settings import Settings
+    from app.worker.fork_server import start_fork_server
+    from models.core.jit import load_kernels
 
     start_fork_server(Settings())  # It warms up as a worker's does, which compiles the jobs'.
     load_kernels()

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 from urllib.parse import quote
 
 from app.cli.client import Client, connect
-from models.errors import OddsmithError
+from models.core.errors import OddsmithError
 
 #: Up to this size a file goes in one request, which is quicker and needs only a `predict` key.
 ONE_REQUEST_BYTES = 8 * 2**20

@@ -8,9 +8,9 @@ import polars as pl
 
 from app.datasets.parts import Part
 from app.reading import repeats
-from app.reading.inference import Scaled
+from app.reading.profile.inference import Scaled
 from app.reading.source import as_text, in_batches
-from models.arrays import Array
+from models.core.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from typing import Annotated
 from fastapi import APIRouter, FastAPI, Path, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from app.core.json_values import encode_json
 from app.datasets import service, upload
 from app.datasets.loading import load_rows
-from app.datasets.readers import Readers
 from app.datasets.schemas import UPLOAD_BODY, DatasetOut, RowsOut, UploadParameters
-from app.json_values import encode_json
+from app.datasets.upload_process import Readers
 from app.web.dependencies import Caller, CurrentRuntime, Db
 from app.web.paging import Page, Paging
-from models.errors import BadInput
+from models.core.errors import BadInput
 
 MAX_PAGE_CELLS = 1_000_000
 

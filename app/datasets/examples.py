@@ -9,13 +9,13 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from app.core.settings import Settings
 from app.datasets.columns import WholeColumns
 from app.datasets.parts import Part
 from app.datasets.tables import DatasetRow
-from app.reading import delimited
+from app.reading.formats import delimited
 from app.reading.options import ReadOptions
-from app.reading.profile import profile
-from app.settings import Settings
+from app.reading.profile.summary import profile
 
 # Mitchell, Machine Learning (1997), table 3.2, after Quinlan (1986).
 _PLAY_TENNIS = """\

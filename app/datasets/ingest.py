@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.blobs.store import Blob
+from app.core.blobs.store import Blob
+from app.core.runtime import Runtime
 from app.datasets.columns import WholeColumns
 from app.datasets.parts import Part
-from app.reading.formats import open_source
+from app.reading.formats.detection import open_source
 from app.reading.options import ReadOptions
-from app.reading.profile import Profile, profile
+from app.reading.profile.summary import Profile, profile
 from app.reading.side_by_side import map_ahead
 from app.reading.source import SizeLimit
-from app.runtime import Runtime
-from models.errors import BadInput
+from models.core.errors import BadInput
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from app.core.runtime import Runtime
 from app.datasets.examples import EXAMPLES, example
 from app.datasets.parts import Part
 from app.datasets.tables import DatasetRow
@@ -21,10 +22,9 @@ from app.reading.tables import (
     read_numbers,
     rule_for,
 )
-from app.runtime import Runtime
-from models.arrays import Floats
-from models.errors import BadInput
-from models.table import Kind, Table
+from models.core.arrays import Floats
+from models.core.errors import BadInput
+from models.data.table import Kind, Table
 
 Reading = Mapping[str, Any]
 

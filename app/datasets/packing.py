@@ -12,8 +12,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from models.arrays import Array, Floats, Integers
-from models.jit import kernel, reads, subroutine, writes
+from models.core.arrays import Array, Floats, Integers
+from models.core.jit import kernel, reads, subroutine, writes
 
 _WHOLE_TYPES = ("<i1", "<i2", "<i4")
 _MOST_PLACES = 9

@@ -18,7 +18,7 @@ import polars as pl
 
 from app.datasets.packing import Packed, pack
 from app.reading.source import PLACE
-from models.arrays import Array, Floats
+from models.core.arrays import Array, Floats
 
 ALL_ROWS = slice(None)
 

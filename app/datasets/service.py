@@ -5,14 +5,14 @@ from typing import Any
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
+from app.core.errors import Conflict, NotFound
+from app.core.runtime import Runtime
 from app.datasets.examples import EXAMPLES, example
 from app.datasets.ingest import Staged
 from app.datasets.tables import DatasetRow
-from app.errors import Conflict, NotFound
 from app.jobs.service import uses_dataset
 from app.reading.cells import quoted
 from app.reading.names import match_names
-from app.runtime import Runtime
 from app.web.paging import Cursor
 
 

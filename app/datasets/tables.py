@@ -4,7 +4,7 @@ from typing import Any
 from sqlalchemy import BigInteger
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.database import Base, new_id, now
+from app.core.database import Base, new_id, now
 
 
 class DatasetRow(Base):

@@ -13,14 +13,14 @@ from fastapi import Request
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
+from app.core.runtime import Runtime
+from app.core.settings import MIB
 from app.datasets.ingest import Staged, ingest
-from app.datasets.readers import Readers
+from app.datasets.upload_process import Readers
 from app.reading.cells import listed
-from app.reading.formats import is_plain_text
+from app.reading.formats.detection import is_plain_text
 from app.reading.options import ReadOptions
-from app.runtime import Runtime
-from app.settings import MIB
-from models.errors import BadInput
+from models.core.errors import BadInput
 
 #: Text of this size is read in less time than a process takes to start.
 SMALL_BYTES = MIB // 2

@@ -12,13 +12,13 @@ from sqlalchemy.orm import Session
 from app.datasets import service as datasets
 from app.evaluations import service
 from app.evaluations.schemas import ColumnCandidate, EvaluationIn, VersionCandidate
-from app.evaluations.scoring import Scored, score_column, score_version
+from app.evaluations.scoring import CandidateScores, score_column, score_version
 from app.evaluations.truth import Truth, read_truth
 from app.jobs.handler import JobContext, Publish
 from app.registry import service as registry
-from models.errors import BadInput
-from models.model import decide
-from models.notice import Notice
+from models.base.model import decide
+from models.core.errors import BadInput
+from models.core.notice import Notice
 from models.reports.delong import Placed, paired_test, place
 from models.reports.intervals import Units
 from models.reports.report import Report, build_report
@@ -52,7 +52,7 @@ def run(job: JobContext, parts: Sequence[bytes]) -> Publish:
 
 def _score_candidates(
     job: JobContext, request: EvaluationIn
-) -> tuple[Truth | None, dict[int, Scored]]:
+) -> tuple[Truth | None, dict[int, CandidateScores]]:
     with job.runtime.transaction() as db:
         dataset = datasets.get(db, request.dataset)
         versions = {
@@ -73,7 +73,7 @@ def _score_candidates(
     return truth, scored
 
 
-def _report(truth: Truth, scored: Scored, rule: float | Rule | None) -> Report:
+def _report(truth: Truth, scored: CandidateScores, rule: float | Rule | None) -> Report:
     held_out = truth.beside(scored.predictions, truth.usable & scored.rows)
     threshold = scored.threshold
     if rule is not None and len(held_out):
@@ -90,7 +90,7 @@ def _report(truth: Truth, scored: Scored, rule: float | Rule | None) -> Report:
     return report | {"warnings": known + report["warnings"]}
 
 
-def _compare(truth: Truth, scored: dict[int, Scored]) -> Iterator[dict[str, Any]]:
+def _compare(truth: Truth, scored: dict[int, CandidateScores]) -> Iterator[dict[str, Any]]:
     """Each pair is tested on the rows that both have a score for."""
     with_gaps = {index for index, one in scored.items() if not one.rows.all()}
 

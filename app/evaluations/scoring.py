@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from app.core.runtime import Runtime
 from app.datasets.loading import load_table
 from app.datasets.tables import DatasetRow
 from app.evaluations.truth import Truth
 from app.registry.contents import load_baseline
 from app.registry.tables import VersionRow
-from app.runtime import Runtime
-from models.arrays import Floats, Mask
 from models.artifact import load_model
-from models.notice import Notice
+from models.core.arrays import Floats, Mask
+from models.core.notice import Notice
 from models.reports.fingerprints import count_copies
 from models.reports.thresholds import DEFAULT_THRESHOLD
 
@@ -22,7 +22,7 @@ _MAX_NAMED_COLUMNS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
+class CandidateScores:
     """`rows` marks those that have a score. `threshold` is on the score of the `positive` class."""
 
     predictions: Floats
@@ -33,7 +33,9 @@ class Scored:
     drift: dict[str, Any] = field(default_factory=dict)
 
 
-def score_column(runtime: Runtime, dataset: DatasetRow, column: str, truth: Truth) -> Scored:
+def score_column(
+    runtime: Runtime, dataset: DatasetRow, column: str, truth: Truth
+) -> CandidateScores:
     scores = load_table(runtime, dataset, {column: "number"}).values[:, 0]
     rows = ~np.isnan(scores)
     notices = []
@@ -41,12 +43,12 @@ def score_column(runtime: Runtime, dataset: DatasetRow, column: str, truth: Trut
         message = f"Left out {unscored:,} rows with no score in {column!r}."
         notices.append(Notice("missing_score", message, column))
     predictions = np.column_stack([1 - scores, scores] if truth.positive else [scores, 1 - scores])
-    return Scored(predictions, rows, truth.positive, DEFAULT_THRESHOLD, notices)
+    return CandidateScores(predictions, rows, truth.positive, DEFAULT_THRESHOLD, notices)
 
 
 def score_version(
     runtime: Runtime, dataset: DatasetRow, version: VersionRow, truth: Truth | None
-) -> Scored:
+) -> CandidateScores:
     model = load_model(runtime.blobs.read(version.artifact_blob))
     baseline = load_baseline(runtime, version)
     kinds = {known.name: known.kind for known in model.encoder.inputs}
@@ -62,7 +64,9 @@ def score_version(
         if is_same or copies:
             notices.insert(0, _overlap(version, copies, len(evaluated)))
     every_row = np.ones(len(table), np.bool_)
-    return Scored(predictions, every_row, model.positive, version.threshold, notices, drift)
+    return CandidateScores(
+        predictions, every_row, model.positive, version.threshold, notices, drift
+    )
 
 
 def _overlap(version: VersionRow, copies: int, rows: int) -> Notice:

@@ -5,9 +5,11 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
+from app.core.errors import NotFound
+from app.core.runtime import Runtime
 from app.datasets import service as datasets
 from app.datasets.tables import DatasetRow
-from app.errors import NotFound
+from app.datasets.targets import choose_positive
 from app.evaluations.schemas import ColumnCandidate, EvaluationIn, VersionCandidate
 from app.evaluations.tables import EvaluationRow
 from app.jobs import service as jobs
@@ -16,10 +18,8 @@ from app.reading.names import match_names
 from app.registry import service as registry
 from app.registry.contents import require_two_classes
 from app.registry.tables import VersionRow
-from app.runtime import Runtime
-from app.training.targets import choose_positive
-from models.errors import BadInput
-from models.labels import loose_key
+from models.core.errors import BadInput
+from models.core.labels import loose_key
 
 KIND = "evaluation"
 #: Rough costs, which only pick the job's queue.

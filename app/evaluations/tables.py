@@ -3,7 +3,7 @@ from typing import Any
 
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.database import Base, now
+from app.core.database import Base, now
 
 
 class EvaluationRow(Base):

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from app.core.runtime import Runtime
+from app.datasets import targets
 from app.datasets.loading import load_table
 from app.datasets.tables import DatasetRow
 from app.evaluations.schemas import EvaluationIn
 from app.registry.tables import VersionRow
-from app.runtime import Runtime
-from app.training import targets
-from models.arrays import Array, Floats, Integers, Mask
-from models.errors import BadInput
-from models.notice import Notice
+from models.core.arrays import Array, Floats, Integers, Mask
+from models.core.errors import BadInput
+from models.core.notice import Notice
+from models.data.duplicates import find_copies
+from models.data.table import Kind, Table
 from models.reports.held_out import HeldOut
 from models.reports.thresholds import Rule
-from models.table import Kind, Table
-from models.training.duplicates import find_copies
 
 MAX_WEIGHT = 1e15
 

@@ -4,32 +4,32 @@ from typing import Any
 
 import numpy as np
 
-from app.errors import Malformed
+from app.core.errors import Malformed
+from app.core.json_values import encode_json
 from app.inference_protocol.outputs import write_outputs
 from app.inference_protocol.schemas import InputTensor
 from app.inference_protocol.tensors import Elements, read_request, read_tensors
-from app.json_values import encode_json
-from app.prediction.call import JSON, Call, Reply, parse_json, validate
-from app.prediction.columns import places_of
-from app.prediction.encoding import Cells, Rows
-from app.prediction.predictor import Predictor
-from app.prediction.records import Scored
-from app.prediction.schemas import Options
-from models.encoder import Input
+from app.scoring.cells import Cells, EncodedRows
+from app.scoring.columns import places_of
+from app.scoring.predictor import Predictor
+from app.scoring.records import Scored
+from app.serving.call import JSON, Answer, Call, parse_json, validate
+from app.serving.options import ScoringOptions
+from models.data.encoder import Input
 
 HEADER_LENGTH = b"inference-header-content-length"
 #: tritonclient turns whatever is not bytes into text, missing values included.
 _MISSING_AS_TEXT = ("None", "nan", "<NA>")
 
 
-def infer(predictor: Predictor, call: Call) -> Reply:
+def infer(predictor: Predictor, call: Call) -> Answer:
     content = call.content()
     call.hold_gil_for(len(content))
     header, binary = _split(content, call.headers.get(HEADER_LENGTH))
     request = read_request(header)
     parameters = request.parameters or {}
     options = validate(
-        Options, {k: parameters[k] for k in ("threshold", "strict") if k in parameters}
+        ScoringOptions, {k: parameters[k] for k in ("threshold", "strict") if k in parameters}
     )
     rows = _encode(predictor, call, request.inputs, read_tensors(request.inputs, binary))
     call.admit(predictor, len(rows.features))
@@ -45,9 +45,9 @@ def infer(predictor: Predictor, call: Call) -> Reply:
         }
     )
     if not contents:
-        return Reply.of(scored, head, [JSON])
+        return Answer.of(scored, head, [JSON])
     headers = [(b"content-type", b"application/octet-stream"), (HEADER_LENGTH, b"%d" % len(head))]
-    return Reply.of(scored, b"".join([head, *contents]), headers)
+    return Answer.of(scored, b"".join([head, *contents]), headers)
 
 
 def _split(content: bytes, length: bytes | None) -> tuple[bytes, memoryview]:
@@ -64,7 +64,7 @@ def _split(content: bytes, length: bytes | None) -> tuple[bytes, memoryview]:
 
 def _encode(
     predictor: Predictor, call: Call, tensors: list[InputTensor], elements: list[Elements]
-) -> Rows:
+) -> EncodedRows:
     cells, rows = predictor.cells, tensors[0].shape[0]
     if cells.is_all_numbers and len(tensors) == 1 and tensors[0].shape[1:] == [len(cells.names)]:
         return _encode_matrix(predictor, call, elements[0], rows)
@@ -83,7 +83,7 @@ def _encode(
     return call.encode(predictor, columns, rows)
 
 
-def _encode_matrix(predictor: Predictor, call: Call, elements: Elements, rows: int) -> Rows:
+def _encode_matrix(predictor: Predictor, call: Call, elements: Elements, rows: int) -> EncodedRows:
     width = len(predictor.cells.names)
     if isinstance(elements, np.ndarray) and elements.dtype != np.bool_:
         return predictor.cells.from_matrix(elements.reshape(rows, width))

@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Body
 from sqlalchemy import select
 
+from app.core.runtime import Runtime
 from app.inference_protocol.outputs import describe_outputs
 from app.inference_protocol.schemas import (
     Health,
@@ -18,12 +19,11 @@ from app.inference_protocol.schemas import (
     ServerMetadata,
     TensorMetadata,
 )
-from app.prediction.cache import ModelCache
-from app.prediction.example import BREAST_CANCER_ROW
 from app.registry.schemas import ModelName, VersionName
 from app.registry.service import PRODUCTION
 from app.registry.tables import AliasRow
-from app.runtime import Runtime
+from app.serving.cache import ModelCache
+from app.serving.example import BREAST_CANCER_ROW
 from app.web.dependencies import CurrentRuntime, Db
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from msgspec import Raw
 
-from app.errors import Malformed
+from app.core.errors import Malformed
+from app.core.json_values import encode_numbers
 from app.inference_protocol.schemas import Datatype, InferRequest, RequestedOutput
 from app.inference_protocol.tensors import pack_text
-from app.json_values import encode_numbers
-from app.prediction.records import Scored
-from models.arrays import Array
-from models.model import Model
+from app.scoring.records import Scored
+from models.base.model import Model
+from models.core.arrays import Array
 
 
 def describe_outputs(model: Model, rows: int = -1) -> dict[str, tuple[Datatype, list[int]]]:

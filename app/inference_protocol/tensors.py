@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from app.errors import Malformed
+from app.core.errors import Malformed
 from app.inference_protocol.schemas import InferRequest, InputTensor
-from app.prediction.call import parse_json, validate
-from app.prediction.scanner import ListScanner
-from models.arrays import Array
+from app.scoring.fast_json.scanner import ListScanner
+from app.serving.call import parse_json, validate
+from models.core.arrays import Array
 
 _NUMBER_TYPES = {
     "BOOL": "?",

@@ -1,1 +1,1 @@
-"""Durable background work."""
+"""Submitting jobs, and waiting for them."""

@@ -7,7 +7,7 @@ from typing import Any, Protocol, cast
 
 from sqlalchemy.orm import Session
 
-from app.runtime import Runtime
+from app.core.runtime import Runtime
 
 #: Runs once, in the transaction that marks the job succeeded, and returns the job's `result`.
 Publish = Callable[[Session], dict[str, Any]]

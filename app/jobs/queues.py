@@ -4,9 +4,9 @@ from dbos import DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 from sqlalchemy import Engine
 from sqlalchemy.orm import Session
 
+from app.core.runtime import Runtime
 from app.jobs.signals import announce
 from app.jobs.tables import JobRow
-from app.runtime import Runtime
 
 APPLICATION = "oddsmith"
 WORKFLOW = "task"

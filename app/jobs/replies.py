@@ -12,10 +12,10 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
+from app.core.runtime import Runtime
 from app.jobs import service, signals
 from app.jobs.schemas import JobOut
 from app.jobs.tables import JobRow
-from app.runtime import Runtime
 from app.web.problems import problem_response
 
 MAX_WAIT_SECONDS = 300

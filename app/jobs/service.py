@@ -8,14 +8,14 @@ from typing import Any
 from sqlalchemy import delete, false, func, select, update
 from sqlalchemy.orm import Session
 
-from app.database import now
-from app.errors import Conflict, NotFound, TooBusy
+from app.core.database import now
+from app.core.errors import Conflict, NotFound, TooBusy
+from app.core.json_values import encode_json
+from app.core.runtime import Runtime
 from app.jobs.queues import LARGE, SMALL, enqueue
 from app.jobs.signals import announce
 from app.jobs.tables import UNFINISHED, JobRow, TaskRow, WorkerRow
-from app.json_values import encode_json
-from app.runtime import Runtime
-from models.errors import BadInput
+from models.core.errors import BadInput
 
 SMALL_JOB_SECONDS = 1.0
 _ADMISSION_LOCK_ID = 0x0DD6

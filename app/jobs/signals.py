@@ -16,7 +16,7 @@ from sqlalchemy import Engine, event, func, select
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
-from app.database import autocommit
+from app.core.database import autocommit
 
 CHANNEL = "oddsmith_jobs"
 #: What a listener gets when messages may have been missed.

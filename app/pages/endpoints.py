@@ -7,6 +7,7 @@ from sqlalchemy import select, tuple_
 from sqlalchemy.orm import Session, load_only
 
 from app.access.keyring import KeyRing
+from app.core.runtime import Runtime
 from app.jobs.tables import UNFINISHED, JobRow
 from app.pages import sign_in
 from app.pages.charts import COLOURS
@@ -16,7 +17,6 @@ from app.registry import contents, service
 from app.registry.endpoints import list_history, list_models, list_versions
 from app.registry.schemas import ModelName, ModelOut, VersionName
 from app.registry.tables import VersionRow
-from app.runtime import Runtime
 from app.web.dependencies import CurrentRuntime, Db
 from app.web.paging import Cursor, Paging
 

@@ -1,1 +1,1 @@
-"""Scoring rows on request."""
+"""The predict routes."""

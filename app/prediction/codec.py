@@ -8,18 +8,19 @@ from urllib.parse import parse_qs
 
 from pydantic import TypeAdapter, ValidationError
 
-from app.batches.frames import result_frame, write_frame
-from app.batches.schemas import Format
-from app.errors import Malformed
-from app.prediction.call import JSON, Call, NotHere, Place, Reply, parse_json, validate
-from app.prediction.columns import columns_of_lists, columns_of_objects
-from app.prediction.encoding import Rows
-from app.prediction.predictor import Predictor
-from app.prediction.records import Scored
-from app.prediction.schemas import FILE_TYPES, Options, PredictQuery, PredictRequest
+from app.core.errors import Malformed
+from app.prediction.schemas import FILE_TYPES, PredictQuery, PredictRequest
 from app.reading.files import read_table
-from app.reading.formats import is_plain_text
-from models.errors import MAX_LISTED, BadInput, OddsmithError
+from app.reading.formats.detection import is_plain_text
+from app.scoring.cells import EncodedRows
+from app.scoring.columns import columns_of_lists, columns_of_objects
+from app.scoring.file_formats import Format
+from app.scoring.frames import result_frame, write_frame
+from app.scoring.predictor import Predictor
+from app.scoring.records import Scored
+from app.serving.call import JSON, Answer, Call, NeedsOffload, Place, parse_json, validate
+from app.serving.options import ScoringOptions
+from models.core.errors import MAX_LISTED, BadInput, OddsmithError
 
 _NO_QUERY = PredictQuery.model_validate({})
 _BOM = b"\xef\xbb\xbf"
@@ -35,7 +36,7 @@ _BARE_OPENINGS = (b'{"rows":[', b'{"rows": [')
 _AFTER_ROWS = re.compile(rb'(?:\s*,\s*"(?!rows"|columns")\w+"\s*:[\w\s.+-]++){0,4}\s*\}\s*')
 
 
-def predict(predictor: Predictor, call: Call) -> Reply:
+def predict(predictor: Predictor, call: Call) -> Answer:
     query = _query(call.query) if call.query else _NO_QUERY
     if query.format:
         call.leave_loop()
@@ -50,7 +51,7 @@ def predict(predictor: Predictor, call: Call) -> Reply:
     if query.format:
         return _as_file(predictor, scored, query.format, options)
     explanations = predictor.explain(rows, scored) if options.explain else None
-    return Reply.of(scored, predictor.writer.write(scored, explanations, rows.notices), [JSON])
+    return Answer.of(scored, predictor.writer.write(scored, explanations, rows.notices), [JSON])
 
 
 def _query(text: bytes) -> PredictQuery:
@@ -58,7 +59,9 @@ def _query(text: bytes) -> PredictQuery:
     return validate(PredictQuery, {k: v if k == "missing" else v[-1] for k, v in given.items()})
 
 
-def _plain(predictor: Predictor, content: bytes, query: Options) -> tuple[Rows, Options] | None:
+def _plain(
+    predictor: Predictor, content: bytes, query: ScoringOptions
+) -> tuple[EncodedRows, ScoringOptions] | None:
     """The usual request, by way of the scanner. None leaves it to `_any`, errors included."""
     opening = predictor.cells.scanner and _UP_TO_ROWS.match(content, 0, _LONGEST_OPENING)
     if not opening:
@@ -82,7 +85,7 @@ def _plain(predictor: Predictor, content: bytes, query: Options) -> tuple[Rows, 
 
 def _any(
     predictor: Predictor, content: bytes, query: PredictQuery, call: Call
-) -> tuple[Rows, Options]:
+) -> tuple[EncodedRows, ScoringOptions]:
     call.hold_gil_for(len(content))
     envelope = _envelope(content, call.headers.get(b"content-type", b""))
     if envelope is None:
@@ -126,24 +129,26 @@ def _starts_with_record(content: bytes) -> bool:
     return isinstance(record, dict) and not isinstance(record.get("rows"), list)
 
 
-def _request(envelope: dict[str, Any], query: Options) -> PredictRequest:
+def _request(envelope: dict[str, Any], query: ScoringOptions) -> PredictRequest:
     """Check all but the cells. An option in the body wins over the same in the query."""
     fields = dict(islice(envelope.items(), MAX_LISTED))  # Any more would be faults too.
-    inherited = {name: getattr(query, name) for name in Options.model_fields}
+    inherited = {name: getattr(query, name) for name in ScoringOptions.model_fields}
     without_rows: dict[str, Any] = {"rows": []} if isinstance(envelope.get("rows"), list) else {}
     return validate(PredictRequest, inherited | fields | without_rows)
 
 
-def _file(predictor: Predictor, content: bytes, query: PredictQuery, call: Call) -> Rows:
+def _file(predictor: Predictor, content: bytes, query: PredictQuery, call: Call) -> EncodedRows:
     call.leave_loop()
     if call.place is not Place.HELPER and not is_plain_text(content):
-        raise NotHere  # A damaged binary file can abort its reader.
+        raise NeedsOffload  # A damaged binary file can abort its reader.
     reading = predictor.version.reading
     table = read_table(content, predictor.cells.kinds, reading, call.settings, query)
     return replace(predictor.cells.from_table(table), notices=table.notices)
 
 
-def _as_file(predictor: Predictor, scored: Scored, format: Format, options: Options) -> Reply:
+def _as_file(
+    predictor: Predictor, scored: Scored, format: Format, options: ScoringOptions
+) -> Answer:
     if options.explain:
         raise BadInput("invalid_request", "A file holds no explanations. Leave `format` out.")
     content = write_frame(result_frame(predictor.model, scored), format)
@@ -151,4 +156,4 @@ def _as_file(predictor: Predictor, scored: Scored, format: Format, options: Opti
         (b"content-type", FILE_TYPES[format].encode()),
         (b"oddsmith-version", b"%d" % predictor.version.number),
     ]
-    return Reply.of(scored, content, headers)
+    return Answer.of(scored, content, headers)

@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query
 
-from app.prediction.example import BREAST_CANCER_ROW
 from app.prediction.schemas import FILE_TYPES, PredictionsOut, PredictQuery, PredictRequest
 from app.registry.schemas import ModelName, VersionName
+from app.serving.example import BREAST_CANCER_ROW
 
 router = APIRouter(prefix="/models/{name}", tags=["Predicting"])
 

@@ -1,12 +1,13 @@
 """The shapes of a prediction request and its reply."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import ConfigDict, Field
 
-from app.batches.schemas import MEDIA_TYPES, Format
 from app.reading.options import ReadOptions
-from app.web.schemas import Reply, RequestBody, WarningOut
+from app.scoring.file_formats import MEDIA_TYPES, Format
+from app.serving.options import ScoringOptions
+from app.web.schemas import Reply, WarningOut
 
 Cell = float | str | bool | None
 
@@ -14,15 +15,7 @@ Cell = float | str | bool | None
 FILE_TYPES = MEDIA_TYPES | {"json": "application/vnd.oddsmith.rows+json"}
 
 
-class Options(RequestBody):
-    threshold: Annotated[float, Field(ge=0, le=1)] | None = Field(
-        default=None, description="For two classes: overrides the version's own cut-off."
-    )
-    explain: bool = Field(default=False, description="Add each column's contribution.")
-    strict: bool = Field(default=False, description="Refuse rows that would get a warning.")
-
-
-class PredictQuery(ReadOptions, Options):
+class PredictQuery(ReadOptions, ScoringOptions):
     """A file has no envelope, so its options, and how to read it, go in the query."""
 
     format: Format | None = Field(
@@ -30,7 +23,7 @@ class PredictQuery(ReadOptions, Options):
     )
 
 
-class PredictRequest(Options):
+class PredictRequest(ScoringOptions):
     rows: list[dict[str, Cell] | list[Cell]] = Field(
         description="Objects keyed by column name, or lists in the order of `columns`."
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from models.labels import label_of
+from models.core.labels import label_of
 
 Mark = Literal[".", ","]
 

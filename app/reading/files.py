@@ -7,16 +7,16 @@ from typing import Any
 
 import polars as pl
 
+from app.core.settings import Settings
 from app.reading.cells import Mark
-from app.reading.formats import code_page_of, open_source
+from app.reading.formats.detection import code_page_of, open_source
 from app.reading.names import match_names
 from app.reading.numbers import NUMBER_LIKE, Punctuation, agreed_decimal
 from app.reading.options import ReadOptions
 from app.reading.source import PLACE, SizeLimit, as_text, key
 from app.reading.tables import TableBuilder, Wanted, rule_for
-from app.settings import Settings
-from models.notice import Notice
-from models.table import Kind, Table
+from models.core.notice import Notice
+from models.data.table import Kind, Table
 
 
 @dataclass(frozen=True, eq=False)

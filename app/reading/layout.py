@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from app.reading.cells import USUAL_MARKS, parse_number, quoted
-from models.notice import Notice
+from models.core.notice import Notice
 
 #: A tie goes to the earlier, since commas and spaces also turn up inside cells.
 DELIMITERS = "\t;|, "

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from app.reading.cells import listed, quoted
-from models.errors import MAX_LISTED, BadInput, Fault
-from models.labels import loose_index, loose_key
+from models.core.errors import MAX_LISTED, BadInput, Fault
+from models.core.labels import loose_index, loose_key
 
 #: Comparing names takes quadratic time, and a request can hold a million.
 _MOST_COMPARED = 500

@@ -7,11 +7,11 @@ from typing import Any, Literal, TypeVar
 
 import polars as pl
 
-from app.errors import TooLarge
+from app.core.errors import TooLarge
+from app.core.settings import Settings
 from app.reading.cells import EITHER_WAY
-from app.settings import Settings
-from models.errors import BadInput
-from models.notice import Notice
+from models.core.errors import BadInput
+from models.core.notice import Notice
 
 T = TypeVar("T")
 

@@ -11,10 +11,10 @@ from app.reading import repeats
 from app.reading.cells import USUAL_MARKS, CellRule, Mark, quoted
 from app.reading.numbers import fill_from, plain_numbers
 from app.reading.source import PLACE, Unit, as_text
-from models.arrays import Floats
-from models.errors import MAX_LISTED, BadInput
-from models.labels import sort_labels
-from models.table import Column, Kind, Table
+from models.core.arrays import Floats
+from models.core.errors import MAX_LISTED, BadInput
+from models.core.labels import sort_labels
+from models.data.table import Column, Kind, Table
 
 #: Matches every tidied text that `cells.spell` would change, and few others.
 _RESPELT = r"^-?[0-9]+\.0+$|^(?:True|TRUE|False|FALSE)$|[^ -~]"

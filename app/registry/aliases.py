@@ -2,11 +2,11 @@
 
 from sqlalchemy.orm import Session
 
-from app.errors import Conflict, NotFound
+from app.core.errors import Conflict, NotFound
 from app.registry.service import LATEST, resolve
 from app.registry.tables import AliasRow, MoveRow, VersionRow
-from models.errors import BadInput
-from models.labels import loose_key
+from models.core.errors import BadInput
+from models.core.labels import loose_key
 
 
 def check_name(alias: str | None) -> None:

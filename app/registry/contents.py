@@ -4,10 +4,10 @@ from typing import Any
 
 import msgspec
 
+from app.core.runtime import Runtime
 from app.registry.tables import VersionRow
-from app.runtime import Runtime
-from models import stored
-from models.errors import BadInput
+from models.core import stored
+from models.core.errors import BadInput
 from models.reports.drift import Baseline
 from models.reports.held_out import HeldOut
 from models.reports.report import Report, blank_report, build_report

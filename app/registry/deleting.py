@@ -5,10 +5,10 @@ from itertools import chain
 from sqlalchemy import delete, exists, func, select
 from sqlalchemy.orm import Session
 
-from app.errors import Conflict
+from app.core.errors import Conflict
+from app.core.runtime import Runtime
 from app.registry import aliases, service
 from app.registry.tables import VersionRow
-from app.runtime import Runtime
 
 _SHARED_BLOBS = (
     VersionRow.artifact_blob,

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Body, Query, Response
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.json_values import encode_json
+from app.core.json_values import encode_json
 from app.registry import aliases, contents, deleting, service
 from app.registry.report_schemas import ReportOut
 from app.registry.schemas import (

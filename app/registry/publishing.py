@@ -7,20 +7,20 @@ from typing import Any
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
-from app.blobs.store import Blob
-from app.database import now
-from app.errors import Conflict, NotFound
-from app.json_values import encode_json
+from app.core.blobs.store import Blob
+from app.core.database import now
+from app.core.errors import Conflict, NotFound
+from app.core.json_values import encode_json
+from app.core.runtime import Runtime
 from app.reading.side_by_side import map_ahead
 from app.registry import aliases, service
 from app.registry.contents import report_at
 from app.registry.deleting import has_version_with
 from app.registry.tables import ModelRow, VersionRow
-from app.runtime import Runtime
-from models import stored
 from models.artifact import dump_model
-from models.model import Model
-from models.notice import Notice
+from models.base.model import Model
+from models.core import stored
+from models.core.notice import Notice
 from models.reports.drift import Baseline
 from models.reports.held_out import HeldOut
 

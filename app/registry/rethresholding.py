@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
+from app.core.runtime import Runtime
+from app.datasets.targets import GUESSED, was_guessed
 from app.registry import service
 from app.registry.contents import load_held_out, require_two_classes
 from app.registry.publishing import StagedVersion, copy_of, stage_report, without_alias
 from app.registry.tables import VersionRow
-from app.runtime import Runtime
-from app.training.targets import GUESSED, was_guessed
-from models.errors import BadInput
-from models.labels import label_of
+from models.core.errors import BadInput
+from models.core.labels import label_of
 from models.reports.thresholds import Rule, Threshold, apply_rule
 
 

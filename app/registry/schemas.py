@@ -6,7 +6,7 @@ from pydantic import Field, StrictBool, StrictInt
 
 from app.registry.report_schemas import Metrics
 from app.web.schemas import Name, Reply, RequestBody, ShortText, WarningOut
-from models.table import Kind
+from models.data.table import Kind
 
 
 def _path(description: str, example: str) -> Any:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from app.database import now
-from app.errors import NotFound
+from app.core.database import now
+from app.core.errors import NotFound
 from app.registry.tables import AliasRow, ModelRow, VersionRow
 from app.web.schemas import NAME_PATTERN
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
+from app.core.settings import Settings
 from app.datasets.tables import DatasetRow
 from app.reading.names import match_names
-from app.settings import Settings
 from app.training.schemas import TrainingRequest
-from models.errors import BadInput, Fault
-from models.labels import loose_key
-from models.notice import Notice
-from models.table import Kind
+from models.core.errors import BadInput, Fault
+from models.core.labels import loose_key
+from models.core.notice import Notice
+from models.data.table import Kind
 
 Profile = dict[str, Any]
 
@@ -34,7 +34,7 @@ class Roles:
         return {role: column and column["name"] for role, column in vars(self).items()}
 
 
-class Columns:
+class ColumnIndex:
     """Looks up many names in a wide dataset without searching it each time."""
 
     def __init__(self, dataset: DatasetRow) -> None:
@@ -59,7 +59,7 @@ class Columns:
         return [self._exact.get(name) or near[loose_key(name)] for name in asked]
 
 
-def find_roles(columns: Columns, request: TrainingRequest, settings: Settings) -> Roles:
+def find_roles(columns: ColumnIndex, request: TrainingRequest, settings: Settings) -> Roles:
     optional = (request.weights, request.evaluation.group, request.evaluation.time)
     roles = Roles(columns[request.target], *(None if n is None else columns[n] for n in optional))
     named = [(role, name) for role, name in roles.names().items() if name is not None]
@@ -82,7 +82,7 @@ def find_roles(columns: Columns, request: TrainingRequest, settings: Settings) -
 
 
 def choose_features(
-    columns: Columns, request: TrainingRequest, roles: Roles, reads_text: bool
+    columns: ColumnIndex, request: TrainingRequest, roles: Roles, reads_text: bool
 ) -> tuple[dict[str, Kind], list[Notice]]:
     """Each feature's type, and a warning for each column that was left out unasked."""
     types = columns.types(request)

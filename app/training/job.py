@@ -10,9 +10,9 @@ from app.registry.publishing import NewVersion, StagedVersion
 from app.training.loading import Loaded, load
 from app.training.options import recipe_of
 from app.training.schemas import ThresholdChange, TrainingRequest
-from models import stored
-from models.labels import label_of
-from models.notice import Notice
+from models.core import stored
+from models.core.labels import label_of
+from models.core.notice import Notice
 from models.training.plan import Outcome, Plan
 
 

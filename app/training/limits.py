@@ -1,7 +1,7 @@
 """Refuses a request that the settings would stop anyway, before it takes a worker."""
 
-from app.settings import MIB, Settings
-from models.errors import BadInput
+from app.core.settings import MIB, Settings
+from models.core.errors import BadInput
 from models.family import Family
 from models.training import cost
 

@@ -4,19 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from app.core.runtime import Runtime
 from app.datasets import service as datasets
+from app.datasets import targets
 from app.datasets.loading import load_order, load_table
 from app.datasets.tables import DatasetRow
-from app.runtime import Runtime
-from app.training import targets
 from app.training.columns import one_class
 from app.training.options import refuse_two_class_options, settle_positive
 from app.training.schemas import TrainingRequest
-from models.arrays import Floats, Integers, Mask
-from models.errors import BadInput
-from models.notice import Notice
-from models.table import Kind, Table
-from models.training.rows import Rows
+from models.core.arrays import Floats, Integers, Mask
+from models.core.errors import BadInput
+from models.core.notice import Notice
+from models.data.table import Kind, Table
+from models.training.rows import LabelledRows
 
 #: Beyond this, squares and their sums overflow.
 _LARGEST = 1e100
@@ -26,8 +26,8 @@ _CELLS_AT_A_TIME = 2**15
 @dataclass(frozen=True)
 class Loaded:
     dataset: DatasetRow
-    rows: Rows
-    test: Rows | None
+    rows: LabelledRows
+    test: LabelledRows | None
     notices: list[Notice]
 
 
@@ -73,7 +73,7 @@ def _shared_groups(
 
 def _read(
     runtime: Runtime, request: TrainingRequest, dataset: DatasetRow, training: Loaded | None = None
-) -> tuple[Rows, list[Notice]]:
+) -> tuple[LabelledRows, list[Notice]]:
     """A test set takes the `training` set's classes, and is read as a request would be."""
     kinds = {name: request.types[name] for name in request.features or ()}
     others = _other_columns(request, dataset)
@@ -105,15 +105,15 @@ def _other_columns(request: TrainingRequest, dataset: DatasetRow) -> dict[str, K
 
 def _label(
     request: TrainingRequest, columns: dict[str, Table], classes: tuple[str, ...] | None
-) -> tuple[Rows, Mask]:
+) -> tuple[LabelledRows, Mask]:
     """Rows that have no features yet, and which of them have a target."""
     target = columns[request.target]
     if request.task == "regression":
-        rows = Rows(target.select([]), _values(target), ())
+        rows = LabelledRows(target.select([]), _values(target), ())
         labelled = ~np.isnan(rows.target)
     else:
         positions = targets.class_positions(target, 0, classes)
-        rows = Rows(target.select([]), positions, classes or target.columns[0].levels)
+        rows = LabelledRows(target.select([]), positions, classes or target.columns[0].levels)
         labelled = positions != targets.UNLABELLED
     if request.weights in columns:
         rows = replace(rows, weights=_weights(columns[request.weights], labelled))
@@ -122,7 +122,9 @@ def _label(
     return rows, labelled
 
 
-def _usable(rows: Rows, labelled: Mask, target: str, what: str) -> tuple[Integers, list[Notice]]:
+def _usable(
+    rows: LabelledRows, labelled: Mask, target: str, what: str
+) -> tuple[Integers, list[Notice]]:
     notices = targets.unlabelled_notice(target, int(np.count_nonzero(~labelled)), what)
     usable = np.flatnonzero(labelled if rows.weights is None else labelled & (rows.weights > 0))
     if weightless := np.count_nonzero(labelled) - len(usable):
@@ -141,7 +143,7 @@ def _compact(table: Table, rows: Integers, width: int) -> Table:
     return Table(table.columns[:width], compact)
 
 
-def _with_present_classes(rows: Rows, target: str) -> Rows:
+def _with_present_classes(rows: LabelledRows, target: str) -> LabelledRows:
     """Leaving out rows of weight 0 can leave out a whole class."""
     present = np.bincount(rows.target, minlength=len(rows.classes)) > 0
     if present.sum() < 2:

@@ -1,12 +1,12 @@
 """Checks that a request's options suit each other and the target."""
 
+from app.datasets.targets import Positive, choose_positive
 from app.training.columns import Profile
 from app.training.schemas import TrainingRequest
-from app.training.targets import Positive, choose_positive
 from models import catalog
-from models.errors import BadInput
+from models.core.errors import BadInput
+from models.core.labels import label_of, sort_labels
 from models.family import BootstrapFamily, Family
-from models.labels import label_of, sort_labels
 from models.reports.thresholds import DEFAULT_THRESHOLD, Rule
 from models.training.cost import nested
 from models.training.recipe import Calibration, Recipe

@@ -4,15 +4,15 @@ from typing import Any, NamedTuple
 
 from sqlalchemy.orm import Session
 
+from app.core.runtime import Runtime
 from app.datasets import service as datasets
 from app.jobs import service as jobs
 from app.jobs.tables import JobRow
 from app.registry import aliases, rethresholding
 from app.registry import service as registry
-from app.runtime import Runtime
+from app.training.resolve import settle
 from app.training.schemas import ThresholdChange, TrainingRequest
-from app.training.settling import settle
-from models.labels import label_of
+from models.core.labels import label_of
 
 KIND = "training"
 

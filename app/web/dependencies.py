@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 from sqlalchemy.orm import Session
 
-from app.runtime import Runtime
+from app.core.runtime import Runtime
 
 
 async def _runtime(request: Request) -> Runtime:

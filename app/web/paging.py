@@ -9,7 +9,7 @@ from sqlalchemy import Select
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from app.web.schemas import Reply, ShortText
-from models.errors import BadInput
+from models.core.errors import BadInput
 
 T = TypeVar("T")
 

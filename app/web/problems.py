@@ -7,11 +7,11 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
-from app.errors import RETRY_AFTER_SECONDS, problem, problem_of
-from app.json_values import encode_json
+from app.core.errors import RETRY_AFTER_SECONDS, problem, problem_of
+from app.core.json_values import encode_json
 from app.pages.rendering import is_browsing, problem_page
 from app.web.validation import invalid_request
-from models.errors import BadInput
+from models.core.errors import BadInput
 
 
 def problem_response(content: dict[str, Any], scope: Scope | None = None) -> Response:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from app.web.schemas import NAME_PATTERN, NO_NUL_PATTERN
-from models.errors import MAX_LISTED, BadInput, Fault
+from models.core.errors import MAX_LISTED, BadInput, Fault
 
 Error = Mapping[str, Any]
 Place = tuple[str | int, ...]

@@ -8,8 +8,9 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from models.arrays import Floats
-from models.boosting import (
+from models.class_options import ClassWeight
+from models.core.arrays import Floats
+from models.ensembles.boosting import (
     ABSENT,
     LearningRate,
     Rounds,
@@ -17,13 +18,12 @@ from models.boosting import (
     training_curve,
     weighted_rows,
 )
-from models.class_options import ClassWeight
 from models.family import Context, Cost, Family, Fitted, Sample, Shape
-from models.trees.bins import bin_features
-from models.trees.grower import Grower
+from models.trees.growing.bins import bin_features
+from models.trees.growing.grower import Grower
 from models.trees.importance import importance_table
 from models.trees.nodes import Trees
-from models.trees.scorer import TreeScorer
+from models.trees.scoring.scorer import TreeScorer
 
 #: The grower leaves out a row whose weight reaches 0, and the odds of a lesser error overflow.
 _LEAST_WEIGHT = 1e-16

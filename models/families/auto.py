@@ -6,8 +6,9 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field
 
 # Imported here so that the catalog defines the stored types of a calibrated model too.
-import models.training.calibration  # noqa: F401
-from models.errors import BadInput
+import models.base.calibration  # noqa: F401
+from models.core.errors import BadInput
+from models.core.notice import Notice
 from models.families.adaboost import AdaBoost
 from models.families.gradient_boosting import GradientBoosting
 from models.families.lda import LDA
@@ -18,10 +19,9 @@ from models.families.random_forest import RandomForest
 from models.families.rda import RDA
 from models.families.tree import Tree
 from models.family import BootstrapFamily, Context, Cost, Family, Sample, Shape
-from models.notice import Notice
 from models.training import selection
+from models.training.candidate_scores import Metric
 from models.training.selection import Entry, Race, Selected
-from models.training.standings import Metric
 
 USUAL_CANDIDATES = (Logistic, LDA, NaiveBayes, Tree, RandomForest, AdaBoost, GradientBoosting)
 #: With fewer rows than this for each term and class, RDA takes the place of QDA.

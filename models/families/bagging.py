@@ -8,16 +8,16 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import Field
 
-from models.arrays import Floats
-from models.committee import Committee, Vote, importances, require_vote_suits
-from models.error_curve import curve_sizes, error_curve, error_of
-from models.errors import BadInput
+from models.base.scorer import Scorer
+from models.core.arrays import Floats
+from models.core.errors import BadInput
+from models.core.notice import Notice
+from models.core.threads import map_in_threads
+from models.ensembles.committee import Committee, Vote, importances, require_vote_suits
 from models.families.random_forest import RandomForest
 from models.families.tree import Tree
 from models.family import BootstrapFamily, Context, Cost, Family, Fitted, Sample, Shape
-from models.notice import Notice
-from models.scorer import Scorer
-from models.threads import map_in_threads
+from models.reports.error_curve import curve_sizes, error_curve, error_of
 from models.trees.bootstrap import Bootstrap
 
 #: A member's number, its scorer, and what its fit had to say.

@@ -9,8 +9,10 @@ import numpy as np
 from numba import types
 from pydantic import Field
 
-from models.arrays import Array, Floats, Integers
-from models.boosting import (
+from models.class_options import ClassWeight
+from models.core.arrays import Array, Floats, Integers
+from models.core.jit import kernel, reads, writes
+from models.ensembles.boosting import (
     ABSENT,
     LearningRate,
     Rounds,
@@ -18,14 +20,12 @@ from models.boosting import (
     training_curve,
     weighted_rows,
 )
-from models.class_options import ClassWeight
 from models.family import Context, Cost, Family, Fitted, Sample, Shape
-from models.jit import kernel, reads, writes
-from models.trees.bins import bin_features
-from models.trees.grower import BoostedGrower, Outline
+from models.trees.growing.bins import bin_features
+from models.trees.growing.grower import BoostedGrower, Outline
 from models.trees.importance import importance_table
 from models.trees.nodes import Trees
-from models.trees.scorer import TreeScorer
+from models.trees.scoring.scorer import TreeScorer
 
 #: Added to each leaf's curvature, so that a leaf of a few rows takes a small step.
 RIDGE = 1.0

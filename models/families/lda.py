@@ -7,14 +7,14 @@ import numpy as np
 from pydantic import Field
 
 from models.class_options import Priors
-from models.discriminant.cost import moments_cost
-from models.discriminant.groups import form_groups, measure
-from models.discriminant.scorers import PooledScorer
-from models.discriminant.significance import describe_steps
-from models.discriminant.stepwise import Criterion, select_terms
-from models.discriminant.summary import summarize
+from models.core.notice import Notice
 from models.family import Context, Cost, Family, Fitted, Sample, Shape
-from models.notice import Notice
+from models.gaussian.discriminant.cost import moments_cost
+from models.gaussian.discriminant.groups import form_groups, measure
+from models.gaussian.discriminant.scorers import PooledScorer
+from models.gaussian.discriminant.significance import describe_steps
+from models.gaussian.discriminant.stepwise import Criterion, select_terms
+from models.gaussian.discriminant.summary import summarize
 
 #: Only the summary needs each class's own scatter, so it is kept only up to this many numbers.
 MAX_SCATTER_CELLS = 2_000_000

@@ -8,12 +8,12 @@ import numpy as np
 from pydantic import Field
 
 from models.class_options import ClassWeight, Priors, class_priors, weigh_classes
-from models.errors import BadInput
+from models.core.errors import BadInput
+from models.core.labels import label_of
 from models.family import Context, Cost, Family, Fitted, Sample, Shape
-from models.labels import label_of
-from models.linear.curvature import MAX_EXACT
 from models.linear.estimate import Estimate, estimate_penalized, estimate_plain
 from models.linear.extremes import check_extremes
+from models.linear.hessian import MAX_EXACT
 from models.linear.notices import notices_of
 from models.linear.regression import ESTIMATES, Regression
 from models.linear.strength import WEAKEST

@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from models.bayes.counts import Tables
-from models.bayes.normals import fit_normals
-from models.bayes.scorer import BayesScorer, binarize
-from models.bayes.summary import summarize
 from models.class_options import Priors, class_priors
 from models.family import Context, Cost, Family, Fitted, Sample, Shape
-from models.spread import counted
+from models.gaussian.bayes.counts import Tables
+from models.gaussian.bayes.normals import fit_normals
+from models.gaussian.bayes.scorer import BayesScorer, binarize
+from models.gaussian.bayes.summary import summarize
+from models.gaussian.variances import counted
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from models.class_options import Priors
-from models.discriminant.cost import moments_cost
-from models.discriminant.groups import class_covariances, form_groups, measure
-from models.discriminant.scorers import Gaussians, QuadraticScorer
-from models.discriminant.summary import summarize
 from models.family import Context, Cost, Family, Fitted, Sample, Shape
+from models.gaussian.discriminant.cost import moments_cost
+from models.gaussian.discriminant.groups import class_covariances, form_groups, measure
+from models.gaussian.discriminant.scorers import Gaussians, QuadraticScorer
+from models.gaussian.discriminant.summary import summarize
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

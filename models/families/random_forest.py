@@ -10,20 +10,20 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from models.arrays import Floats
 from models.class_options import ClassWeight, weigh_classes
-from models.committee import Vote, require_vote_suits
-from models.error_curve import error_curve
+from models.core.arrays import Floats
+from models.core.threads import cut, map_in_threads
+from models.ensembles.committee import Vote, require_vote_suits
 from models.family import BootstrapFamily, Context, Cost, Fitted, Sample, Shape
-from models.threads import cut, map_in_threads
-from models.trees.bins import bin_features
+from models.reports.error_curve import error_curve
 from models.trees.bootstrap import Bootstrap
-from models.trees.grower import Grower, growing_cost
+from models.trees.growing.bins import bin_features
+from models.trees.growing.grower import Grower, growing_cost
 from models.trees.importance import importance_table
 from models.trees.nodes import Trees
 from models.trees.options import MaxDepth, MinSamplesLeaf
 from models.trees.out_of_bag import OutOfBag, Tally, join_runs, tally_run
-from models.trees.scorer import TreeScorer
+from models.trees.scoring.scorer import TreeScorer
 
 MaxFeatures = Annotated[
     Literal["sqrt", "log2", "all"]

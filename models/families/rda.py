@@ -6,12 +6,12 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from models.class_options import Priors
-from models.discriminant import tuning
-from models.discriminant.cost import moments_cost
-from models.discriminant.groups import class_covariances, form_groups, measure
-from models.discriminant.scorers import Gaussians, QuadraticScorer
-from models.discriminant.summary import summarize
 from models.family import Context, Cost, Family, Fitted, Sample, Shape
+from models.gaussian.discriminant import tuning
+from models.gaussian.discriminant.cost import moments_cost
+from models.gaussian.discriminant.groups import class_covariances, form_groups, measure
+from models.gaussian.discriminant.scorers import Gaussians, QuadraticScorer
+from models.gaussian.discriminant.summary import summarize
 
 Share = Annotated[float, Field(ge=0, le=1)]
 

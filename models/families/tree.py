@@ -8,15 +8,15 @@ import numpy as np
 
 from models.class_options import ClassWeight, weigh_classes
 from models.family import Context, Cost, Family, Fitted, Sample, Shape
-from models.trees.bins import bin_features
 from models.trees.bootstrap import relative_weights
-from models.trees.grower import Grower, growing_cost
+from models.trees.growing.bins import bin_features
+from models.trees.growing.grower import Grower, growing_cost
+from models.trees.growing.midpoints import centre_thresholds
 from models.trees.importance import importance_table
-from models.trees.midpoints import centre_thresholds
 from models.trees.nodes import Trees
 from models.trees.options import MaxDepth, MinSamplesLeaf
 from models.trees.rules import describe_tree
-from models.trees.scorer import TreeScorer
+from models.trees.scoring.scorer import TreeScorer
 
 #: One tree can afford finer bins: numbers are coded in as many layers as fit in this many cells.
 FINE_CELLS = 1_000_000

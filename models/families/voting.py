@@ -7,15 +7,15 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import Field
 
-from models.arrays import Floats
-from models.committee import Committee, Vote, importances, require_vote_suits
-from models.errors import BadInput
+from models.core.arrays import Floats
+from models.core.errors import BadInput
+from models.core.notice import Notice
+from models.data.table import Features
+from models.ensembles.committee import Committee, Vote, importances, require_vote_suits
 from models.families.logistic import Logistic
 from models.families.naive_bayes import NaiveBayes
 from models.families.random_forest import RandomForest
 from models.family import Context, Cost, Family, Fitted, Sample, Shape
-from models.notice import Notice
-from models.table import Features
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

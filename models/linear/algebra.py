@@ -4,8 +4,8 @@ import numpy as np
 from numba import float64
 from scipy.linalg import eigh, lapack
 
-from models.arrays import Floats, Mask
-from models.jit import kernel, reads, writes
+from models.core.arrays import Floats, Mask
+from models.core.jit import kernel, reads, writes
 
 _LASSO_ROUNDS, _SWEEPS = 50, 40
 

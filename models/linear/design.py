@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from models.arrays import Floats, Integers
-from models.jit import kernel, reads, writes
+from models.core.arrays import Floats, Integers
+from models.core.jit import kernel, reads, writes
+from models.core.threads import map_in_threads
+from models.data.table import Features
 from models.linear.terms import Terms, level_slots
-from models.table import Features
-from models.threads import map_in_threads
 
 #: Rows are visited in blocks of about this many numbers, which stay in the processor's cache.
 BLOCK_CELLS = 160_000

@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from models.arrays import Floats
+from models.core.arrays import Floats
+from models.core.notice import Notice, listing
 from models.linear.algebra import Cholesky
-from models.linear.curvature import Penalty, fits_hessian
 from models.linear.estimate import Estimate
+from models.linear.hessian import Penalty, fits_hessian
 from models.linear.likelihood import Likelihood
 from models.linear.regression import Regression
 from models.linear.solver import solve
 from models.linear.strength import spreads
 from models.linear.wald import wald
-from models.notice import Notice
 from models.reports.intervals import Z_95
 from models.reports.metrics import defined
-from models.spread import listing
 
 HIGH_INFLATION = 5
 #: Each listed reversal costs a fit, so only the clearest are listed.

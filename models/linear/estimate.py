@@ -7,12 +7,12 @@ from typing import Literal
 
 import numpy as np
 
-from models.arrays import Floats, Integers, Mask
-from models.errors import BadInput
+from models.core.arrays import Floats, Integers, Mask
+from models.core.errors import BadInput
 from models.linear import identify
-from models.linear.curvature import MAX_EXACT, Penalty, fits_hessian
+from models.linear.hessian import MAX_EXACT, Penalty, fits_hessian
 from models.linear.likelihood import Likelihood
-from models.linear.solver import Guess, Solution, solve
+from models.linear.solver import Solution, WarmStart, solve
 from models.linear.strength import Shrinkage, Trial, best_strength, spreads, try_strengths
 from models.linear.terms import Terms
 
@@ -53,7 +53,7 @@ def estimate_penalized(
     strength: float | None,
     groups: Integers | None,
     seed: int,
-    guess: Guess | None,
+    guess: WarmStart | None,
 ) -> Estimate:
     constant = identify.constant_columns(likelihood)
     shrinkage = Shrinkage(kind, likelihood.equations, ~constant, spreads(likelihood))
@@ -73,7 +73,7 @@ def estimate_plain(
     terms: Terms,
     kind: Literal["auto", "none"],
     strength: float | None,
-    guess: Guess | None,
+    guess: WarmStart | None,
 ) -> Estimate:
     """Maximum likelihood, with a ridge on just the terms for which that has no answer."""
     design = likelihood.design
@@ -122,7 +122,7 @@ def _solve_separated(
     likelihood: Likelihood,
     penalty_of: Callable[[Likelihood], Penalty],
     separated: Mask,
-    guess: Guess | None,
+    guess: WarmStart | None,
 ) -> Solution:
     """Fit, adding to `separated` whatever runs off to infinity, until nothing does."""
     width = likelihood.design.width
@@ -135,14 +135,14 @@ def _solve_separated(
         separated[:width] |= found
 
 
-def _solve(likelihood: Likelihood, penalty: Penalty, guess: Guess | None) -> Solution:
+def _solve(likelihood: Likelihood, penalty: Penalty, guess: WarmStart | None) -> Solution:
     # A fit without a whole Hessian stops earlier, where its start would still show.
     if guess is None or likelihood.design.words is not None or not fits_hessian(likelihood):
         return solve(likelihood, penalty)
     start = guess.coefficients
     if likelihood.equations > 1:
         start = start - np.where(penalty.free[0], start.mean(axis=0), start[0])
-    return solve(likelihood, penalty, Guess(start, guess.information))
+    return solve(likelihood, penalty, WarmStart(start, guess.information))
 
 
 def _default_strength(kind: str, reason: Reason, likelihood: Likelihood) -> float:

@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats, Integers
-from models.errors import BadInput
-from models.jit import kernel, reads
+from models.core.arrays import Floats, Integers
+from models.core.errors import BadInput
+from models.core.jit import kernel, reads
+from models.core.notice import Notice, listing
+from models.data.table import Features
 from models.linear.terms import Terms
-from models.notice import Notice
-from models.spread import listing
-from models.table import Features
 
 #: How many times further from the median a value lies than all nearer ones put together (the root
 #: of their sum of squares), to be warned of and to be refused.

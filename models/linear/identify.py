@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from models.arrays import Floats, Integers, Mask
+from models.core.arrays import Floats, Integers, Mask
 from models.linear.algebra import Cholesky, dependent_columns, undetermined_columns
-from models.linear.curvature import Penalty
 from models.linear.design import Design
+from models.linear.hessian import Penalty
 from models.linear.likelihood import NEGLIGIBLE, Likelihood, Point
 from models.linear.solver import classifies_all
 from models.linear.terms import Terms

@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from models.arrays import Floats, Integers
+from models.core.arrays import Floats, Integers
 from models.linear.design import Design
-from models.linear.sweeps import lower_scores, normalize_odds, sweep_binary
+from models.linear.kernels import lower_scores, normalize_odds, sweep_binary
 
 #: A fitted probability below this is as good as zero.
 NEGLIGIBLE = 1e-8

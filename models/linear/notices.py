@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from models.arrays import Mask
-from models.linear.curvature import MAX_EXACT
+from models.core.arrays import Mask
+from models.core.notice import Notice, listing
 from models.linear.estimate import Estimate
+from models.linear.hessian import MAX_EXACT
 from models.linear.regression import Regression
-from models.notice import Notice
-from models.spread import listing
 
 
 def notices_of(regression: Regression, estimate: Estimate, kind: str) -> Iterator[Notice]:

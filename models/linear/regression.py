@@ -6,15 +6,15 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from models.arrays import Floats, Integers
+from models.base.scorer import Scorer
+from models.core.arrays import Floats, Integers
 from models.family import Sample
 from models.linear.design import Design
 from models.linear.estimate import Estimate
 from models.linear.likelihood import Likelihood
 from models.linear.scorer import LinearScorer
-from models.linear.solver import Guess
+from models.linear.solver import WarmStart
 from models.linear.terms import Terms
-from models.scorer import Scorer
 
 #: While a fit is alive, folds that start from its scorer can borrow its Hessian too.
 ESTIMATES: WeakValueDictionary[Scorer, Estimate] = WeakValueDictionary()
@@ -58,7 +58,7 @@ class Regression:
             self.terms, by_class[:, 0], by_class[:, design.places], by_class[:, design.tabular :]
         )
 
-    def guess(self, start: Scorer | None) -> Guess | None:
+    def guess(self, start: Scorer | None) -> WarmStart | None:
         """Another fit's answer in this design, if it had the same columns and levels."""
         terms, design = self.terms, self.likelihood.design
         if not (
@@ -81,7 +81,7 @@ class Regression:
                 by_class[:, design.places[own]] = (others - first).T
         against_baseline = by_class[self.order] - by_class[self.order[0]]
         coefficients = design.from_original(against_baseline[-self.likelihood.equations :])
-        return Guess(coefficients, self._borrowed_information(ESTIMATES.get(start)))
+        return WarmStart(coefficients, self._borrowed_information(ESTIMATES.get(start)))
 
     def _borrowed_information(self, other: Estimate | None) -> Floats | None:
         ours = self.likelihood

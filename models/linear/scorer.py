@@ -8,13 +8,13 @@ import numba
 import numpy as np
 from scipy import special
 
-from models.arrays import Array, Floats, Integers
-from models.jit import kernel, reads, subroutine, writes
+from models.base.scorer import Explanation, Scorer
+from models.core.arrays import Array, Floats, Integers
+from models.core.jit import kernel, reads, subroutine, writes
+from models.core.stored import require
+from models.data.table import Features
+from models.data.text import Words
 from models.linear.terms import Terms, level_slots, slot_count
-from models.scorer import Explanation, Scorer
-from models.stored import require
-from models.table import Features
-from models.text import Words
 
 #: No column moves a score further than this, so that sums of scores stay finite.
 LARGEST_EFFECT = 1e290

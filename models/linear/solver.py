@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats
-from models.linear.curvature import Curvature, Penalty, fits_hessian
+from models.core.arrays import Floats
+from models.linear.hessian import Curvature, Penalty, fits_hessian
 from models.linear.likelihood import Likelihood, Point
 
 #: The squared error left in a typical row's log-odds, with a whole Hessian and without one.
@@ -17,7 +17,7 @@ MAX_NEWTON_STEPS, MAX_STEPS = 200, 2000
 _RENEWALS = (3, 8, 20)
 
 
-class Guess(NamedTuple):
+class WarmStart(NamedTuple):
     """Where a fit on similar rows ended, and its Hessian there if that is at hand."""
 
     coefficients: Floats
@@ -79,7 +79,10 @@ def classifies_all(likelihood: Likelihood, point: Point) -> bool:
 
 
 def solve(
-    likelihood: Likelihood, penalty: Penalty, guess: Guess | None = None, tolerance: float = EXACT
+    likelihood: Likelihood,
+    penalty: Penalty,
+    guess: WarmStart | None = None,
+    tolerance: float = EXACT,
 ) -> Solution:
     """Start from `guess`, or from a fit to some of the rows, if that beats the class shares."""
     if guess := guess or _rough_fit(likelihood, penalty):
@@ -89,7 +92,7 @@ def solve(
     return minimize(likelihood, penalty, likelihood.at(likelihood.null_coefficients()), tolerance)
 
 
-def _rough_fit(likelihood: Likelihood, penalty: Penalty) -> Guess | None:
+def _rough_fit(likelihood: Likelihood, penalty: Penalty) -> WarmStart | None:
     few = likelihood.thinned(max(len(likelihood.target) // 16, 12 * int(penalty.free.sum()), 5000))
     if few is likelihood or not few.class_totals.all() or penalty.lasso.any():
         return None
@@ -102,10 +105,10 @@ def _rough_fit(likelihood: Likelihood, penalty: Penalty) -> Guess | None:
     rough = minimize(few, held, few.at(few.null_coefficients()), 1e-6)
     # Levels are often too rare for a few rows to show their curvature.
     if few.design.sparse_parts or not fits_hessian(few):
-        return Guess(rough.coefficients, None)
+        return WarmStart(rough.coefficients, None)
     information = few.information(few.doubted(rough.point.fitted))
     information.flat[:: len(information) + 1] += np.tile(weak, few.equations)
-    return Guess(rough.coefficients, information / share)
+    return WarmStart(rough.coefficients, information / share)
 
 
 def _slow_rate(likelihood: Likelihood) -> float:

@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats, Integers, Mask
-from models.linear.curvature import Penalty
+from models.core.arrays import Floats, Integers, Mask
+from models.data.splits import deal
+from models.linear.hessian import Penalty
 from models.linear.likelihood import Likelihood
 from models.linear.solver import minimize
-from models.training.splits import deal
 
 FOLDS = 5
 #: Later folds are skipped once this many rows outside the commonest class have been held out.

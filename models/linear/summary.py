@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from models.arrays import Floats, Mask
+from models.core.arrays import Floats, Mask
 from models.linear.algebra import Cholesky
 from models.linear.diagnostics import confounding, diagnostic_notices, variance_inflation
 from models.linear.estimate import Estimate

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from models.arrays import Array, Floats, Integers, Mask
-from models.jit import kernel, reads, writes
-from models.stored import Stored, require
-from models.table import Column, Features
+from models.core.arrays import Array, Floats, Integers, Mask
+from models.core.jit import kernel, reads, writes
+from models.core.stored import Stored, require
+from models.data.table import Column, Features
 
 #: In `Terms.slots`, the mark of a term that is a number.
 NUMBER = -1

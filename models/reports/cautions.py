@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
-from models.notice import Notice
+from models.core.notice import Notice
 
 #: Calibration is bad from this mean gap, or from this share of a rare class's frequency.
 CALIBRATION_GAP = 0.05

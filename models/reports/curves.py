@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from models.arrays import Array, Floats, Integers
+from models.core.arrays import Array, Floats, Integers
 from models.reports.ranking import Ranking, sum_of_products
 from models.reports.thresholds import YoudenRule
 

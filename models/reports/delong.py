@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from models.arrays import Floats, Integers
+from models.core.arrays import Floats, Integers
 from models.reports.intervals import Units, normal_interval, two_sided_p
 from models.reports.ranking import RowOrder, shares_of_class
 

@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import chdtrc, expit, logit
 
-from models.arrays import Floats, Integers
-from models.encoder import Input
-from models.jit import kernel, reads
-from models.model import Model
+from models.base.model import Model
+from models.core.arrays import Floats, Integers
+from models.core.jit import kernel, reads
+from models.core.stored import Stored
+from models.data.duplicates import Hashes
+from models.data.encoder import Input
+from models.data.table import Table
 from models.reports.fingerprints import fingerprints
-from models.stored import Stored
-from models.table import Table
-from models.training.duplicates import Hashes
 
 EDGES = 9
 PROBABILITY_EDGES = 5

@@ -4,10 +4,10 @@ from hashlib import blake2b
 
 import numpy as np
 
-from models.arrays import Floats
-from models.labels import loose_key
-from models.table import Column, Table
-from models.training.duplicates import Hashes, hash_rows
+from models.core.arrays import Floats
+from models.core.labels import loose_key
+from models.data.duplicates import Hashes, hash_rows
+from models.data.table import Column, Table
 
 _CELLS_AT_ONCE = 2**20
 

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from models.arrays import Array, Floats, Integers
-from models.stored import Stored
+from models.core.arrays import Array, Floats, Integers
+from models.core.stored import Stored
 
 
 @dataclass(frozen=True, eq=False)

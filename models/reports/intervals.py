@@ -9,7 +9,7 @@ from math import erfc, isfinite, sqrt
 
 import numpy as np
 
-from models.arrays import Floats, Integers, Mask
+from models.core.arrays import Floats, Integers, Mask
 from models.reports.ranking import Ranking, RowOrder, shares_of_class, sum_of_products
 
 Z_95 = 1.959963984540054

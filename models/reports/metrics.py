@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from models.arrays import Floats, Integers, Mask
+from models.core.arrays import Floats, Integers, Mask
 from models.reports.intervals import Units, wilson_interval
 from models.reports.ranking import sum_of_products
 

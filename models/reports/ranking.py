@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from models.arrays import Array, Floats, Integers, Mask
+from models.core.arrays import Array, Floats, Integers, Mask
 
 
 @dataclass(frozen=True, eq=False)

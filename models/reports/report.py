@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from models.arrays import Floats, Integers, Mask
-from models.model import decide
-from models.notice import Notice
+from models.base.model import decide
+from models.core.arrays import Floats, Integers, Mask
+from models.core.notice import Notice
 from models.reports import cautions, curves, metrics
 from models.reports.delong import HandTill
 from models.reports.held_out import HeldOut

@@ -6,10 +6,10 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
-from models.arrays import Floats, Integers, Mask
+from models.core.arrays import Floats, Integers, Mask
+from models.data.splits import deal
 from models.reports.held_out import HeldOut
 from models.reports.ranking import Ranking, rank
-from models.training.splits import deal
 
 DEFAULT_THRESHOLD = 0.5
 

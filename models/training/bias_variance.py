@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from models.arrays import Floats, Integers
-from models.model import decide
-from models.training.rows import Rows, pick
+from models.base.model import decide
+from models.core.arrays import Floats, Integers
+from models.training.rows import LabelledRows, pick
 
 
 class _Moments:
@@ -35,7 +35,7 @@ class _Moments:
 
 
 def split_error(
-    rows: Rows, fits: Iterable[tuple[Integers, Floats, float | Floats]]
+    rows: LabelledRows, fits: Iterable[tuple[Integers, Floats, float | Floats]]
 ) -> dict[str, Any]:
     """Split the error into bias and variance, given each fit's rows, predictions and threshold.
 

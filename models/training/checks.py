@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from models.arrays import Array, Floats, Integers
-from models.encoder import MAX_LEVELS, POOLED_LEVEL, Encoder
-from models.notice import Notice
+from models.core.arrays import Array, Floats, Integers
+from models.core.notice import Notice
+from models.data.duplicates import Hashes, hash_rows
+from models.data.encoder import MAX_LEVELS, POOLED_LEVEL, Encoder
 from models.reports.fingerprints import count_copies
-from models.training.duplicates import Hashes, hash_rows
-from models.training.rows import Rows, strata
+from models.training.rows import LabelledRows, strata
 
 #: A column is judged on about this many rows, drawn alike from each class.
 _SAMPLE_ROWS = 2_000
@@ -19,7 +19,7 @@ _ENOUGH_CHANCES = 10
 _MOST_GIVEAWAYS = 10
 
 
-def giveaways(rows: Rows) -> list[Notice]:
+def giveaways(rows: LabelledRows) -> list[Notice]:
     """Name the columns in which rows with neighbouring values nearly always share their target."""
     sample = _balanced_sample(rows)
     values, target = rows.table.values[sample], rows.target[sample]
@@ -36,7 +36,7 @@ def giveaways(rows: Rows) -> list[Notice]:
     return [Notice("giveaway", f"`{name}`: {message}", name) for name in found[:_MOST_GIVEAWAYS]]
 
 
-def _balanced_sample(rows: Rows) -> Integers:
+def _balanced_sample(rows: LabelledRows) -> Integers:
     random, kinds = np.random.default_rng(0), strata(rows)
     sizes = np.bincount(kinds)
     wanted = max(_SAMPLE_ROWS // len(sizes), 20)
@@ -70,7 +70,7 @@ def _gives_away(cells: Floats, is_ordered: bool, target: Array, has_classes: boo
     return bool(by_chance - boundaries >= _ENOUGH_CHANCES and changes <= _GIVEAWAY * by_chance)
 
 
-def shared_rows(training: Hashes, test: Rows) -> list[Notice]:
+def shared_rows(training: Hashes, test: LabelledRows) -> list[Notice]:
     shared = count_copies(training, test.table)
     message = (
         f"{shared:,} of the {len(test):,} test rows are also training rows, so the report "

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass, fields
 from functools import cached_property
 
-from models.encoder import MAX_LEVELS
+from models.data.encoder import MAX_LEVELS
 from models.family import BootstrapFamily, Cost, Family, Shape
 from models.training.evaluation import DEFAULT_FOLDS, DEFAULT_RESAMPLES, Evaluation
 from models.training.recipe import Recipe
-from models.training.rows import Rows
+from models.training.rows import LabelledRows
 
 _CELL_BYTES = 8
 _CHARACTER_BYTES = 12
@@ -24,7 +24,7 @@ _SPARE_BYTES = 192 * 2**20
 _SECONDS_WORTH_A_THREAD = 0.01
 
 
-def shape_of(rows: Rows) -> Shape:
+def shape_of(rows: LabelledRows) -> Shape:
     columns = rows.table.columns
     terms = sum(min(len(c.levels), MAX_LEVELS) if c.kind == "category" else 1 for c in columns)
     return Shape(len(rows), len(columns), terms, len(rows.classes) or 1)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from models.table import Table
+from models.data.table import Table
 
 _SAMPLE_ROWS = 1_000
 _WORDS = 5

@@ -11,24 +11,24 @@ from typing import Any
 
 import numpy as np
 
-from models.encoder import Encoder
+from models.base.model import Model
+from models.core.notice import Notice
+from models.core.stored import Stored
+from models.data.encoder import Encoder
 from models.family import BootstrapFamily, Context, Sample
-from models.model import Model
-from models.notice import Notice
 from models.reports.drift import Baseline
 from models.reports.held_out import HeldOut
 from models.reports.thresholds import DEFAULT_THRESHOLD
-from models.stored import Stored
 from models.training import checks, pooling
 from models.training.cost import lanes, shape_of
 from models.training.evaluation import Evaluation
 from models.training.example import typical_row
+from models.training.inner_cv import sole_class
 from models.training.pooling import Tested
 from models.training.recipe import Recipe, Trained
 from models.training.resampling import arrange, group_copies
-from models.training.rows import Rows
-from models.training.runner import Progress, Task, one_blas_thread, run_tasks
-from models.training.unseen import sole_class
+from models.training.rows import LabelledRows
+from models.training.runner import FitTask, Progress, one_blas_thread, run_tasks
 
 #: Keeps the seeds of folds apart from those of an ensemble's members.
 _FOLD_BRANCH = 2**32 - 2
@@ -46,7 +46,7 @@ class Final(Stored, tag="final_fit"):
 
 
 @dataclass(frozen=True, eq=False)
-class Part(Stored, tag="plan_part"):
+class PlanPart(Stored, tag="plan_part"):
     """What one worker did. Part i of n holds every n-th fold, and the final fit or a shard."""
 
     folds: tuple[Tested, ...]
@@ -70,11 +70,11 @@ class Plan:
 
     def __init__(
         self,
-        rows: Rows,
+        rows: LabelledRows,
         recipe: Recipe,
         evaluation: Evaluation,
         seed: int = 0,
-        test: Rows | None = None,
+        test: LabelledRows | None = None,
     ) -> None:
         self._resampling = arrange(rows, evaluation, recipe.family, seed)
         self._rows = self._resampling.rows
@@ -89,7 +89,7 @@ class Plan:
 
     def run_part(
         self, index: int, count: int, threads: int = 1, progress: Progress | None = None
-    ) -> Part:
+    ) -> PlanPart:
         folds = range(index, self._resampling.refits, count)
         steps = self._resampling.refits
         at_once = lanes(self._recipe.family, shape_of(self._rows), threads)
@@ -97,12 +97,14 @@ class Plan:
             final = self._final_task(index, count)
             lead = self._lead_fit(threads) if folds else None
             if final and lead:
-                final = Task(final.step, lambda _: self._conclude(lead))
-            tasks = [Task(f"fold {f + 1} of {steps}", partial(self._fold, f, lead)) for f in folds]
+                final = FitTask(final.step, lambda _: self._conclude(lead))
+            tasks = [
+                FitTask(f"fold {f + 1} of {steps}", partial(self._fold, f, lead)) for f in folds
+            ]
             results = run_tasks([*tasks, *filter(None, [final])], at_once, threads, progress)
-        return Part(tuple(results[: len(folds)]), results[-1] if final else None)
+        return PlanPart(tuple(results[: len(folds)]), results[-1] if final else None)
 
-    def finish(self, parts: Sequence[Part], threads: int = 1) -> Outcome:
+    def finish(self, parts: Sequence[PlanPart], threads: int = 1) -> Outcome:
         count = len(parts)
         folds = [parts[f % count].folds[f // count] for f in range(self._resampling.refits)]
         with one_blas_thread():
@@ -127,19 +129,19 @@ class Plan:
         family = self._recipe.family
         return min(count, family.members()) if isinstance(family, BootstrapFamily) else 1
 
-    def _final_task(self, index: int, count: int) -> Task | None:
+    def _final_task(self, index: int, count: int) -> FitTask | None:
         shards = self._shards(count)
         if shards > 1:
-            shard = Task("final fit", partial(self._shard, index, shards))
+            shard = FitTask("final fit", partial(self._shard, index, shards))
             return shard if index < shards else None
         # It goes to the part that the next fold would have gone to.
         is_mine = index == self._resampling.refits % count
-        return Task("final fit", self._final) if is_mine else None
+        return FitTask("final fit", self._final) if is_mine else None
 
     def _final_context(self, context: Context) -> Context:
         return replace(context, seed=self._seed, out_of_bag=self._method == "out_of_bag")
 
-    def _final_rows(self) -> Rows:
+    def _final_rows(self) -> LabelledRows:
         if self._method == "holdout":
             return self._rows.take(self._resampling.split(0).train)
         return self._rows

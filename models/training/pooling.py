@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from models.arrays import Floats, Integers
-from models.errors import BadInput
+from models.core.arrays import Floats, Integers
+from models.core.errors import BadInput
+from models.core.stored import Stored
 from models.reports.held_out import HeldOut
-from models.stored import Stored
 from models.training.bias_variance import split_error
 from models.training.evaluation import Method
-from models.training.rows import Rows, pick
+from models.training.rows import LabelledRows, pick
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,9 @@ class Tested(Stored, tag="tested"):
     threshold: float | Floats
 
 
-def pool(method: Method, rows: Rows, fits: Sequence[Tested], by_rule: bool, seed: int) -> HeldOut:
+def pool(
+    method: Method, rows: LabelledRows, fits: Sequence[Tested], by_rule: bool, seed: int
+) -> HeldOut:
     extras: dict[str, Any] = {}
     if method == "bootstrap":
         split = split_error(rows, ((fit.rows, fit.predictions, fit.threshold) for fit in fits))

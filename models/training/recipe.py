@@ -8,19 +8,19 @@ from typing import Any, Literal
 
 import numpy as np
 
-from models.arrays import Floats
-from models.encoder import Encoder
+from models.base.calibration import CalibratedScorer, Calibrator, learn_calibrator
+from models.base.model import Model
+from models.core.arrays import Floats
+from models.core.notice import Notice
+from models.data.encoder import Encoder
+from models.data.splits import deal
 from models.family import BootstrapFamily, Context, Family, Fitted, Sample
-from models.model import Model
-from models.notice import Notice
 from models.reports.thresholds import DEFAULT_THRESHOLD, Rule, Threshold, choose_threshold
-from models.training.calibration import CalibratedScorer, Calibrator, learn_calibrator
+from models.training.candidate_scores import log_loss
+from models.training.inner_cv import Unseen, bag_suffices, cross_predict, rows_out_of_bag
 from models.training.pooling import Tested
-from models.training.rows import Rows, pick
+from models.training.rows import LabelledRows, pick
 from models.training.selection import Selected
-from models.training.splits import deal
-from models.training.standings import log_loss
-from models.training.unseen import Unseen, bag_suffices, cross_predict, rows_out_of_bag
 
 Calibration = Literal["auto", "none", "sigmoid", "isotonic"]
 
@@ -71,12 +71,12 @@ class Recipe:
     def needs_unseen(self) -> bool:
         return self.learns_threshold or self.calibration in ("sigmoid", "isotonic")
 
-    def fit(self, rows: Rows, context: Context, *, overwrite: bool = False) -> Trained:
+    def fit(self, rows: LabelledRows, context: Context, *, overwrite: bool = False) -> Trained:
         encoder, sample = self.encode(rows, overwrite=overwrite)
         fitted = self.family.learn(sample, self.prepare(sample, context))
         return self.complete(encoder, sample, fitted, context)
 
-    def encode(self, rows: Rows, *, overwrite: bool = False) -> tuple[Encoder, Sample]:
+    def encode(self, rows: LabelledRows, *, overwrite: bool = False) -> tuple[Encoder, Sample]:
         """With `overwrite`, the rows are a copy that encoding may change."""
         if isinstance(self.family, BootstrapFamily) and not self.needs_unseen:
             # It makes no inner splits, and spells of time would leave no row for its error curve.
@@ -107,7 +107,7 @@ class Recipe:
         model = Model(encoder, scorer, sample.classes, sample.positive)
         return Trained(model, fitted, adjustment, notices)
 
-    def adjust_out_of_bag(self, rows: Rows, predictions: Floats, seed: int) -> Tested:
+    def adjust_out_of_bag(self, rows: LabelledRows, predictions: Floats, seed: int) -> Tested:
         """Each row's calibrated prediction and threshold, learned from the other rows."""
         tested = rows_out_of_bag(predictions)
         unseen = Unseen.of(rows, tested, predictions[tested])

@@ -5,21 +5,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from models.arrays import Integers
-from models.errors import BadInput
+from models.core.arrays import Integers
+from models.core.errors import BadInput
+from models.core.notice import Notice
+from models.data import splits
+from models.data.duplicates import Copies, find_copies, join_groups
+from models.data.splits import Split
 from models.family import Context, Family
-from models.notice import Notice
-from models.training import splits
-from models.training.duplicates import Copies, find_copies, join_groups
 from models.training.evaluation import (
     DEFAULT_FOLDS,
     DEFAULT_FRACTION,
     DEFAULT_RESAMPLES,
     Evaluation,
 )
-from models.training.rows import Rows, strata
-from models.training.splits import Split
-from models.training.unseen import bag_suffices
+from models.training.inner_cv import bag_suffices
+from models.training.rows import LabelledRows, strata
 
 _AUC_RUNS_LOW = Notice(
     "auc_runs_low",
@@ -35,7 +35,7 @@ class Resampling:
     `parts` gives each row's fold; for a holdout, 1 if it is held out; in time order, its period.
     """
 
-    rows: Rows
+    rows: LabelledRows
     evaluation: Evaluation
     seed: int
     notices: tuple[Notice, ...] = ()
@@ -64,7 +64,7 @@ class Resampling:
         return Split(train, test)
 
 
-def arrange(rows: Rows, evaluation: Evaluation, family: Family, seed: int) -> Resampling:
+def arrange(rows: LabelledRows, evaluation: Evaluation, family: Family, seed: int) -> Resampling:
     rows, duplicates, notices, coarse = group_copies(rows, evaluation)
     method = evaluation.method
     if method == "auto":
@@ -95,13 +95,13 @@ def arrange(rows: Rows, evaluation: Evaluation, family: Family, seed: int) -> Re
 
 
 class Grouped(NamedTuple):
-    rows: Rows
+    rows: LabelledRows
     duplicates: str
     notices: list[Notice]
     coarse: bool
 
 
-def group_copies(rows: Rows, evaluation: Evaluation) -> Grouped:
+def group_copies(rows: LabelledRows, evaluation: Evaluation) -> Grouped:
     copies = find_copies(rows.table, even_if_natural=evaluation.duplicates == "together")
     apart = evaluation.duplicates == "apart" or (copies.natural and copies.groups is None)
     notices = _copy_notices(copies, apart) if evaluation.method not in ("none", "dataset") else []
@@ -122,7 +122,7 @@ def _copy_notices(copies: Copies, apart: bool) -> list[Notice]:
     return [Notice("duplicate_rows", f"{found} No row was tested on a model that saw its copy.")]
 
 
-def _require_two_units(rows: Rows) -> None:
+def _require_two_units(rows: LabelledRows) -> None:
     if splits.count_units(len(rows), rows.groups) < 2:
         raise BadInput(
             "cannot_split",
@@ -131,7 +131,7 @@ def _require_two_units(rows: Rows) -> None:
         )
 
 
-def _folds(rows: Rows, asked: int, seed: int) -> Integers:
+def _folds(rows: LabelledRows, asked: int, seed: int) -> Integers:
     if rows.times is not None:
         return _cut(rows, [1] * (asked + 1), seed)
     # A class of one row cannot be measured with any number of folds, so it does not lower it.
@@ -140,7 +140,7 @@ def _folds(rows: Rows, asked: int, seed: int) -> Integers:
     return _cut(rows, [1] * min(smallest, splits.count_units(len(rows), rows.groups)), seed)
 
 
-def _cut(rows: Rows, shares: list[float], seed: int) -> Integers:
+def _cut(rows: LabelledRows, shares: list[float], seed: int) -> Integers:
     if rows.times is None:
         parts = splits.deal(strata(rows), rows.groups, shares, seed)
         mend = "Use more rows or groups, or the method `cross_validation`."
@@ -157,7 +157,7 @@ def _fewer_folds(used: int, asked: int) -> list[Notice]:
     return [Notice("fewer_folds", message)] if used < asked else []
 
 
-def _lone_classes(rows: Rows) -> list[Notice]:
+def _lone_classes(rows: LabelledRows) -> list[Notice]:
     sizes = np.bincount(strata(rows), minlength=len(rows.classes))
     lone = [label for label, size in zip(rows.classes, sizes, strict=False) if size == 1]
     message = (

@@ -5,18 +5,18 @@ from typing import Self
 
 import numpy as np
 
-from models.arrays import Array, Floats, Integers
-from models.encoder import Encoder
+from models.core.arrays import Array, Floats, Integers
+from models.data.encoder import Encoder
+from models.data.splits import periods
+from models.data.table import Table
 from models.family import Sample
-from models.table import Table
-from models.training.splits import periods
 
 #: Rows in time order are cut into at least so many spells, of at most so many rows.
 _FEWEST_SPELLS, _ROWS_A_SPELL = 12, 1_000
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class LabelledRows:
     """A `Sample` that is not yet encoded. `times` orders the rows for a time-ordered split."""
 
     table: Table
@@ -70,6 +70,6 @@ def pick(values: Array | None, rows: Array) -> Array | None:
     return None if values is None else values[rows]
 
 
-def strata(rows: Rows | Sample) -> Integers:
+def strata(rows: LabelledRows | Sample) -> Integers:
     """What a split keeps in proportion: the classes, or nothing for a regression."""
     return rows.target if rows.classes else np.zeros(len(rows), np.int64)

@@ -18,7 +18,7 @@ _PERCENT = 100
 _THREAD_POOLS = ThreadpoolController()
 
 
-class Task(NamedTuple):
+class FitTask(NamedTuple):
     """`run` is given the threads that it may use, and where to report its own progress."""
 
     step: str
@@ -26,7 +26,7 @@ class Task(NamedTuple):
 
 
 def run_tasks(
-    tasks: Sequence[Task], at_once: int, threads: int, progress: Progress | None
+    tasks: Sequence[FitTask], at_once: int, threads: int, progress: Progress | None
 ) -> list[Any]:
     """The tasks' results, in order. A lone task's progress is counted in hundredths."""
     report = progress or (lambda done, total, step: None)
@@ -35,7 +35,7 @@ def run_tasks(
     at_once = max(1, min(at_once, len(tasks)))
     done, counting = 0, Lock()
 
-    def counted(task: Task) -> Any:
+    def counted(task: FitTask) -> Any:
         nonlocal done
         with counting:
             report(done, len(tasks), task.step)
@@ -52,7 +52,7 @@ def run_tasks(
         return list(pool.map(counted, tasks))
 
 
-def _run_alone(task: Task, threads: int, report: Progress) -> Any:
+def _run_alone(task: FitTask, threads: int, report: Progress) -> Any:
     def advance(share: float) -> None:
         report(int(share * _PERCENT), _PERCENT, task.step)
 

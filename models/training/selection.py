@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from models.arrays import Floats, Integers
-from models.errors import BadInput
+from models.core.arrays import Floats, Integers
+from models.core.errors import BadInput
+from models.data.splits import Split, count_units, deal
 from models.family import Context, Family, Fitted, Sample
+from models.training.candidate_scores import Metric, Standing
+from models.training.inner_cv import INNER_BRANCH, Unseen, fit_and_predict, inner_folds
 from models.training.rows import strata
-from models.training.splits import Split, count_units, deal
-from models.training.standings import Metric, Standing
-from models.training.unseen import INNER_BRANCH, Unseen, fit_and_predict, inner_folds
 
 FOLDS = 3
 #: From this size on, one holdout judges as well as folds do.

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from models.arrays import Array, Floats, Integers
-from models.errors import BadInput
-from models.jit import kernel, reads, subroutine, writes
+from models.core.arrays import Array, Floats, Integers
+from models.core.errors import BadInput
+from models.core.jit import kernel, reads, subroutine, writes
 
 
 def relative_weights(weights: Floats | None, rows: int) -> Floats:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from models.arrays import Array, Floats
+from models.core.arrays import Array, Floats
 from models.trees.nodes import COLUMN_SHIFT, IS_CATEGORY, MAX_SET_WORDS, MISSING_RIGHT, Trees
 
 

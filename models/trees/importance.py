@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from models.arrays import Floats
-from models.table import Features
+from models.core.arrays import Floats
+from models.data.table import Features
 
 
 def importance_table(gains: Floats, features: Features) -> list[dict[str, Any]]:

@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from models.arrays import Array
+from models.core.arrays import Array
 
 CACHE_LINE = 64
 #: The 32-bit words in a vector of them. LLVM cuts it into as many registers as it takes.

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from models.arrays import Array, Floats, Integers
-from models.jit import kernel, reads, writes
-from models.stored import Stored, require
+from models.core.arrays import Array, Floats, Integers
+from models.core.jit import kernel, reads, writes
+from models.core.stored import Stored, require
 
 # A split's first word is `column << COLUMN_SHIFT`, plus these flags. They are part of the
 # artifact format. A split averages over a missing cell if training never saw one in its column.

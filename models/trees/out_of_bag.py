@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Array, Floats
-from models.error_curve import curve_sizes, error_of
+from models.core.arrays import Array, Floats
+from models.core.stored import Stored
+from models.core.threads import cut, map_in_threads
 from models.family import Sample
-from models.stored import Stored
-from models.threads import cut, map_in_threads
+from models.reports.error_curve import curve_sizes, error_of
 from models.trees.bootstrap import Bootstrap
 from models.trees.nodes import Trees, narrowed
-from models.trees.walker import Walker
+from models.trees.scoring.walker import Walker
 
 _CELLS_A_MASK = 8_000_000
 _CELLS_A_SHARE = 500_000

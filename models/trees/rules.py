@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from models.arrays import Array, Integers
+from models.core.arrays import Array, Integers
+from models.data.table import Column
 from models.family import Sample
-from models.table import Column
 from models.trees.nodes import COLUMN_SHIFT, MISSING_AVERAGED, MISSING_RIGHT, Trees
-from models.trees.tracing import Branches
+from models.trees.scoring.tracing import Branches
 
 MAX_RULES = 500
 

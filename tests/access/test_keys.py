@@ -5,9 +5,9 @@ import httpx
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from app.main import create_api
-from app.runtime import Runtime
-from app.settings import Settings
+from app.core.runtime import Runtime
+from app.core.settings import Settings
+from app.server.application import create_api
 from tests.support.server import ODDSMITH, Api, Process, Server, environment, eventually, free_port
 
 ROLES = ["predict", "read", "write", "admin"]

@@ -8,8 +8,8 @@ from scipy import special, stats
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, MultinomialNB
 
-from models.encoder import Encoder
-from models.errors import BadInput
+from models.core.errors import BadInput
+from models.data.encoder import Encoder
 from models.families.naive_bayes import NaiveBayes
 from models.family import Context
 from tests.support.frames import fit, rows_of

@@ -6,9 +6,9 @@ import pytest
 from sklearn.datasets import load_breast_cancer
 from sqlalchemy import func, select
 
-from app.blobs.tables import BlobRow
-from app.runtime import Runtime
-from app.settings import Settings
+from app.core.blobs.tables import BlobRow
+from app.core.runtime import Runtime
+from app.core.settings import Settings
 from tests.support.needs import shared_file
 from tests.support.server import Server, checked, eventually
 

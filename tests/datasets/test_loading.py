@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
+from app.core.runtime import Runtime
+from app.core.settings import Settings
 from app.datasets import service
 from app.datasets.ingest import ingest
 from app.datasets.loading import Loader, load_order, load_rows, load_table, spans_of
-from app.migrate import migrate
-from app.reading import blocks
+from app.reading.formats import blocks
 from app.reading.options import ReadOptions
-from app.runtime import Runtime
-from app.settings import Settings
-from models.errors import BadInput
+from app.startup.migrate import migrate
+from models.core.errors import BadInput
 
 ROWS = 3000
 

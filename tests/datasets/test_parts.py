@@ -10,7 +10,7 @@ import pytest
 from app.datasets.columns import WholeColumns
 from app.datasets.parts import Part
 from app.reading.options import ReadOptions
-from app.reading.profile import profile
+from app.reading.profile.summary import profile
 from app.reading.source import PLACE, Source, chunk_of
 
 ROWS = 300

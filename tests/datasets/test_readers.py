@@ -5,7 +5,9 @@ from tests.support.server import Server, eventually
 
 
 def readers_of(server):
-    return [child for child in descendants(server) if "app.datasets.readers" in child.cmdline()]
+    return [
+        child for child in descendants(server) if "app.datasets.upload_process" in child.cmdline()
+    ]
 
 
 def test_a_reader_starts_with_the_server_takes_the_first_upload_and_ends_with_it(tmp_path):

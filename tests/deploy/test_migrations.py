@@ -1,10 +1,10 @@
 from alembic import command
 from sqlalchemy import inspect
 
-import app.main  # noqa: F401  (declares every table)
-from app.database import Base, connect
-from app.migrate import alembic_config
-from app.settings import Settings
+import app.server.application  # noqa: F401  (declares every table)
+from app.core.database import Base, connect
+from app.core.settings import Settings
+from app.startup.migrate import alembic_config
 
 
 def schema_of(connection):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from app.prediction.call import INLINE_PYTHON_BYTES
+from app.serving.call import INLINE_PYTHON_BYTES
 from tests.support import server as support
 from tests.support.loans import FEATURES, expected_risk, loans, risks
 from tests.support.needs import ROOT

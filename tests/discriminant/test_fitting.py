@@ -10,14 +10,14 @@ from scipy import special, stats
 from sklearn.covariance import oas
 from sklearn.datasets import load_wine
 
-from models.discriminant import moments, tuning
-from models.errors import BadInput
+from models.core.errors import BadInput
+from models.data.table import Features
 from models.families.lda import LDA
 from models.families.naive_bayes import NaiveBayes
 from models.families.qda import QDA
 from models.families.rda import RDA
 from models.family import Context, Sample
-from models.table import Features
+from models.gaussian.discriminant import moments, tuning
 from tests.support.frames import fit
 
 X, Y = load_wine(return_X_y=True)

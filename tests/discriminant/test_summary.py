@@ -8,10 +8,10 @@ from scipy import special, stats
 from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
 
-from models.discriminant.projection import MAX_POINTS
 from models.families.lda import LDA
 from models.families.qda import QDA
 from models.families.rda import RDA
+from models.gaussian.discriminant.projection import MAX_POINTS
 from tests.support.frames import fit
 
 X, Y = load_iris(return_X_y=True)

@@ -2,7 +2,7 @@
 
 import re
 
-from app import errors
+from app.core import errors
 from tests.support.needs import ROOT
 from tests.support.server import checked
 

@@ -11,11 +11,11 @@ from sklearn.model_selection import train_test_split
 from sklearn.tree import DecisionTreeRegressor
 from threadpoolctl import threadpool_limits
 
+from models.data.table import Column, Features, Table
 from models.families.adaboost import AdaBoost
 from models.families.gradient_boosting import GradientBoosting
 from models.family import Context, Sample
-from models.table import Column, Features, Table
-from models.trees import subtracting
+from models.trees.growing import boosted_kernel
 from tests.support.needs import shared_file
 
 PEERS = {AdaBoost: AdaBoostClassifier, GradientBoosting: HistGradientBoostingClassifier}
@@ -127,7 +127,7 @@ def test_boosted_trees_are_the_same_with_and_without_subtraction(columns, monkey
     sample = replace(sample, features=Features(kinds, values), weights=weights)
 
     def predictions(keeping_rows):
-        monkeypatch.setattr(subtracting, "KEEPING_ROWS", keeping_rows)
+        monkeypatch.setattr(boosted_kernel, "KEEPING_ROWS", keeping_rows)
         fitted = GradientBoosting(n_estimators=8, max_depth=6).learn(sample, Context())
         return fitted.scorer.predict(sample.features)
 

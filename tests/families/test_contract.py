@@ -15,8 +15,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from models import catalog
 from models.artifact import dump_model, load_model
-from models.encoder import MAX_LEVELS, Encoder
-from models.errors import DamagedArtifact
+from models.core.errors import DamagedArtifact
+from models.data.encoder import MAX_LEVELS, Encoder
 from models.family import Context, Shape
 from models.training.evaluation import Evaluation
 from models.training.plan import Plan

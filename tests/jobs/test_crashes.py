@@ -11,8 +11,8 @@ from sqlalchemy import text
 from app.jobs.handler import JobContext
 from app.jobs.queues import enqueue
 from app.jobs.tables import JobRow, TaskRow
-from app.jobs.tasks import MAX_STARTS
 from app.training.job import run_part
+from app.worker.tasks import MAX_STARTS
 from tests.jobs.work import SMALL, Job, answers, doomed, large, runtime_of
 from tests.support.processes import (
     api_processes,

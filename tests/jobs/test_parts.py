@@ -8,8 +8,8 @@ from sqlalchemy import text
 
 from app.jobs import service
 from app.jobs.tables import JobRow
-from app.jobs.tasks import Task
-from app.processes.startup import prepare_database
+from app.startup.migrate import prepare_database
+from app.worker.tasks import Task
 from tests.jobs.work import runtime_of
 
 

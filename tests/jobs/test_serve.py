@@ -12,7 +12,7 @@ import psutil
 import pytest
 from sqlalchemy import text
 
-from app.migrate import migrate
+from app.startup.migrate import migrate
 from tests.jobs.work import SMALL, Job, answers, large, runtime_of
 from tests.support.processes import (
     api_processes,

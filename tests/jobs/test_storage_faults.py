@@ -6,7 +6,7 @@ import psutil
 import pytest
 from sqlalchemy import select
 
-from app.blobs.tables import ChunkRow
+from app.core.blobs.tables import ChunkRow
 from app.registry import service as registry
 from tests.jobs.work import SMALL, Job, answers, new_name, runtime_of, table
 from tests.support.needs import unavailable

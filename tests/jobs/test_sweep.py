@@ -4,12 +4,12 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import delete, func, select
 
-from app.blobs.store import CHUNK_BYTES, CHUNKS_AT_ONCE
-from app.blobs.sweep import sweep
-from app.blobs.tables import BlobRow, ChunkRow
-from app.errors import NotFound, ServiceError
-from app.migrate import migrate
-from models.errors import DamagedArtifact
+from app.core.blobs.store import CHUNK_BYTES, CHUNKS_AT_ONCE
+from app.core.blobs.sweep import sweep
+from app.core.blobs.tables import BlobRow, ChunkRow
+from app.core.errors import NotFound, ServiceError
+from app.startup.migrate import migrate
+from models.core.errors import DamagedArtifact
 from tests.jobs.work import runtime_of
 
 HOUR = timedelta(hours=1)
@@ -58,7 +58,7 @@ def test_a_released_value_is_deleted_and_its_space_given_back(runtime):
 def test_a_value_comes_back_whole_whatever_its_chunks_size(runtime, monkeypatch, chunks):
     content = random.Random(0).randbytes(int(chunks * 100))
     with monkeypatch.context() as patch:
-        patch.setattr("app.blobs.store.CHUNK_BYTES", 100)
+        patch.setattr("app.core.blobs.store.CHUNK_BYTES", 100)
         blob_id = store(runtime, content)
     assert runtime.blobs.read(blob_id) == content
 

@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from app.runtime import Runtime
-from app.settings import Settings
+from app.core.runtime import Runtime
+from app.core.settings import Settings
 from tests.support.server import Api, checked
 
 SMALL = {"dataset": "example-iris", "target": "Species", "algorithm": {"name": "lda"}}

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from models.errors import BadInput
+from models.core.errors import BadInput
 from tests.support.linear import by_term, codes, fit, overlapping, sample_of
 
 VALUES, TARGET = overlapping(400, 2)

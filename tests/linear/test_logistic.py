@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
-from models.errors import BadInput
+from models.core.errors import BadInput
 from models.families.logistic import Logistic
 from models.family import Context
 from models.linear import design

@@ -5,11 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
-from models import stored
-from models.errors import DamagedArtifact
+from models.core import stored
+from models.core.errors import DamagedArtifact
+from models.data.table import Features, Table
 from models.linear.scorer import LinearScorer, softmax
 from models.linear.terms import Terms
-from models.table import Features, Table
 from tests.support.linear import encode
 
 KINDS = {"size": "number", "colour": "category", "note": "text"}

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models.text import MAX_TOKEN_LENGTH, tokenize
-from models.vocabulary import Texts, Vocabulary
+from models.data.text import MAX_TOKEN_LENGTH, tokenize
+from models.data.vocabulary import Texts, Vocabulary
 from tests.support.linear import fitted_probabilities, sample_of
 
 

@@ -10,8 +10,8 @@ import polars as pl
 import pytest
 import xlsxwriter
 
+from app.core.settings import Settings
 from app.reading.files import read_table
-from app.settings import Settings
 from tests.support.server import checked
 
 HEADER = ["city", "amount", "zip", "paid"]

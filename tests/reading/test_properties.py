@@ -10,19 +10,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from app.core.json_values import encode_json
+from app.core.settings import Settings
 from app.datasets.columns import WholeColumns
 from app.datasets.parts import Part
-from app.json_values import encode_json
-from app.reading import blocks, inference
 from app.reading.cells import CellRule, parse_number
 from app.reading.files import read_table
-from app.reading.formats import open_source
+from app.reading.formats import blocks
+from app.reading.formats.detection import open_source
 from app.reading.numbers import parse_numbers
 from app.reading.options import ReadOptions
-from app.reading.profile import profile
+from app.reading.profile import inference
+from app.reading.profile.summary import profile
 from app.reading.source import PLACE, SizeLimit
-from app.settings import Settings
-from models.errors import BadInput, OddsmithError
+from models.core.errors import BadInput, OddsmithError
 
 SETTINGS = Settings()
 LIMIT = SizeLimit.of(SETTINGS, "max_upload_bytes")

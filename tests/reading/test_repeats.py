@@ -5,16 +5,17 @@ import random
 import polars as pl
 import pytest
 
+from app.core.runtime import Runtime
+from app.core.settings import Settings
 from app.datasets import service
 from app.datasets.ingest import ingest
 from app.datasets.loading import load_rows, load_table
-from app.migrate import migrate
-from app.reading import blocks, repeats
+from app.reading import repeats
 from app.reading.files import read_table
+from app.reading.formats import blocks
 from app.reading.options import ReadOptions
-from app.runtime import Runtime
-from app.settings import Settings
-from models.errors import BadInput
+from app.startup.migrate import migrate
+from models.core.errors import BadInput
 
 ROWS = 1500
 CELLS = {

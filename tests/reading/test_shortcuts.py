@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from app.reading import blocks
+from app.core.settings import Settings
 from app.reading.files import read_table
-from app.reading.formats import open_source
+from app.reading.formats import blocks
+from app.reading.formats.detection import open_source
 from app.reading.options import ReadOptions
 from app.reading.source import SizeLimit
-from app.settings import Settings
 
 SETTINGS = Settings()
 ROWS = 2000

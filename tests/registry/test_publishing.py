@@ -8,23 +8,23 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import func, select
 
-from app.blobs.tables import BlobRow
-from app.database import Base
-from app.errors import NotFound
+from app.core.blobs.tables import BlobRow
+from app.core.database import Base
+from app.core.errors import NotFound
+from app.core.runtime import Runtime
+from app.core.settings import Settings
 from app.evaluations.tables import EvaluationRow
-from app.migrate import migrate
 from app.registry import deleting, service
 from app.registry.publishing import NewVersion, publish, stage
 from app.registry.rethresholding import stage_from_version
 from app.registry.tables import AliasRow, ModelRow, MoveRow, VersionRow
-from app.runtime import Runtime
-from app.settings import Settings
-from models.encoder import Encoder
+from app.startup.migrate import migrate
+from models.base.model import Model
+from models.data.encoder import Encoder
+from models.data.table import Table
 from models.families.logistic import Logistic
-from models.model import Model
 from models.reports.drift import Baseline
 from models.reports.held_out import HeldOut
-from models.table import Table
 
 
 @pytest.fixture

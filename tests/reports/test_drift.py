@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from models import stored
+from models.core import stored
+from models.data.table import Table
 from models.reports.drift import Baseline
 from models.reports.fingerprints import count_copies
-from models.table import Table
 
 
 def shift(before, after, kind=None):

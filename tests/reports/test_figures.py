@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn import metrics as sk
 
 from app.registry.report_schemas import ReportOut
-from models import stored
+from models.core import stored
 from models.reports.delong import paired_test, place
 from models.reports.held_out import HeldOut
 from models.reports.intervals import Units

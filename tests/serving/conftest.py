@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from app.prediction.predictor import Predictor
-from app.prediction.records import Version
+from app.scoring.predictor import Predictor
+from app.scoring.records import Version
+from models.base.model import Model
 from models.catalog import FAMILIES
-from models.encoder import Encoder
+from models.data.encoder import Encoder
+from models.data.table import Table
 from models.family import Context, Sample
-from models.model import Model
-from models.table import Table
 from tests.support.loans import loans, train
 
 

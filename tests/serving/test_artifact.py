@@ -4,8 +4,8 @@ import random
 import numpy as np
 import pytest
 
-from models import stored
-from models.errors import DamagedArtifact
+from models.core import stored
+from models.core.errors import DamagedArtifact
 
 
 def test_damaged_bytes_are_refused_or_make_no_difference():

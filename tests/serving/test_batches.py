@@ -5,7 +5,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from app.batches import archive, frames
+from app.batches import archive
+from app.scoring import frames
 from tests.support.loans import FEATURES, ROW, expected_risk, loans, risks, train
 from tests.support.server import checked
 

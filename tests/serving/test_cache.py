@@ -10,18 +10,18 @@ import pytest
 from sqlalchemy import event, select, update
 from sqlalchemy.exc import OperationalError
 
-from app.blobs.tables import ChunkRow
-from app.prediction.cache import ModelCache
-from app.prediction.memory import BASE_BYTES, held_bytes
+from app.core.blobs.tables import ChunkRow
+from app.core.runtime import Runtime
+from app.core.settings import Settings
 from app.registry.tables import VersionRow
-from app.runtime import Runtime
-from app.settings import Settings
+from app.serving.cache import ModelCache
+from app.serving.memory import BASE_BYTES, held_bytes
 from models.artifact import dump_model, load_model, probe_rows
+from models.base.model import Model
 from models.catalog import FAMILIES
-from models.encoder import Encoder
+from models.data.encoder import Encoder
+from models.data.table import Table
 from models.family import Context, Sample
-from models.model import Model
-from models.table import Table
 from tests.support.loans import ROW, loans, risks, train
 from tests.support.server import Api, Server, checked, eventually
 
@@ -154,7 +154,7 @@ def test_an_alias_moves_under_load_and_a_deleted_model_stops_answering(each_api)
 
 def helpers_of(server):
     children = psutil.Process(server.process.pid).children(recursive=True)
-    return [child for child in children if "app.prediction.helper" in child.cmdline()]
+    return [child for child in children if "app.serving.scoring_process" in child.cmdline()]
 
 
 def test_the_helper_starts_with_the_server_and_ends_with_it(tmp_path):

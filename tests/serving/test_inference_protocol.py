@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from app.core.settings import Settings
 from app.inference_protocol.codec import HEADER_LENGTH, infer
-from app.prediction.call import Call
-from app.settings import Settings
-from models.errors import OddsmithError
+from app.serving.call import Call
+from models.core.errors import OddsmithError
 from tests.support.loans import ROW, risks
 from tests.support.server import checked
 from tests.support.tools import tool_folder

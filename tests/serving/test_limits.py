@@ -4,13 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from app.errors import TooBusy, TooLarge
-from app.prediction.call import INLINE_SECONDS, Call, NotHere, Place, Reply
+from app.core.errors import TooBusy, TooLarge
+from app.core.settings import Settings
 from app.prediction.codec import predict
-from app.prediction.encoding import CellEncoder
-from app.prediction.offload import MAX_WAITING_BODIES, Offload
-from app.settings import Settings
-from models.encoder import Encoder, Input
+from app.scoring.cells import CellEncoder
+from app.serving.call import INLINE_SECONDS, Answer, Call, NeedsOffload, Place
+from app.serving.offload import MAX_WAITING_BODIES, Offload
+from models.data.encoder import Encoder, Input
 
 ROW = {"n": 1, "c": "a"}
 SMALL_LIMIT = Settings(max_prediction_bytes=1000)
@@ -32,7 +32,7 @@ def test_slow_work_is_kept_off_the_event_loop(predictor, monkeypatch):
     monkeypatch.setattr(predictor, "seconds_per_row", 0.001)
     assert sum(predict(predictor, call(20, Settings())).rows_by_class.values()) == 20
     for request in (call(30, Settings()), call(20, Settings(), explain=True)):
-        with pytest.raises(NotHere):
+        with pytest.raises(NeedsOffload):
             predict(predictor, request)
 
 
@@ -43,7 +43,7 @@ def test_many_quoted_numbers_are_kept_off_the_event_loop(predictor, monkeypatch)
 
     monkeypatch.setattr(predictor, "seconds_per_row", 0.0)
     assert sum(on_loop(1).rows_by_class.values()) == 20_000
-    with pytest.raises(NotHere):
+    with pytest.raises(NeedsOffload):
         on_loop("1")
 
 
@@ -60,7 +60,7 @@ def test_a_thread_takes_a_long_request_only_if_kernels_do_its_work(predictor):
 
     assert sum(in_thread(ROW).rows_by_class.values()) == 70_000
     for row, explain in ({"n": "1", "c": "a"}, False), ({"n": 1e9, "c": "a"}, False), (ROW, True):
-        with pytest.raises(NotHere):
+        with pytest.raises(NeedsOffload):
             in_thread(row, explain=explain)
 
 
@@ -76,4 +76,4 @@ def test_waiting_bodies_are_bounded_and_their_room_is_given_back(predictor):
         offload = Offload(SimpleNamespace(settings=SMALL_LIMIT, shared=lambda _: None))
         return [await crowd(offload), await crowd(offload)]
 
-    assert asyncio.run(twice()) == [[Reply] * MAX_WAITING_BODIES + [TooBusy] * 2] * 2
+    assert asyncio.run(twice()) == [[Answer] * MAX_WAITING_BODIES + [TooBusy] * 2] * 2

@@ -8,8 +8,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from app.prediction.call import INLINE_BYTES
 from app.prediction.schemas import PredictionsOut
+from app.serving.call import INLINE_BYTES
 from tests.support.loans import FEATURES, ROW, expected_risk, loans, risks, train
 from tests.support.server import checked
 

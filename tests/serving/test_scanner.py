@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.prediction.call import parse_json
-from app.prediction.columns import columns_of_lists, columns_of_objects
-from app.prediction.encoding import CellEncoder
-from app.prediction.scanner import ListScanner, RowScanner
-from models.encoder import Encoder, Input
+from app.scoring.cells import CellEncoder
+from app.scoring.columns import columns_of_lists, columns_of_objects
+from app.scoring.fast_json.scanner import ListScanner, RowScanner
+from app.serving.call import parse_json
+from models.data.encoder import Encoder, Input
 
 LEVELS = ("1", "10", "2.5", "No", "Not known at all", 'a"b', "true", "é")
 NAMES = ("x", "xx", "a rather long näme")

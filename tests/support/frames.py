@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models.encoder import Encoder
+from models.base.model import Model
+from models.core.labels import label_of, sort_labels
+from models.data.encoder import Encoder
+from models.data.table import Table
 from models.family import Context, Fitted
-from models.labels import label_of, sort_labels
-from models.model import Model
-from models.table import Table
-from models.training.rows import Rows
+from models.training.rows import LabelledRows
 
 
 def table_of(frame):
@@ -23,7 +23,7 @@ def rows_of(frame, target="y", weights=None):
     classes = sort_labels(set(labels))
     positions = np.array([classes.index(label) for label in labels])
     positive = 1 if len(classes) == 2 else None
-    return Rows(table_of(frame.drop(columns=target)), positions, classes, positive, weights)
+    return LabelledRows(table_of(frame.drop(columns=target)), positions, classes, positive, weights)
 
 
 def records(frame):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from models.encoder import Encoder
+from models.data.encoder import Encoder
+from models.data.table import Table
 from models.families.logistic import Logistic
 from models.family import Context, Sample
-from models.table import Table
 
 
 def encode(cells, kinds=None):

@@ -20,7 +20,7 @@ def descendants(command):
 
 def _is_from_fork_server(process):
     with contextlib.suppress(psutil.NoSuchProcess):
-        return "app.processes.warm" in " ".join(process.cmdline())
+        return "app.worker.preload" in " ".join(process.cmdline())
     return False
 
 

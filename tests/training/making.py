@@ -4,13 +4,13 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from models import catalog
+from models.data.table import Column, Table
 from models.reports.ranking import overall_auc
 from models.reports.thresholds import Threshold
-from models.table import Column, Table
 from models.training.evaluation import Evaluation
 from models.training.plan import Plan
 from models.training.recipe import Recipe
-from models.training.rows import Rows
+from models.training.rows import LabelledRows
 
 _ALGORITHM = TypeAdapter(catalog.Algorithm)
 _THRESHOLD = TypeAdapter(Threshold)
@@ -29,10 +29,10 @@ def table_of(values):
 def rows_of(values, target, **more):
     table = values if isinstance(values, Table) else table_of(values)
     if np.asarray(target).dtype.kind == "f":
-        return Rows(table, target, (), **more)
+        return LabelledRows(table, target, (), **more)
     classes = tuple(map(str, range(int(max(target)) + 1)))
     positive = 1 if len(classes) == 2 else None
-    return Rows(table, np.asarray(target, np.int64), classes, positive, **more)
+    return LabelledRows(table, np.asarray(target, np.int64), classes, positive, **more)
 
 
 def shifted(rows=300, columns=4, shift=1.0, classes=2, seed=0):

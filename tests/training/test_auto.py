@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from models.table import Table
+from models.data.table import Table
 from tests.training.making import auc, codes, rows_of, shifted, train
 
 

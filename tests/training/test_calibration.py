@@ -5,7 +5,7 @@ from sklearn.calibration import _sigmoid_calibration
 from sklearn.metrics import log_loss
 
 from models.artifact import dump_model, load_model
-from models.training.calibration import learn_calibrator
+from models.base.calibration import learn_calibrator
 from tests.training.making import rows_of, shifted, train
 
 

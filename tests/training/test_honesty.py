@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from models.data.table import Table
 from models.reports.report import build_report
-from models.table import Table
 from tests.training.making import auc, codes, rows_of, shifted, train
 
 FOREST = {"name": "random_forest", "n_estimators": 40}

@@ -6,8 +6,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
-from models import stored
-from models.errors import BadInput
+from models.core import stored
+from models.core.errors import BadInput
 from models.family import Cost, Family
 from models.training.bias_variance import split_error
 from models.training.evaluation import Evaluation

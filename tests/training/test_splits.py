@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models.table import Table
-from models.training.duplicates import find_copies, join_groups
-from models.training.splits import deal, periods, resample
+from models.data.duplicates import find_copies, join_groups
+from models.data.splits import deal, periods, resample
+from models.data.table import Table
 from tests.training.making import table_of
 
 small_numbers = st.lists(st.integers(0, 5), min_size=2, max_size=80).map(np.array)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from models.data.table import Column, Features
 from models.family import Sample
-from models.table import Column, Features
 
 
 @pytest.fixture

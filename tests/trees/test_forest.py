@@ -10,17 +10,17 @@ from sklearn.datasets import load_diabetes, load_digits, make_classification
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.metrics import r2_score, roc_auc_score
 
-from models import stored
-from models.encoder import Encoder
-from models.errors import BadInput
+from models.core import stored
+from models.core.errors import BadInput
+from models.data.encoder import Encoder
+from models.data.table import Features, Table
 from models.families import random_forest
 from models.families.bagging import Bagging
 from models.families.random_forest import RandomForest
 from models.family import Context, Sample
-from models.table import Features, Table
 from models.trees import out_of_bag as scoring
 from models.trees.bootstrap import Bootstrap
-from models.trees.scorer import TreeScorer
+from models.trees.scoring.scorer import TreeScorer
 from tests.support.needs import shared_file
 
 BINARY = ("no", "yes")

@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_iris, make_classification, make_regression
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from models.encoder import Encoder
+from models.data.encoder import Encoder
+from models.data.table import Features, Table
 from models.families.random_forest import RandomForest
 from models.families.tree import Tree
 from models.family import Context, Sample
-from models.table import Features, Table
-from models.trees.bins import bin_features
-from models.trees.grower import Grower
-from models.trees.scorer import TreeScorer
+from models.trees.growing.bins import bin_features
+from models.trees.growing.grower import Grower
+from models.trees.scoring.scorer import TreeScorer
 
 
 def numbers(values, target, classes=2, weights=None):

@@ -13,17 +13,17 @@ from sklearn.ensemble import (
     RandomForestRegressor,
 )
 
-from models import stored
-from models.errors import DamagedArtifact
+from models.core import stored
+from models.core.errors import DamagedArtifact
+from models.data.table import UNKNOWN, Column, Features
 from models.families.adaboost import AdaBoost
 from models.families.gradient_boosting import GradientBoosting
 from models.families.random_forest import RandomForest
 from models.family import Context
-from models.table import UNKNOWN, Column, Features
-from models.trees import walker
 from models.trees.convert import tree_from_nodes, tree_from_sklearn
 from models.trees.nodes import Trees
-from models.trees.scorer import TreeScorer
+from models.trees.scoring import walker
+from models.trees.scoring.scorer import TreeScorer
 
 
 def converted(forest, outputs):

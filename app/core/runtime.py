@@ -1,0 +1,38 @@
+"""What one process holds on to, whether it serves HTTP or runs jobs."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from threading import RLock
+from typing import Any, TypeVar
+
+from sqlalchemy.orm import Session, sessionmaker
+
+from app.core.blobs.store import BlobStore
+from app.core.changes import Changes
+from app.core.database import connect
+from app.core.settings import Settings
+
+T = TypeVar("T")
+
+
+class Runtime:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.engine = connect(settings)
+        self.blobs = BlobStore(self.engine)
+        self.changes = Changes(self.engine)
+        self._sessions = sessionmaker(self.engine, expire_on_commit=False)
+        self._shared: dict[Any, Any] = {}
+        self._sharing = RLock()
+
+    def transaction(self) -> AbstractContextManager[Session]:
+        """A session that commits at the end of the block, or rolls back on an error."""
+        return self._sessions.begin()
+
+    def shared(self, make: Callable[["Runtime"], T]) -> T:
+        """This process's one instance of a cache or client, made on first use."""
+        if make not in self._shared:
+            with self._sharing:
+                if make not in self._shared:
+                    self._shared[make] = make(self)
+        return self._shared[make]

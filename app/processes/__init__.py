@@ -1,1 +1,0 @@
-"""Starting, watching and stopping the program's processes."""

@@ -1,0 +1,101 @@
+"""JSON and JSON Lines. Rows stay as bytes until their chunk's turn, which bounds memory."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from app.core.settings import Settings
+from app.reading.cells import listed, quoted
+from app.reading.source import Source, check_width, chunk_of, column_of, rows_per_chunk
+from models.core.errors import BadInput
+
+_RAW_ROWS = msgspec.json.Decoder(list[msgspec.Raw])
+_RAW_VALUES = msgspec.json.Decoder(msgspec.Raw)
+_RAW_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_SHAPES = 'Send {"rows": [{"column": value, ...}, ...]}, that list alone, or one object a line.'
+
+
+def read(content: bytes, settings: Settings) -> Source:
+    try:
+        values = _RAW_VALUES.decode_lines(content) if _is_lines(content) else None
+        rows, names = (values, None) if values else _unwrap(content)
+        is_keyed = names is None
+        names = _keys(rows, settings) if names is None else names
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise _malformed(error) from None
+    check_width(len(names), settings)
+    reading = {"format": "json_lines" if values else "json"}
+    return Source(names, _chunks(rows, names, is_keyed), reading)
+
+
+def _is_lines(content: bytes) -> bool:
+    return re.match(rb"\s*\{[^\n]*\}[ \t\r]*\n\s*\{", content) is not None
+
+
+def _unwrap(content: bytes) -> tuple[list[msgspec.Raw], list[str] | None]:
+    """The rows, and the names of their cells if they are lists."""
+    if re.match(rb"\s*\[", content):
+        return _RAW_ROWS.decode(content), None
+    fields = _RAW_FIELDS.decode(content)
+    if not any(memoryview(value)[0] in b"[{" for value in fields.values()):
+        return [msgspec.Raw(content)], None
+    if "rows" not in fields or fields.keys() - {"rows", "columns"}:
+        raise BadInput("invalid_json", f"The JSON object has {listed(fields)}. {_SHAPES}")
+    names = msgspec.json.decode(fields["columns"], type=list[str]) if "columns" in fields else None
+    return _RAW_ROWS.decode(fields["rows"]), names
+
+
+def _keys(rows: Sequence[msgspec.Raw], settings: Settings) -> list[str]:
+    names: dict[str, Any] = {}
+    for row in rows:
+        names |= _RAW_FIELDS.decode(row)
+        check_width(len(names), settings)
+    return list(names)
+
+
+def _chunks(rows: list[msgspec.Raw], names: list[str], is_keyed: bool) -> Iterator[pl.DataFrame]:
+    size = rows_per_chunk(len(names))
+    for start in range(0, len(rows), size):
+        places = range(start, min(start + size, len(rows)))
+        cells = [_cells(rows[place], place, names, is_keyed) for place in places]
+        columns = list(zip(*cells, strict=True))
+        for name, column in zip(names, columns, strict=True):
+            _refuse_nesting(column, name, start)
+        yield chunk_of(map(column_of, columns), places)
+
+
+def _cells(raw: msgspec.Raw, place: int, names: list[str], is_keyed: bool) -> list[Any]:
+    try:
+        row = msgspec.json.decode(raw)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise _malformed(error, f"Row {place}") from None
+    if is_keyed:
+        return list(map(row.get, names))
+    if not isinstance(row, list) or len(row) != len(names):
+        message = f"Row {place} is not a list of {len(names)} cells, one for each of `columns`."
+        raise BadInput("ragged_row", message, [{"row": place, "message": message}])
+    return row
+
+
+def _refuse_nesting(column: Sequence[Any], name: str, start: int) -> None:
+    if {list, dict}.isdisjoint(map(type, column)):
+        return
+    row = next(row for row, cell in enumerate(column, start) if isinstance(cell, list | dict))
+    message = f"Row {row} has a list or an object in {quoted(name)}."
+    raise BadInput(
+        "nested_value",
+        f"{message} A cell must be a number, a string, true, false or null.",
+        [{"row": row, "column": name, "message": message}],
+    )
+
+
+def _malformed(error: Exception, subject: str = "The file") -> BadInput:
+    reason = str(error) if isinstance(error, msgspec.DecodeError) else "too deep, or not UTF-8"
+    return BadInput(
+        "invalid_json",
+        f"{subject} is not the JSON of a table ({reason}). {_SHAPES} "
+        "JSON has no comments, trailing commas or NaN; a missing value is null.",
+    )

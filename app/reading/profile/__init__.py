@@ -1,0 +1,1 @@
+"""Each column's type and figures, inferred from its cells."""

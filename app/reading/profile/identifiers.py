@@ -1,0 +1,20 @@
+"""Tells the columns that name rows from those that describe them."""
+
+import re
+
+from app.reading.profile.inference import InferredColumn
+
+_ID_NAME = re.compile(
+    r"(?i:(?:.*[\W_])?(?:id|uuid|guid|key)|id[\W_].*|index|idx|row\W?_?(?:names?|no|num(?:ber)?)?"
+    r"|no\.?|nr\.?|#|unnamed: \d+|__index_level_\d+__)|.*[a-z](?:Id|ID)"
+)
+
+
+def is_identifier(name: str, finding: InferredColumn, rows: int, width: int) -> bool:
+    distinct = finding.facts["distinct"]
+    is_label = finding.type == "category" and finding.stray is None
+    if _ID_NAME.fullmatch(name) and (is_label or finding.facts.get("whole")):
+        return distinct > max(1, rows / 2)
+    if is_label:
+        return rows >= 20 and distinct >= 0.95 * rows
+    return finding.is_counter and rows >= 50 and width > 2

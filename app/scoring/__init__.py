@@ -1,0 +1,1 @@
+"""From rows to answers with one version. It knows nothing of HTTP or SQL."""

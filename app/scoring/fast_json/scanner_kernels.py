@@ -1,0 +1,203 @@
+"""The scanner's kernels. Each fills `values`, and returns a count or `GIVE_UP`, and its end.
+
+They find JSON spellings among entries: entry e is `spellings[starts[e]:starts[e + 1]]`, and stands
+for `codes[e]`. Group g holds the entries from `groups[g]` to `groups[g + 1]`. There is a sorted
+group for each column's levels, one for the columns' names, and last those names in order.
+"""
+
+import numba
+import numpy as np
+
+from app.scoring.fast_json.intrinsics import word_at
+from app.scoring.fast_json.tokens import (
+    CLOSE_LIST,
+    CLOSE_ROW,
+    COLON,
+    COMMA,
+    GIVE_UP,
+    NULL,
+    OPEN_LIST,
+    OPEN_ROW,
+    QUOTE,
+    byte_at,
+    mark_at,
+    number_at,
+    skip_scalar,
+    skip_space,
+    starts_with,
+    token_end,
+)
+from models.core.arrays import Floats, Integers
+from models.core.jit import BYTES, inlined, kernel, writes
+
+_ENTRIES = (BYTES, writes(np.int64), writes(np.float64), writes(np.int64))
+_ROW_ARGUMENTS = (BYTES, numba.int64, *_ENTRIES, writes(np.float64, 2))
+#: The column of a cell that the model does not use.
+UNUSED = -2
+#: How many such cells a row may have before the rest of it is read without the last row's help.
+_SPARE_CELLS = 64
+
+
+@inlined
+def _find(text: bytes, at: int, spellings: bytes, starts: Integers, low: int, high: int) -> int:
+    """Bisect the entries from `low` to `high` for the token at this place."""
+    length = token_end(text, at) - at
+    while low < high:
+        entry = (low + high) >> 1
+        start, size = starts[entry], starts[entry + 1] - starts[entry]
+        order, offset = 0, 0
+        while order == 0 and offset < min(length, size):
+            order = byte_at(text, at + offset) - byte_at(spellings, start + offset)
+            offset += 1
+        if order == 0:
+            order = length - size
+        if order == 0:
+            return entry
+        low, high = (entry + 1, high) if order > 0 else (low, entry)
+    return GIVE_UP
+
+
+@inlined
+def _column_at(
+    text: bytes,
+    at: int,
+    spellings: bytes,
+    starts: Integers,
+    codes: Floats,
+    groups: Integers,
+    likely: int,
+) -> tuple[int, int]:
+    """The column that is named here, or `UNUSED`; and where its value starts, or `GIVE_UP`."""
+    name = min(groups[-2] + likely, groups[-1] - 1)
+    if not starts_with(text, at, spellings, starts[name], starts[name + 1] - starts[name]):
+        name = _find(text, at, spellings, starts, groups[-3], groups[-2])
+    if name != GIVE_UP:
+        column, at = int(codes[name]), at + starts[name + 1] - starts[name]
+    else:
+        column, at = UNUSED, skip_scalar(text, at) if byte_at(text, at) == QUOTE else GIVE_UP
+        if at == GIVE_UP:
+            return column, GIVE_UP
+    mark, at = mark_at(text, at)
+    return column, skip_space(text, at) if mark == COLON else GIVE_UP
+
+
+@inlined
+def _cell_at(
+    text: bytes, at: int, spellings: bytes, starts: Integers, codes: Floats, low: int, high: int
+) -> tuple[bool, float, int]:
+    """Whether a plain cell is here; its number, or its level's code; and its end.
+
+    The end does not tell of a failure, since then the next cell would wait for this one's value.
+    """
+    if word_at(text, at) & 0xFFFFFFFF == NULL:
+        return True, np.nan, at + 4
+    if low == high:
+        value, end = number_at(text, at)
+        return not np.isnan(value), value, end
+    level = _find(text, at, spellings, starts, low, high)
+    if level == GIVE_UP:
+        return False, np.nan, at
+    return True, codes[level], at + starts[level + 1] - starts[level]
+
+
+@kernel(_ROW_ARGUMENTS, serving=True)
+def scan_objects(
+    text: bytes,
+    at: int,
+    spellings: bytes,
+    starts: Integers,
+    codes: Floats,
+    groups: Integers,
+    values: Floats,
+) -> tuple[int, int]:
+    """Rows mostly repeat all that leads from one value to the next, such as `, "age": `. So each
+    lead is first compared with the last that was read at that position in a row.
+    """
+    width = values.shape[1]
+    last = np.uint64(width + _SPARE_CELLS)
+    # For each position: where its lead is, how long that is, and the column that it names.
+    leads = np.zeros((width + _SPARE_CELLS + 1, 3), np.int64)
+    filled_in = np.full(width, -1)
+    for row in range(len(values)):
+        position, filled = np.uint64(0), 0
+        while True:
+            length, column = leads[position, 1], leads[position, 2]
+            if length and starts_with(text, at, text, leads[position, 0], length):
+                at += length
+            else:
+                lead, at = at, skip_space(text, at)
+                if byte_at(text, at) != (COMMA if position else OPEN_ROW):
+                    break
+                at = skip_space(text, at + 1)
+                column, at = _column_at(text, at, spellings, starts, codes, groups, filled)
+                if at == GIVE_UP:
+                    return GIVE_UP, at
+                leads[position, 0], leads[position, 1], leads[position, 2] = lead, at - lead, column
+            at, position = skip_space(text, at), min(position + np.uint64(1), last)
+            if column == UNUSED:
+                at = skip_scalar(text, at)
+                if at == GIVE_UP:
+                    return GIVE_UP, at
+                continue
+            place = np.uint64(column)
+            low, high = groups[place], groups[place + np.uint64(1)]
+            is_plain, value, at = _cell_at(text, at, spellings, starts, codes, low, high)
+            if not is_plain or filled_in[place] == row:
+                return GIVE_UP, at
+            values[row, place], filled_in[place] = value, row
+            filled += 1
+        if byte_at(text, at) != CLOSE_ROW or filled < width:
+            break
+        mark, at = mark_at(text, at + 1)
+        if mark != COMMA:
+            return row + 1 if mark == CLOSE_LIST else GIVE_UP, at
+    return GIVE_UP, at
+
+
+@kernel((*_ROW_ARGUMENTS, writes(np.int64)), serving=True)
+def scan_lists(
+    text: bytes,
+    at: int,
+    spellings: bytes,
+    starts: Integers,
+    codes: Floats,
+    groups: Integers,
+    values: Floats,
+    columns: Integers,
+) -> tuple[int, int]:
+    for row in range(len(values)):
+        expected = OPEN_LIST
+        for column in columns:
+            mark, at = mark_at(text, at)
+            if mark != expected:
+                return GIVE_UP, at
+            expected, at = COMMA, skip_space(text, at)
+            if column == UNUSED:
+                at = skip_scalar(text, at)
+                is_plain = at != GIVE_UP
+            else:
+                low, high = groups[column], groups[column + 1]
+                is_plain, value, at = _cell_at(text, at, spellings, starts, codes, low, high)
+                values[row, column] = value
+            if not is_plain:
+                return GIVE_UP, at
+        mark, at = mark_at(text, at)
+        if mark != CLOSE_LIST:
+            break
+        mark, at = mark_at(text, at)
+        if mark != COMMA:
+            return row + 1 if mark == CLOSE_LIST else GIVE_UP, at
+    return GIVE_UP, at
+
+
+@kernel((BYTES, numba.int64, writes(np.float64)), serving=True)
+def scan_numbers(text: bytes, at: int, values: Floats) -> tuple[int, int]:
+    for count in range(len(values)):
+        value, at = number_at(text, skip_space(text, at))
+        if not abs(value) < 2**53:  # A longer whole number may be a level, which must stay exact.
+            break
+        values[count] = value
+        mark, at = mark_at(text, at)
+        if mark != COMMA:
+            return count + 1 if mark == CLOSE_LIST else GIVE_UP, at
+    return GIVE_UP, at

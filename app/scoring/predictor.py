@@ -1,0 +1,95 @@
+"""A version in memory, ready to score rows for any route, protocol or batch."""
+
+import math
+import time
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from app.scoring.cells import CellEncoder, EncodedRows
+from app.scoring.json_writer import ReplyWriter, explain
+from app.scoring.records import Scored, Version
+from app.scoring.unusual import Inspector, refuse
+from models.artifact import probe_rows
+from models.base.model import Model, decide
+from models.core.arrays import Floats
+from models.core.errors import MAX_LISTED, BadInput, Fault
+from models.data.text import tokenize
+
+TIMED_ROWS = 64
+#: The time to write one number into a reply.
+SECONDS_PER_NUMBER = 2e-7
+
+
+class Predictor:
+    def __init__(self, version: Version, model: Model) -> None:
+        self.version = version
+        self.model = model
+        self.outputs = len(model.classes) or 1
+        self.cells = CellEncoder(model.encoder, version.reading)
+        self.writer = ReplyWriter(version, model)
+        self._inspector = Inspector(model.encoder)
+        self._explained: set[str | None] = set()
+        #: Whether the cache should count this version's memory again.
+        self.has_grown = False
+
+    def score(
+        self,
+        rows: EncodedRows,
+        threshold: float | None = None,
+        strict: bool = False,
+        first_row: int = 0,
+    ) -> Scored:
+        if threshold is None:
+            threshold = self.version.threshold
+        elif self.model.positive is None:
+            raise BadInput(
+                "threshold_not_applicable",
+                "A threshold needs a model of two classes, which this is not. Leave it out.",
+            )
+        findings = self._inspector.inspect(rows)
+        if strict and findings:
+            raise refuse(findings)
+        if len(rows.features):
+            answers = self.model.scorer.predict(rows.features)
+        else:
+            answers = np.empty((0, self.outputs))
+        # Only a far-out value can overflow, and such a value is always a finding.
+        if findings and not math.isfinite(answers.sum()):
+            _refuse_overflow(answers, first_row)
+        decided = decide(answers, self.model.positive, threshold or 0.0)
+        return Scored(answers, decided, threshold, findings)
+
+    def explain(self, rows: EncodedRows, scored: Scored) -> list[dict[str, Any]]:
+        explanations = explain(self.model, rows.features, scored)
+        # A scorer may build more arrays the first time that it explains each class.
+        if new := {explanation["class"] for explanation in explanations} - self._explained:
+            self._explained |= new
+            self.has_grown = True
+        return explanations
+
+    def warm_up(self) -> None:
+        """Build now, off the event loop, what the first request would otherwise build on it."""
+        _ = self.seconds_per_row, self.cells.scanner
+        _ = [i.vocabulary if i.kind == "text" else i.codes for i in self.model.encoder.inputs]
+        if self.model.encoder.texts:
+            tokenize("é")  # Builds the patterns for text beyond ASCII.
+
+    @cached_property
+    def seconds_per_row(self) -> float:
+        """Measured, since it runs from nanoseconds to milliseconds with the model."""
+        probes = probe_rows(self.model.encoder)
+        features = probes.take(np.arange(TIMED_ROWS) % len(probes))
+        self.model.scorer.predict(features)  # The first time also fills the processor's caches.
+        started = time.thread_time()
+        self.model.scorer.predict(features)
+        return (time.thread_time() - started) / TIMED_ROWS + self.outputs * SECONDS_PER_NUMBER
+
+
+def _refuse_overflow(answers: Floats, first_row: int) -> None:
+    rows = (first_row + np.flatnonzero(~np.isfinite(answers).all(axis=1))[:MAX_LISTED]).tolist()
+    if rows:
+        message = "Its numbers are too large to score. Check their units."
+        faults = [Fault(row=row, message=message) for row in rows]
+        raise BadInput("out_of_range", f"Row {rows[0]}: {message}", faults)

@@ -1,0 +1,97 @@
+"""Finds cells unlike any in training: they get an answer, and a warning or a strict refusal."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from app.scoring.cells import EncodedRows
+from models.core.arrays import Floats, Integers, Mask
+from models.core.errors import MAX_LISTED, BadInput, Fault
+from models.core.jit import kernel, reads, writes
+from models.data.encoder import Encoder, Input
+
+UNKNOWN_CATEGORY = "unknown_category"
+UNEXPECTED_MISSING = "unexpected_missing"
+OUT_OF_RANGE = "out_of_range"
+
+
+@dataclass(frozen=True)
+class UnusualCells:
+    code: str
+    column: Input
+    rows: Integers
+
+    @property
+    def message(self) -> str:
+        name = self.column.name
+        if self.code == UNKNOWN_CATEGORY:
+            return f"'{name}' holds a category that training never saw."
+        if self.code == UNEXPECTED_MISSING:
+            return f"'{name}' is missing, which it never was in training."
+        span = f"{self.column.low:g} to {self.column.high:g}"
+        return f"'{name}' is far outside its training range of {span}."
+
+    def to_json(self) -> dict[str, Any]:
+        column = self.column.name
+        return {"code": self.code, "message": self.message, "column": column, "rows": self.rows}
+
+
+class Inspector:
+    def __init__(self, encoder: Encoder) -> None:
+        self._dense = [known for known in encoder.inputs if known.kind != "text"]
+        self._bounds = (
+            np.array([_usual_range(known) for known in self._dense]).reshape(-1, 2).T.copy()
+        )
+        self._had_missing = np.array([known.had_missing for known in self._dense], np.bool_)
+
+    def inspect(self, rows: EncodedRows) -> list[UnusualCells]:
+        values = rows.features.values
+        findings = []
+        if _any_unusual.compiled(values, self._bounds, self._had_missing):
+            outside = (values < self._bounds[0]) | (values > self._bounds[1])
+            for known, found in self._by_column(outside):
+                code = UNKNOWN_CATEGORY if known.kind == "category" else OUT_OF_RANGE
+                findings.append(UnusualCells(code, known, found))
+            for known, found in self._by_column(np.isnan(values) & ~self._had_missing):
+                findings.append(UnusualCells(UNEXPECTED_MISSING, known, found))
+        for known, found in rows.missing_texts:
+            if not known.had_missing:
+                findings.append(UnusualCells(UNEXPECTED_MISSING, known, found))
+        return findings
+
+    def _by_column(self, marked: Mask) -> list[tuple[Input, Integers]]:
+        columns = np.flatnonzero(marked.any(axis=0))
+        return [(self._dense[column], np.flatnonzero(marked[:, column])) for column in columns]
+
+
+def refuse(findings: list[UnusualCells]) -> BadInput:
+    faults = [
+        Fault(row=row, column=finding.column.name, message=finding.message)
+        for finding in findings[:MAX_LISTED]
+        for row in finding.rows[:MAX_LISTED].tolist()
+    ]
+    faults.sort(key=lambda fault: fault["row"])
+    detail = f"Row {faults[0]['row']}: {faults[0]['message']} Mend it, or turn `strict` off."
+    return BadInput("unusual_values", detail, faults)
+
+
+def _usual_range(known: Input) -> tuple[float, float]:
+    """A number is far out when it lies beyond the training range by more than that range."""
+    if known.kind == "category":
+        return 0, np.inf
+    if not known.low <= known.high:
+        return -np.inf, np.inf
+    margin = known.high - known.low or max(abs(known.high), 1)
+    return known.low - margin, known.high + margin
+
+
+@kernel((reads(np.float64, 2), writes(np.float64, 2), writes(np.bool_)), serving=True)
+def _any_unusual(values: Floats, bounds: Floats, had_missing: Mask) -> bool:
+    lows, highs, found = bounds[0], bounds[1], False
+    for row in range(len(values)):
+        for column in range(values.shape[1]):  # With no branch, this vectorizes.
+            value = values[row, column]
+            found |= (value < lows[column]) | (value > highs[column])
+            found |= (value != value) & ~had_missing[column]
+    return found

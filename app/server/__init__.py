@@ -1,0 +1,1 @@
+"""The API's processes, from the socket to the routes."""

@@ -1,0 +1,101 @@
+"""`oddsmith serve`: the API's processes and a worker, under one supervisor."""
+
+import gc
+import logging
+import os
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+
+from app.access.startup import check_can_listen
+from app.core.database import new_id
+from app.core.logs import configure_logging
+from app.core.runtime import Runtime
+from app.core.settings import Settings
+from app.jobs.signals import mailboxes
+from app.server.supervisor import SupervisedProcess, Supervisor
+from app.startup.migrate import prepare_database
+from app.startup.sockets import listen_on
+
+#: Together they stay within the 30 s that Kubernetes allows by default.
+API_STOP_SECONDS = 22
+WORKER_STOP_SECONDS = 5
+
+logger = logging.getLogger(__name__)
+
+
+def serve(*, host: str, port: int, processes: int, worker: bool, migrate: bool) -> None:
+    runtime = Runtime(Settings())
+    configure_logging(runtime.settings)
+    prepare_database(runtime.engine, upgrade=migrate)
+    check_can_listen(runtime, host)
+    runtime.engine.dispose()  # A connection must not cross a fork.
+    listeners = _listen(host, port, processes)
+    address = f"[{host}]" if ":" in host else host
+    logger.info("Listening on http://%s:%d", address, listeners[0].getsockname()[1])
+    with _shared_metrics() if processes > 1 else nullcontext():
+        _supervise(listeners, worker=worker)
+
+
+def _supervise(listeners: list[socket.socket], *, worker: bool) -> None:
+    # Helper processes must not import an `app.py` or `models/` from the working folder.
+    os.environ["PYTHONSAFEPATH"] = "1"
+    mailboxes.create(len(listeners) + 1)
+    apis = [
+        SupervisedProcess("API process", partial(_run_api, listeners, position), API_STOP_SECONDS)
+        for position in range(len(listeners))
+    ]
+    # A restarted worker keeps its id, and so resumes its tasks at once.
+    run_worker = partial(_run_worker, listeners, new_id())
+    workers = [SupervisedProcess("worker", run_worker, WORKER_STOP_SECONDS)] if worker else []
+    supervisor = Supervisor()
+    try:
+        supervisor.keep_running([*apis, *workers])
+    finally:
+        _close(listeners)
+        supervisor.stop(apis)
+        supervisor.stop(workers)  # Last, since requests in flight may be waiting for jobs.
+
+
+@contextmanager
+def _shared_metrics() -> Iterator[None]:
+    """prometheus_client reads this variable on import, so only the children may import it."""
+    with tempfile.TemporaryDirectory(prefix="oddsmith-metrics-") as folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        yield
+
+
+def _listen(host: str, port: int, processes: int) -> list[socket.socket]:
+    """Linux deals connections out over several sockets; on one, a single process hogs them."""
+    alone = listen_on(host, port)  # Unshared first, or a second server could join the first.
+    if processes == 1 or sys.platform != "linux":
+        return [alone, *(alone.dup() for _ in range(processes - 1))]
+    port = alone.getsockname()[1]
+    alone.close()
+    return [listen_on(host, port, shared=True) for _ in range(processes)]
+
+
+def _close(listeners: list[socket.socket]) -> None:
+    for listener in listeners:
+        listener.close()
+
+
+def _run_api(listeners: list[socket.socket], position: int) -> None:
+    gc.disable()  # Until the server has started: importing makes many objects and no garbage.
+    from app.server.api_process import serve_http
+
+    own = listeners.pop(position)
+    _close(listeners)
+    mailboxes.claim(position)
+    serve_http(own)
+
+
+def _run_worker(listeners: list[socket.socket], worker_id: str) -> None:
+    from app.worker.main import Worker
+
+    _close(listeners)
+    mailboxes.claim(len(listeners))
+    Worker(Runtime(Settings()), worker_id).run()

@@ -1,0 +1,1 @@
+"""The path of a prediction: which version answers, where it runs, and what follows."""

@@ -1,0 +1,161 @@
+"""One request and its reply, in a form that can cross to the helper process."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
+
+from app.core.errors import Malformed, TooLarge, Unsupported
+from app.core.settings import Settings
+from app.scoring.cells import Cells, EncodedRows
+from app.scoring.predictor import Predictor
+from app.scoring.records import Scored
+from app.scoring.unusual import UNKNOWN_CATEGORY
+from app.web.validation import invalid_request
+
+#: The most that one request may take of the event loop, which every other request waits for.
+INLINE_BYTES = 2**22
+INLINE_SECONDS = 0.025
+#: Python code reads far slower than a kernel, and holds the GIL meanwhile. This is the most that
+#: it may go through on the loop, and in a thread.
+INLINE_PYTHON_BYTES = 2**20
+THREAD_PYTHON_BYTES = 2**16
+#: So few rows are never worth a second copy of the model.
+ALWAYS_INLINE_ROWS = 8
+#: How much longer explaining a row takes than scoring it, roughly.
+EXPLAIN_FACTOR = 50
+
+Schema = TypeVar("Schema", bound=BaseModel)
+Headers = list[tuple[bytes, bytes]]
+JSON = (b"content-type", b"application/json")
+
+
+class Place(Enum):
+    """Where a call is tried, in this order."""
+
+    LOOP = auto()
+    THREAD = auto()
+    HELPER = auto()
+
+
+class NeedsOffload(Exception):
+    """This request would hold small ones up, so the next place must take it."""
+
+
+@dataclass(slots=True)
+class Call:
+    body: bytes
+    headers: dict[bytes, bytes]
+    query: bytes
+    settings: Settings
+    place: Place = Place.LOOP
+
+    def content(self) -> bytes:
+        """The body, inflated if its Content-Encoding says so."""
+        encoding = self.headers.get(b"content-encoding")
+        if encoding is None or encoding.lower() == b"identity":
+            return self.body
+        if encoding.lower() not in (b"gzip", b"deflate"):
+            raise Unsupported("unsupported_encoding", "Content-Encoding must be gzip or deflate.")
+        limit, is_inline = self.settings.max_prediction_bytes, self.place is Place.LOOP
+        content = _inflate(self.body, min(limit, INLINE_PYTHON_BYTES) if is_inline else limit)
+        if content is not None:
+            return content
+        if is_inline and limit > INLINE_PYTHON_BYTES:
+            raise NeedsOffload
+        raise TooLarge(
+            "too_large",
+            f"The body inflates past {limit:,} bytes (ODDSMITH_MAX_PREDICTION_BYTES). "
+            "Send fewer rows at a time, or use /batches.",
+        )
+
+    def hold_gil_for(self, size: int) -> None:
+        """Call this before Python code that goes through so many bytes or values."""
+        limit = INLINE_PYTHON_BYTES if self.place is Place.LOOP else THREAD_PYTHON_BYTES
+        if size > limit and self.place is not Place.HELPER:
+            raise NeedsOffload
+
+    def leave_loop(self) -> None:
+        if self.place is Place.LOOP:
+            raise NeedsOffload
+
+    def encode(self, predictor: Predictor, columns: Sequence[Cells], rows: int) -> EncodedRows:
+        """Encode one column of cells for each input, unless that is too long for the event loop."""
+        is_small = rows <= ALWAYS_INLINE_ROWS and len(self.body) <= THREAD_PYTHON_BYTES
+        is_limited = self.place is Place.LOOP and not is_small
+        if is_limited and predictor.cells.seconds_to_encode(columns) > INLINE_SECONDS:
+            raise NeedsOffload
+        return predictor.cells.from_columns(columns, rows)
+
+    def admit(self, predictor: Predictor, rows: int, explain: bool = False) -> None:
+        """Stop work that is too long for the event loop, or whose reply is too big to hold."""
+        if rows <= ALWAYS_INLINE_ROWS:
+            return
+        numbers = rows * (predictor.outputs + explain * len(predictor.model.encoder.inputs))
+        limit = self.settings.max_prediction_bytes // 2
+        if numbers > limit:
+            raise TooLarge(
+                "reply_too_large",
+                f"The reply would hold {numbers:,} numbers, and the limit is {limit:,} (half of "
+                "ODDSMITH_MAX_PREDICTION_BYTES). Send fewer rows at a time, or use /batches.",
+            )
+        work = rows * EXPLAIN_FACTOR if explain else rows
+        if self.place is Place.LOOP and work * predictor.seconds_per_row > INLINE_SECONDS:
+            raise NeedsOffload
+
+
+@dataclass(slots=True)
+class Answer:
+    """The counts are for the metrics, which only the API process keeps."""
+
+    body: bytes
+    headers: Headers
+    rows_by_class: dict[int, int]
+    unknown_cells: int
+
+    @classmethod
+    def of(cls, scored: Scored, body: bytes, headers: Headers) -> "Answer":
+        unknown = 0
+        for finding in scored.findings:
+            unknown += len(finding.rows) if finding.code == UNKNOWN_CATEGORY else 0
+        if len(scored.decided) == 1:
+            return cls(body, headers, {scored.decided.item(): 1}, unknown)
+        return cls(body, headers, dict(enumerate(np.bincount(scored.decided).tolist())), unknown)
+
+
+#: Answers a call in one protocol. It runs on the event loop, in a thread or in the helper.
+Codec = Callable[[Predictor, Call], Answer]
+
+
+def parse_json(content: bytes) -> Any:
+    """Bare `NaN` and `Infinity` pass, since Python clients write them; cells are checked later."""
+    try:
+        return from_json(content, allow_inf_nan=True, cache_strings="keys")
+    except ValueError as error:
+        raise Malformed("malformed_json", f"The body is not valid JSON: {error}.") from None
+
+
+def validate(schema: type[Schema], content: Any) -> Schema:
+    try:
+        return schema.model_validate(content)
+    except ValidationError as error:
+        raise invalid_request(error.errors(include_url=False), content) from None
+
+
+def _inflate(body: bytes, limit: int) -> bytes | None:
+    """None if the content is longer than the limit."""
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)  # Takes a gzip or a zlib header.
+    try:
+        content = inflater.decompress(body, limit + 1)
+    except zlib.error:
+        content = b""
+    if len(content) > limit:
+        return None
+    if not inflater.eof or inflater.unused_data:
+        raise Malformed("malformed_body", "The body is not one whole gzip or deflate stream.")
+    return content

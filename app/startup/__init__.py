@@ -1,0 +1,1 @@
+"""What `serve` and `worker` both do before they start."""

@@ -1,0 +1,108 @@
+"""Checks a request, and fills in every default that the dataset's profile can settle."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from app.core.settings import Settings
+from app.datasets.tables import DatasetRow
+from app.training import limits
+from app.training.columns import ColumnIndex, Roles, choose_features, find_roles
+from app.training.options import check_options, recipe_of, settle_calibration
+from app.training.schemas import TrainingRequest
+from models import catalog
+from models.core.notice import Notice
+from models.data.encoder import MAX_LEVELS
+from models.data.table import Kind
+from models.families.auto import Auto
+from models.family import BootstrapFamily, Family, Shape
+from models.reports.thresholds import DEFAULT_THRESHOLD
+from models.training.cost import Work
+
+
+@dataclass(frozen=True)
+class Settled:
+    """`seconds` is the estimate for one core, and `parts` the most that the job splits into."""
+
+    request: dict[str, Any]
+    notices: list[Notice]
+    seconds: float
+    parts: int
+
+
+def settle(
+    request: TrainingRequest, datasets: Mapping[str, DatasetRow], settings: Settings
+) -> Settled:
+    family = catalog.build(request.algorithm).with_defaults()
+    columns = ColumnIndex(datasets[request.dataset])
+    roles = find_roles(columns, request, settings)
+    check_options(request, family, roles.target)
+    kinds, notices = choose_features(columns, request, roles, _reads_text(request, family))
+    if request.evaluation.dataset is not None:
+        ColumnIndex(datasets[request.evaluation.dataset]).names([roles.target["name"], *kinds])
+    shape = _shape(request, columns, roles, kinds)
+    if isinstance(family, Auto):
+        family = family.suited_to(shape, only_text=set(kinds.values()) == {"text"}).with_defaults()
+    limits.check_size(family, settings)
+
+    filled = _filled(request, family, columns, roles, kinds)
+    work = Work(
+        recipe_of(TrainingRequest.model_validate(filled)),
+        request.evaluation,
+        shape,
+        groups=None if roles.group is None else roles.group["distinct"] + roles.group["missing"],
+        characters=_characters(columns, kinds),
+    )
+    limits.check_cost(work, settings)
+    shards = family.members() if isinstance(family, BootstrapFamily) else 1
+    return Settled(filled, notices, work.cost.seconds, work.refits + shards)
+
+
+def _reads_text(request: TrainingRequest, family: Family) -> bool:
+    """Only trees do a regression, and they read no text."""
+    return request.task == "classification" and family.reads_text()
+
+
+def _shape(
+    request: TrainingRequest, columns: ColumnIndex, roles: Roles, kinds: dict[str, Kind]
+) -> Shape:
+    terms = sum(
+        min(columns[name]["distinct"], MAX_LEVELS) if kind == "category" else 1
+        for name, kind in kinds.items()
+    )
+    outputs = 1 if request.task == "regression" else roles.target["distinct"]
+    return Shape(columns.dataset.rows - roles.target["missing"], len(kinds), terms, outputs)
+
+
+def _characters(columns: ColumnIndex, kinds: dict[str, Kind]) -> int:
+    """About how much text there is: what the other columns leave of the file."""
+    dataset = columns.dataset
+    if "text" not in kinds.values():
+        return 0
+    others = sum(kinds.get(column["name"]) != "text" for column in dataset.columns)
+    return max(dataset.size - 10 * others * dataset.rows, 30 * dataset.rows)
+
+
+def _filled(
+    request: TrainingRequest,
+    family: Family,
+    columns: ColumnIndex,
+    roles: Roles,
+    kinds: dict[str, Kind],
+) -> dict[str, Any]:
+    # An `alias` of null means "none", so one that was not given stays out.
+    filled = request.model_dump(mode="json", exclude={"alias"} - request.model_fields_set)
+    names = roles.names()
+    filled["evaluation"] |= {"group": names["group"], "time": names["time"]}
+    has_two_classes = request.task == "classification" and roles.target["distinct"] == 2
+    if has_two_classes and request.threshold is None:
+        filled["threshold"] = DEFAULT_THRESHOLD
+    return filled | {
+        "target": names["target"],
+        "algorithm": catalog.describe(family),
+        "features": list(kinds),
+        "exclude": [],
+        "types": columns.types(request) | kinds,
+        "weights": names["weights"],
+        "calibration": settle_calibration(request, family),
+    }

@@ -1,0 +1,1 @@
+"""What training leaves behind: a model, its scorer and its calibration."""

@@ -1,0 +1,45 @@
+"""What fitting leaves behind: arrays that turn features into predictions."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from models.core.arrays import Floats, Integers
+from models.core.stored import Stored
+from models.data.table import Features
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """For each row, `base` plus its contributions is the prediction, on `scale`.
+
+    `base` has shape (n_rows,), and `contributions` has one column for each of `Features.names`.
+    `log_odds` is log(p / (1 - p)) of the explained class. `details` holds, for each row, the
+    family's own fields as JSON values.
+    """
+
+    scale: Literal["log_odds", "probability", "value"]
+    base: Floats
+    contributions: Floats
+    details: list[dict[str, Any]] | None = None
+
+
+class Scorer(Stored, ABC):
+    """Reports, requests and batch files all score through this, so they cannot disagree."""
+
+    @abstractmethod
+    def predict(self, features: Features) -> Floats:
+        """Finite probabilities of shape (n_rows, n_classes); for a regression, (n_rows, 1).
+
+        A row's answer does not depend on the other rows.
+        """
+
+    @abstractmethod
+    def explain(
+        self, features: Features, explained: Integers, classes: tuple[str, ...]
+    ) -> Explanation:
+        """Split each row's prediction for its `explained` class among the columns."""
+
+    @abstractmethod
+    def check(self, features: Features, outputs: int) -> None:
+        """Raise `DamagedArtifact` unless the arrays are safe to run on features of this layout."""

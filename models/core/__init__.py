@@ -1,0 +1,1 @@
+"""What all numerical code stands on: arrays, errors, kernels, threads and the stored format."""

@@ -1,0 +1,1 @@
+"""Tables, their encoding as features, and ways to split their rows."""

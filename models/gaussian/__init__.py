@@ -1,0 +1,1 @@
+"""Models of each class's distribution: discriminant analysis and naive Bayes."""

@@ -1,0 +1,202 @@
+"""What every discriminant analysis estimates first: the classes' means and a usable covariance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from models.class_options import Priors, class_priors
+from models.core.arrays import Floats, Integers
+from models.core.notice import Notice, listing
+from models.family import Sample
+from models.gaussian.discriminant.covariance import (
+    estimate_shrinkage,
+    independent_terms,
+    shrink,
+    whitener,
+)
+from models.gaussian.discriminant.moments import Moments, class_moments
+from models.gaussian.variances import borrowed_share, counted, pooled_variances
+from models.linear.terms import Terms
+
+Shrinkage = float | Literal["auto"] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """A sample's moments over every term. `sample` has only the `present` classes."""
+
+    sample: Sample
+    outputs: int
+    present: Integers
+    priors: Floats
+    terms: Terms
+    moments: Moments
+
+    @property
+    def varying(self) -> Integers:
+        return np.flatnonzero(self.moments.varies)
+
+    def names(self, terms: Integers) -> list[str]:
+        return [self.terms.names[term] for term in terms]
+
+    def for_every_class(self, values: Floats, absent: float = 0) -> Floats:
+        """Widen an array that has a row for each present class."""
+        widened = np.full((self.outputs, *values.shape[1:]), absent, np.float64)
+        widened[self.present] = values
+        return widened
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The classes over the `used` terms.
+
+    Covariances are in units of `scales`, the pooled standard deviations, so that nothing depends
+    on a column's units. `pooled` is `correlation` after `shrinkage`, and can be inverted.
+    """
+
+    measured: Measured
+    used: Integers
+    moments: Moments
+    scales: Floats
+    correlation: Floats
+    shrinkage: float
+    notices: Sequence[Notice]
+
+    @cached_property
+    def pooled(self) -> Floats:
+        return shrink(self.correlation, self.shrinkage)
+
+    @cached_property
+    def whitener(self) -> Floats:
+        return whitener(self.pooled)
+
+    @cached_property
+    def centre(self) -> Floats:
+        return self.measured.priors @ self.moments.means
+
+    @cached_property
+    def offsets(self) -> Floats:
+        """Each class's mean, from the centre and in units of `scales`."""
+        return (self.moments.means - self.centre) / self.scales
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.measured.names(self.used)
+
+    def class_scatters(self) -> Floats:
+        assert self.moments.scatters is not None
+        return self.moments.scatters / np.outer(self.scales, self.scales)
+
+
+def measure(sample: Sample, priors: Priors, max_scatter_cells: float = np.inf) -> Measured:
+    """Each class's own scatter is kept if they all fit in `max_scatter_cells` numbers."""
+    sample = counted(sample)
+    outputs, shares = sample.outputs, class_priors(priors, sample)
+    present = np.flatnonzero(shares)
+    if len(present) < outputs:
+        classes = tuple(sample.classes[k] for k in present)
+        target = np.searchsorted(present, sample.target)
+        sample = replace(sample, target=target, classes=classes, positive=None)
+    terms = Terms.learn(sample.features, sample.weights)
+    moments = class_moments(terms, sample, by_class=outputs * len(terms) ** 2 <= max_scatter_cells)
+    return Measured(sample, outputs, present, shares[present], terms, moments)
+
+
+def form_groups(measured: Measured, candidates: Integers, shrinkage: Shrinkage = None) -> Groups:
+    """Drop candidates that repeat others. If that leaves a singular matrix, shrink instead."""
+    moments = measured.moments.select(candidates)
+    total = moments.total
+    scales = np.sqrt(pooled_variances(moments.within.diagonal(), total.diagonal(), moments.freedom))
+    correlation = moments.within / np.outer(scales, scales) / (moments.freedom or 1)
+    np.fill_diagonal(correlation, 1)
+    kept = np.flatnonzero(independent_terms(total))
+    # With more terms than rows, the later terms look redundant although they are not.
+    too_wide = len(kept) < len(candidates) and len(kept) >= moments.rows.sum() - 1
+    singular = too_wide or not independent_terms(correlation[np.ix_(kept, kept)]).all()
+    if singular:
+        kept = np.arange(len(candidates))
+    correlation, used = correlation[np.ix_(kept, kept)], candidates[kept]
+
+    notices = _term_notices(measured, candidates, used)
+    amount = shrinkage if isinstance(shrinkage, float | int) else 0.0
+    forced = singular and shrinkage != "auto" and not _can_invert(shrink(correlation, amount))
+    if forced or shrinkage == "auto":
+        amount = estimate_shrinkage(correlation, moments.freedom)
+    if forced:
+        notices.append(_pooled_notice(measured.names(used), correlation, amount))
+    return Groups(measured, used, moments.select(kept), scales[kept], correlation, amount, notices)
+
+
+def class_covariances(groups: Groups, blend: float, gamma: float) -> tuple[Floats, list[Notice]]:
+    """Each class's covariance, blended with the pooled one and then shrunk by `gamma`.
+
+    One that is still singular borrows from the pooled covariance, with a notice.
+    """
+    covariances, labels = groups.class_scatters(), groups.measured.sample.classes
+    shares, dependent = {}, np.zeros(len(groups.used), np.bool_)
+    for k, freedom in enumerate(groups.moments.freedoms):
+        own = covariances[k] / freedom if freedom else groups.correlation
+        covariances[k] = shrink((1 - blend) * own + blend * groups.correlation, gamma)
+        independent = independent_terms(covariances[k]) & bool(freedom or blend)
+        if not independent.all():
+            share = float(borrowed_share(len(own), freedom)) if blend < 1 else 1.0
+            covariances[k] = (1 - share) * covariances[k] + share * groups.pooled
+            shares[labels[k]] = share
+            dependent |= ~independent
+    names = groups.measured.names(groups.used[dependent])
+    return covariances, [_class_notice(shares, names)] if shares else []
+
+
+def whiteners_of(groups: Groups, covariances: Floats | None) -> Floats:
+    """One whitener for each of the classes' `covariances`, or else the pooled one alone."""
+    if covariances is None:
+        return groups.whitener[None]
+    return np.stack([whitener(covariance) for covariance in covariances])
+
+
+def _can_invert(covariance: Floats) -> bool:
+    return bool(independent_terms(covariance).all())
+
+
+def _term_notices(measured: Measured, candidates: Integers, used: Integers) -> list[Notice]:
+    moments = measured.moments
+    findings = (
+        ("constant_terms", np.flatnonzero(~moments.varies), "Left out as constant"),
+        (
+            "collinear_terms",
+            np.setdiff1d(candidates, used),
+            "Left out as copies or linear combinations of earlier terms",
+        ),
+        (
+            "separation",
+            used[moments.within.diagonal()[used] <= 0],
+            "Constant within each class, so given a small variance in place of 0",
+        ),
+    )
+    return [
+        Notice(code, f"{finding}: {listing(measured.names(terms))}.")
+        for code, terms, finding in findings
+        if len(terms)
+    ]
+
+
+def _pooled_notice(names: list[str], correlation: Floats, amount: float) -> Notice:
+    dependent = [names[term] for term in np.flatnonzero(~independent_terms(correlation))]
+    return Notice(
+        "covariance_shrunk",
+        f"The pooled covariance of {len(names)} terms is singular: within the classes, the other "
+        f"terms determine {listing(dependent)}. It was shrunk by {amount:.3g} to its diagonal.",
+    )
+
+
+def _class_notice(shares: dict[str, float], names: list[str]) -> Notice:
+    return Notice(
+        "class_covariance_shrunk",
+        f"The covariance is singular in the class {listing([*shares])}. These terms are constant "
+        f"there, or follow from others: {listing(names)}. It was shrunk towards the pooled "
+        f"covariance, by up to {max(shares.values()):.3g}. If these are rare levels, `lda`, or "
+        "`rda` with no options, is likely to predict much better.",
+    )

@@ -1,0 +1,142 @@
+"""Each class's size, mean and scatter, from one pass over the rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numba
+import numpy as np
+
+from models.core.arrays import Floats, Integers, Mask
+from models.core.jit import kernel, reads
+from models.data.table import Features
+from models.family import Sample
+from models.gaussian.variances import degrees_of_freedom, refuse_overflow
+from models.linear.terms import Terms
+
+#: Rows are expanded to terms in chunks that stay in the processor's cache.
+CHUNK_CELLS = 320_000
+LEAST_CHUNK_ROWS = 2048
+#: A smaller sum of squares counts as none: its inverse could overflow.
+LEAST_SQUARES = 1e-250
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """`sizes` are total weights and `rows` are counts; every class has a row.
+
+    `within` is the sum of the `scatters`: each class's sums of squares and products about its
+    mean, of shape (n_classes, n_terms, n_terms), or `None` if they were not asked for.
+    """
+
+    sizes: Floats
+    rows: Floats
+    means: Floats
+    within: Floats
+    scatters: Floats | None
+
+    @cached_property
+    def freedoms(self) -> Floats:
+        return degrees_of_freedom(self.sizes, self.rows)
+
+    @property
+    def freedom(self) -> float:
+        """n - K."""
+        return float(self.freedoms.sum())
+
+    @cached_property
+    def grand_mean(self) -> Floats:
+        # Averaging differences keeps a constant term's mean exact.
+        return self.means[0] + self.sizes @ (self.means - self.means[0]) / self.sizes.sum()
+
+    @cached_property
+    def between(self) -> Floats:
+        gaps = self.means - self.grand_mean
+        return (gaps.T * self.sizes) @ gaps
+
+    @cached_property
+    def total(self) -> Floats:
+        return self.within + self.between
+
+    @property
+    def varies(self) -> Mask:
+        return self.total.diagonal() > LEAST_SQUARES
+
+    def select(self, terms: Integers) -> Self:
+        if np.array_equal(terms, np.arange(len(self.within))):
+            return self
+        return replace(
+            self,
+            means=self.means.take(terms, 1),
+            within=self.within[np.ix_(terms, terms)],
+            scatters=None if self.scatters is None else self.scatters.take(terms, 1).take(terms, 2),
+        )
+
+
+def class_moments(terms: Terms, sample: Sample, *, by_class: bool) -> Moments:
+    """The moments of a sample in which every class has a row."""
+    classes, width = len(sample.classes), len(terms)
+    # Sums about a row of the class itself lose few digits, and are exactly 0 for a constant.
+    weights = sample.row_weights()
+    heaviest, rows, sizes = _survey(sample.target, weights, classes)
+    origins = terms.matrix(sample.features.take(heaviest))
+    sums = np.zeros((classes, width))
+    products = np.zeros((classes if by_class else 1, width, width))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for span, matrix in term_chunks(terms, sample.features):
+            grouped, ends, chunk_sums = _group(matrix, sample.target[span], weights[span], origins)
+            sums += chunk_sums
+            for k, block in enumerate(np.split(grouped, ends[:-1]) if by_class else [grouped]):
+                products[k] += block.T @ block
+        offsets = sums / sizes[:, None]
+        within = products.sum(axis=0) - sums.T @ offsets
+        scatters = products - sums[:, :, None] * offsets[:, None, :] if by_class else None
+        moments = Moments(sizes, rows, origins + offsets, within, scatters)
+        refuse_overflow(np.isfinite(moments.total.diagonal()), terms.names)
+    return moments
+
+
+def term_chunks(terms: Terms, features: Features) -> Iterator[tuple[slice, Floats]]:
+    """The design matrix, a few rows at a time, so that the whole of it is never held."""
+    step = max(LEAST_CHUNK_ROWS, CHUNK_CELLS // max(len(terms), 1))
+    for start in range(0, len(features), step):
+        span = slice(start, start + step)
+        yield span, terms.matrix(Features(features.columns, features.values[span]))
+
+
+@kernel((reads(np.int64), reads(np.float64), numba.int64))
+def _survey(target: Integers, weights: Floats, classes: int) -> tuple[Integers, Floats, Floats]:
+    """Each class's heaviest row, its count of rows and its total weight."""
+    heaviest, totals = np.zeros(classes, np.int64), np.zeros((3, classes))
+    for row in range(len(target)):
+        k, weight = target[row], weights[row]
+        if weight > totals[0, k]:
+            heaviest[k], totals[0, k] = row, weight
+        totals[1, k] += 1
+        totals[2, k] += weight
+    return heaviest, totals[1], totals[2]
+
+
+@kernel((reads(np.float64, 2), reads(np.int64), reads(np.float64), reads(np.float64, 2)))
+def _group(
+    matrix: Floats, target: Integers, weights: Floats, origins: Floats
+) -> tuple[Floats, Integers, Floats]:
+    """Deviations from the class's origin times the root of the weight, sorted by class; where
+    each class ends; and each class's weighted sum of deviations.
+    """
+    places = np.zeros(len(origins) + 1, np.int64)
+    for k in target:
+        places[k + 1] += 1
+    for k in range(len(origins)):
+        places[k + 1] += places[k]
+    grouped, sums = np.empty(matrix.shape), np.zeros(origins.shape)
+    for row in range(len(matrix)):
+        k, weight = target[row], weights[row]
+        place, root = places[k], np.sqrt(weight)
+        places[k] += 1
+        for term in range(matrix.shape[1]):
+            deviation = matrix[row, term] - origins[k, term]
+            sums[k, term] += weight * deviation
+            grouped[place, term] = root * deviation
+    return grouped, places[:-1], sums

@@ -1,0 +1,178 @@
+"""Scoring and explaining a row by its distance from each class."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.spatial import distance
+
+from models.base.scorer import Explanation, Scorer
+from models.core.arrays import Array, Floats, Integers
+from models.core.stored import Stored, require
+from models.data.table import Features
+from models.gaussian.discriminant.groups import Groups, whiteners_of
+from models.gaussian.discriminant.moments import LEAST_CHUNK_ROWS, term_chunks
+from models.gaussian.discriminant.projection import MAX_AXES, fisher_axes
+from models.gaussian.quadratic import FARTHEST, quadratic_scores, require_fit
+from models.linear.scorer import LinearScorer, softmax, split_log_odds
+from models.linear.terms import Terms
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussians(Stored, tag="gaussians"):
+    """A normal distribution for each class, over the `used` terms.
+
+    `whiteners` (one in all, or one a class) and Fisher's `axes` apply to deviations in units of
+    `scales`. A class that training did not see has a log prior of minus infinity.
+    """
+
+    terms: Terms
+    used: Integers
+    centre: Floats
+    scales: Floats
+    log_priors: Floats
+    means: Floats
+    whiteners: Floats
+    axes: Floats
+
+    @classmethod
+    def of(cls, groups: Groups, covariances: Floats | None) -> Self:
+        measured, whiteners = groups.measured, whiteners_of(groups, covariances)
+        return cls(
+            measured.terms,
+            groups.used,
+            groups.centre,
+            groups.scales,
+            measured.for_every_class(np.log(measured.priors), absent=-np.inf),
+            measured.for_every_class(groups.moments.means),
+            whiteners if covariances is None else measured.for_every_class(whiteners),
+            np.ascontiguousarray(fisher_axes(groups)[0][:, :MAX_AXES]),
+        )
+
+    def deviations(self, matrix: Floats, origin: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.clip((matrix[:, self.used] - origin) / self.scales, -FARTHEST, FARTHEST)
+
+    def details(
+        self, matrix: Floats, scores: Floats, squares: Floats, classes: tuple[str, ...]
+    ) -> list[dict[str, Any]]:
+        """Each row's scores, its D² from each class and its place on Fisher's axes."""
+        seen = np.flatnonzero(self.log_priors > -np.inf)
+        labels = [classes[k] for k in seen]
+        axes = [f"LD{axis + 1}" for axis in range(self.axes.shape[1])]
+        places = self.deviations(matrix, self.centre) @ self.axes
+        return [
+            {
+                "discriminant_scores": dict(zip(labels, score, strict=True)),
+                "mahalanobis_d2": dict(zip(labels, square, strict=True)),
+                "projection": dict(zip(axes, place, strict=True)),
+            }
+            for score, square, place in zip(
+                scores[:, seen].tolist(), squares[:, seen].tolist(), places.tolist(), strict=True
+            )
+        ]
+
+    def check(self, features: Features, outputs: int, covariances: int) -> None:
+        self.terms.check(features)
+        size = len(self.used)
+        require_fit(
+            self.used,
+            len(self.terms),
+            (self.centre, (size,)),
+            (self.scales, (size,)),
+            (np.exp(self.log_priors), (outputs,)),
+            (self.means, (outputs, size)),
+            (self.whiteners, (covariances, size, size)),
+            (self.axes, (size, *self.axes.shape[-1:])),
+        )
+        require((self.scales > 0).all(), "a term has no spread")
+
+
+@dataclass(frozen=True, eq=False)
+class PooledScorer(Scorer, tag="pooled_discriminant"):
+    """With one covariance for all classes, the squares cancel and the scores are linear."""
+
+    linear: LinearScorer
+    gaussians: Gaussians
+
+    @classmethod
+    def of(cls, groups: Groups) -> Self:
+        measured, terms = groups.measured, groups.measured.terms
+        whitened = groups.offsets @ groups.whitener.T
+        slopes = np.zeros((len(whitened), len(terms)))
+        slopes[:, groups.used] = whitened @ groups.whitener / groups.scales
+        # The scores of the average row, taken from the centre so that large means lose no digits.
+        at_average = slopes[:, groups.used] @ (terms.means[groups.used] - groups.centre)
+        at_average += np.log(measured.priors) - np.square(whitened).sum(axis=1) / 2
+        intercepts = measured.for_every_class(at_average, absent=-np.inf)
+        linear = LinearScorer.from_terms(terms, intercepts, measured.for_every_class(slopes))
+        return cls(replace(linear, intercepts=intercepts), Gaussians.of(groups, None))
+
+    def predict(self, features: Features) -> Floats:
+        return self.linear.predict(features)
+
+    def explain(
+        self, features: Features, explained: Integers, classes: tuple[str, ...]
+    ) -> Explanation:
+        model = self.gaussians
+        matrix, whitening = model.terms.matrix(features), model.whiteners[0].T
+        rows = model.deviations(matrix, model.centre) @ whitening
+        means = (model.means - model.centre) / model.scales @ whitening
+        squares = distance.cdist(rows, means, "sqeuclidean")
+        # The textbook's discriminant functions are measured from 0, not from the centre.
+        centre = model.centre / model.scales @ whitening
+        rows, means = rows + centre, means + centre
+        scores = rows @ means.T - np.square(means).sum(axis=1) / 2 + model.log_priors
+        parts = self.linear.explain(features, explained, classes)
+        return replace(parts, details=model.details(matrix, scores, squares, classes))
+
+    def check(self, features: Features, outputs: int) -> None:
+        self.linear.check(features, outputs)
+        self.gaussians.check(features, outputs, covariances=1)
+
+
+@dataclass(frozen=True, eq=False)
+class QuadraticScorer(Scorer, tag="quadratic_discriminant"):
+    """A class's score is its log prior, less half of its log determinant and of the row's D²."""
+
+    gaussians: Gaussians
+
+    def predict(self, features: Features) -> Floats:
+        terms, score = self.gaussians.terms, quadratic_scores.compiled
+        if len(features) <= LEAST_CHUNK_ROWS:
+            return softmax(score(terms.matrix(features), *self._arrays))
+        chunks = term_chunks(terms, features)
+        return softmax(np.concatenate([score(matrix, *self._arrays) for _, matrix in chunks]))
+
+    def explain(
+        self, features: Features, explained: Integers, classes: tuple[str, ...]
+    ) -> Explanation:
+        """D² is the sum over terms of d * (inverse covariance @ d): each term takes its own."""
+        model = self.gaussians
+        matrix, columns = model.terms.matrix(features), model.terms.columns[model.used]
+        effects = np.zeros((len(features), len(features.names), len(classes)))
+        squares = np.empty((len(features), len(classes)))
+        for k, whitener in enumerate(model.whiteners):
+            deviations = model.deviations(matrix, model.means[k])
+            whitened = deviations @ whitener.T
+            squares[:, k] = np.square(whitened).sum(axis=1)
+            np.add.at(effects[:, :, k].T, columns, (deviations * (whitened @ whitener)).T / -2)
+        base, contributions = split_log_odds(self._constants, effects, explained)
+        details = model.details(matrix, self._constants - squares / 2, squares, classes)
+        return Explanation("log_odds", base, contributions, details)
+
+    def check(self, features: Features, outputs: int) -> None:
+        self.gaussians.check(features, outputs, covariances=outputs)
+
+    @cached_property
+    def _constants(self) -> Floats:
+        model = self.gaussians
+        with np.errstate(divide="ignore"):
+            logs = np.log(model.whiteners.diagonal(axis1=1, axis2=2)) - np.log(model.scales)
+        return model.log_priors + logs.sum(axis=1)
+
+    @cached_property
+    def _arrays(self) -> tuple[Array, ...]:
+        model = self.gaussians
+        return model.used, model.scales, model.means, model.whiteners, self._constants

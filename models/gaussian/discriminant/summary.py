@@ -1,0 +1,115 @@
+"""The tables of a discriminant analysis."""
+
+from typing import Any
+
+import numpy as np
+
+from models.core.arrays import Floats, Integers
+from models.core.notice import Notice
+from models.gaussian.discriminant import assumptions, significance
+from models.gaussian.discriminant.groups import Groups, whiteners_of
+from models.gaussian.discriminant.projection import describe_projections
+
+#: A table of matrices is left out if it would hold more numbers than this.
+MAX_MATRIX_CELLS = 250_000
+#: Plots and tests of normality use up to this many rows of each class, and about this many in all.
+DRAWN_FROM_CLASS, DRAWN_IN_ALL = 1000, 20_000
+
+
+def summarize(groups: Groups, covariances: Floats | None, seed: int) -> dict[str, Any]:
+    """`covariances` are the model's own for each class, or `None` if it uses the pooled one."""
+    measured, classes = groups.measured, groups.measured.sample.classes
+    whiteners = whiteners_of(groups, covariances)
+    drawn = _draw_rows(groups, seed)
+    tables = {
+        "terms": groups.names,
+        "priors": dict(zip(classes, measured.priors.tolist(), strict=True)),
+        "counts": dict(zip(classes, groups.moments.sizes.tolist(), strict=True)),
+        "means": {
+            label: dict(zip(measured.terms.names, means, strict=True))
+            for label, means in zip(classes, measured.moments.means.tolist(), strict=True)
+        },
+        "mean_tests": significance.univariate_tests(measured),
+        "shrinkage": float(groups.shrinkage),
+        "covariances": _covariances(groups, covariances),
+        "discriminant_functions": _functions(groups, whiteners, linear=covariances is None),
+        "distances": significance.pair_distances(groups),
+        **describe_projections(groups, covariances, drawn),
+        "assumptions": {
+            "box_m": assumptions.box_m(groups),
+            "normality": assumptions.normality(groups, drawn),
+            "outliers": assumptions.outliers(groups, whiteners),
+        },
+    }
+    return tables | {"warnings": [notice.to_json() for notice in _gaps(tables)]}
+
+
+def _draw_rows(groups: Groups, seed: int) -> list[Integers]:
+    """Some rows of each class, in random order."""
+    target, classes = groups.measured.sample.target, len(groups.offsets)
+    random, size = np.random.default_rng(seed), min(DRAWN_FROM_CLASS, DRAWN_IN_ALL // classes)
+    members = (np.flatnonzero(target == k) for k in range(classes))
+    return [random.choice(rows, min(max(size, 1), len(rows)), replace=False) for rows in members]
+
+
+def _covariances(groups: Groups, covariances: Floats | None) -> dict[str, Any]:
+    """In the terms' own units. For LDA, `by_class` has the sample covariances that it pools."""
+    classes, units = groups.measured.sample.classes, np.outer(groups.scales, groups.scales)
+    by_class, freedoms = None, groups.moments.freedoms
+    if groups.moments.scatters is not None and len(classes) * units.size <= MAX_MATRIX_CELLS:
+        if covariances is None:
+            covariances = groups.class_scatters() / np.where(freedoms, freedoms, 1)[:, None, None]
+        by_class = dict(zip(classes, (covariances * units).tolist(), strict=True))
+    pooled = (groups.pooled * units).tolist() if units.size <= MAX_MATRIX_CELLS else None
+    return {"pooled": pooled, "by_class": by_class}
+
+
+def _functions(groups: Groups, whiteners: Floats, *, linear: bool) -> list[dict[str, Any]]:
+    """Each class's score as intercept + coefficients · x, plus x' quadratic x unless linear."""
+    functions = []
+    small = len(groups.offsets) * groups.pooled.size <= MAX_MATRIX_CELLS
+    for k, label in enumerate(groups.measured.sample.classes):
+        if k == 0 or not linear:
+            whitening = whiteners[k] / groups.scales
+        mean = whitening @ groups.moments.means[k]
+        function: dict[str, Any] = {
+            "class": label,
+            "intercept": float(np.log(groups.measured.priors[k]) - mean @ mean / 2),
+            "coefficients": dict(zip(groups.names, (mean @ whitening).tolist(), strict=True)),
+        }
+        if not linear:
+            function["intercept"] += float(np.log(whitening.diagonal()).sum())
+            function["quadratic"] = (whitening.T @ whitening / -2).tolist() if small else None
+        functions.append(function)
+    return functions
+
+
+def _gaps(tables: dict[str, Any]) -> list[Notice]:
+    """Why each `null` in the tables is there."""
+    checks = tables["assumptions"]
+    if not tables["terms"]:
+        return [Notice("not_tested", "The model has no terms, so there is nothing to check.")]
+    gaps = (
+        (
+            tables["covariances"]["by_class"] is None,
+            "table_too_large",
+            "There are too many terms and classes to list each class's covariance.",
+        ),
+        (
+            any(test["f"] is None for test in tables["mean_tests"] + tables["distances"]),
+            "not_tested",
+            "An F test needs terms that vary within the classes, and for a distance a covariance "
+            "that was not shrunk.",
+        ),
+        (
+            checks["box_m"] is None,
+            "not_tested",
+            "Box's M needs each class's covariance, and here one is singular or too large.",
+        ),
+        (
+            any(test["mardia"] is None for test in checks["normality"]),
+            "not_tested",
+            "Mardia's tests need number columns whose covariance in the class is not singular.",
+        ),
+    )
+    return [Notice(code, message) for found, code, message in gaps if found]

@@ -1,0 +1,146 @@
+"""Choosing the regularization of RDA by cross-validation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from models.core.arrays import Floats, Integers, Mask
+from models.family import Sample
+from models.gaussian.discriminant.covariance import TOLERANCE
+from models.gaussian.discriminant.groups import Groups
+from models.gaussian.quadratic import FARTHEST
+from models.gaussian.variances import degrees_of_freedom
+
+#: In the order in which ties are settled: the nearer to plain LDA, the earlier.
+LAMBDAS = (1.0, 0.9, 0.75, 0.5, 0.25, 0.1, 0.0)
+GAMMAS = (0.0, 0.01, 0.1, 0.3, 0.6, 1.0)
+FOLDS = 5
+#: About this many rows are scored. The rest are never held out, and are in every fold's fit.
+HELD_OUT_ROWS = 4000
+# Lower odds, or their squares, would be subnormal numbers, which are slow.
+_LOWEST_SCORE = -200.0
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`trials` lists the pairs that could be scored."""
+
+    blend: float
+    gamma: float
+    trials: list[dict[str, float]]
+
+
+def choose(groups: Groups, lambdas: Sequence[float], gammas: Sequence[float], seed: int) -> Choice:
+    if len(lambdas) == len(gammas) == 1 or not len(groups.used):
+        return Choice(lambdas[0], gammas[0], [])
+    losses = _brier_scores(groups, lambdas, gammas, seed)
+    # Rounding lets the order of the grid, not the last digits, settle a tie.
+    i, j = divmod(int(losses.round(9).argmin()), len(gammas))
+    trials = [
+        {"lambda": lambdas[row], "gamma": gammas[column], "brier": float(losses[row, column])}
+        for row, column in np.argwhere(np.isfinite(losses))
+    ]
+    return Choice(lambdas[i], gammas[j], trials)
+
+
+def _brier_scores(
+    groups: Groups, lambdas: Sequence[float], gammas: Sequence[float], seed: int
+) -> Floats:
+    """The held-out Brier score of each (lambda, gamma); infinite where a covariance is singular.
+
+    A fold's moments are those of all rows less its own, so no row is read twice.
+    """
+    measured = groups.measured
+    rows, folds = _held_out(measured.sample, seed)
+    held = measured.sample.take(rows)
+    matrix = measured.terms.matrix(held.features)[:, groups.used]
+    points = np.clip((matrix - groups.centre) / groups.scales, -FARTHEST, FARTHEST)
+    weights = held.row_weights()
+    shares = weights * (measured.priors / np.maximum(held.class_totals(), 1e-300))[held.target]
+    losses = np.zeros((len(lambdas), len(gammas)))
+    for fold in np.unique(folds):
+        inside = folds == fold
+        scored, target = points[inside], held.target[inside]
+        means, own, pooled, left = _without(groups, scored, target, weights[inside])
+        if not left.any():
+            continue
+        truth = target == np.flatnonzero(left)[:, None]
+        log_priors = np.log(measured.priors[left])
+        for i, blend in enumerate(lambdas):
+            scores = [
+                log_prior + _log_densities(scored - mean, (1 - blend) * c + blend * pooled, gammas)
+                for log_prior, mean, c in zip(log_priors, means[left], own[left], strict=True)
+            ]
+            losses[i] += _squared_errors(np.array(scores), truth) @ shares[inside]
+    return np.where(np.isnan(losses), np.inf, losses)
+
+
+def _squared_errors(scores: Floats, truth: Mask) -> Floats:
+    """Each gamma's error on each row, from `scores` of shape (n_classes, n_gammas, n_rows).
+
+    Classes run down the first axis, along which NumPy reduces far faster.
+    """
+    odds = np.exp(np.maximum(scores - scores.max(axis=0), _LOWEST_SCORE))
+    return np.square(odds / odds.sum(axis=0) - truth[:, None]).sum(axis=0)
+
+
+def _held_out(sample: Sample, seed: int) -> tuple[Integers, Integers]:
+    """Rows to score, drawn evenly from the classes in whole groups, and the fold of each."""
+    if sample.groups is None:
+        return _deal(sample.target, np.bincount(sample.target), seed)
+    group_classes = np.full(sample.groups.max() + 1, -1)
+    group_classes[sample.groups] = sample.target
+    groups, folds = _deal(group_classes, np.bincount(sample.target), seed)
+    group_folds = np.full(len(group_classes), -1)
+    group_folds[groups] = folds
+    row_folds = group_folds[sample.groups]
+    rows = np.flatnonzero(row_folds >= 0)
+    return rows, row_folds[rows]
+
+
+def _deal(classes: Integers, sizes: Integers, seed: int) -> tuple[Integers, Integers]:
+    """Draw about as many of each class, in random order, and deal them round the folds."""
+    random, wanted = np.random.default_rng(seed), HELD_OUT_ROWS / len(sizes)
+    rates = np.minimum(wanted / sizes, 1)
+    # Drawing at the highest rate and thinning spares a random number for every row.
+    drawn = random.choice(len(classes), round(rates.max() * len(classes)), replace=False)
+    drawn = drawn[classes[drawn] >= 0]
+    drawn = drawn[random.random(len(drawn)) * rates.max() < rates[classes[drawn]]]
+    dealt = drawn[np.argsort(classes[drawn], kind="stable")]
+    order = np.argsort(dealt)
+    return dealt[order], order % FOLDS
+
+
+def _without(
+    groups: Groups, points: Floats, target: Integers, weights: Floats
+) -> tuple[Floats, Floats, Floats, Mask]:
+    """Means, class covariances and the pooled one without these rows, and the classes left."""
+    moments, classes = groups.moments, len(groups.offsets)
+    rows = moments.rows - np.bincount(target, minlength=classes)
+    sizes = moments.sizes - np.bincount(target, weights, classes)
+    left = (rows > 0) & (sizes > 0)
+    means, scatters = groups.offsets.copy(), groups.class_scatters()
+    for k in np.flatnonzero(left):
+        deviations, row_weights = points[target == k] - means[k], weights[target == k]
+        shift = row_weights @ deviations / sizes[k]
+        means[k] -= shift
+        scatters[k] -= (deviations.T * row_weights) @ deviations + sizes[k] * np.outer(shift, shift)
+    freedoms = np.where(left, degrees_of_freedom(sizes, rows), 0)
+    scatters[freedoms <= 0] = 0
+    pooled = scatters.sum(axis=0) / (freedoms.sum() or 1)
+    # A term that varied only in these rows keeps its overall variance.
+    flat = np.flatnonzero(pooled.diagonal() < TOLERANCE)
+    pooled[flat, flat] = 1
+    own = np.stack([s / f if f > 0 else pooled for s, f in zip(scatters, freedoms, strict=True)])
+    return means, own, pooled, left
+
+
+def _log_densities(deviations: Floats, covariance: Floats, gammas: Sequence[float]) -> Floats:
+    """Shape (n_gammas, n_rows); NaN where singular. Every gamma has the same eigenvectors."""
+    variances, axes = np.linalg.eigh(covariance)
+    amounts = np.array(gammas)[:, None]
+    shrunk = (1 - amounts) * variances + amounts * variances.mean()
+    shrunk[shrunk < TOLERANCE] = np.nan
+    distances = (1 / shrunk) @ np.square(deviations @ axes).T
+    return -(distances + np.log(shrunk).sum(axis=1, keepdims=True)) / 2

@@ -1,0 +1,89 @@
+"""Compares candidates by their predictions for the same rows, allowing for chance."""
+
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from models.core.arrays import Floats, Integers
+from models.reports import metrics
+from models.reports.ranking import overall_auc
+from models.training.inner_cv import Unseen
+
+Metric = Literal["auc", "log_loss", "accuracy", "rmse"]
+
+_RATES = ("auc", "accuracy")
+_BLOCKS = 8
+#: The spread of fewer blocks is too often zero by luck.
+_FEWEST_BLOCKS = 4
+
+
+def log_loss(unseen: Unseen) -> float:
+    return metrics.log_loss(unseen.actual, unseen.predictions, unseen.weights)
+
+
+def _loss(metric: Metric, unseen: Unseen) -> float:
+    if metric == "log_loss":
+        return log_loss(unseen)
+    if metric == "auc":
+        auc = overall_auc(unseen.actual, unseen.predictions, unseen.weights)
+        return 0.5 if np.isnan(auc) else 1 - auc
+    if metric == "accuracy":
+        wrong = unseen.predictions.argmax(axis=1) != unseen.actual
+        return float(np.average(wrong, weights=unseen.weights))
+    squares = np.square(unseen.predictions[:, 0] - unseen.actual)
+    return float(np.sqrt(np.average(squares, weights=unseen.weights)))
+
+
+class Standing:
+    """How one candidate did. `loss` is the metric turned so that 0 is perfect."""
+
+    def __init__(self, metric: Metric, unseen: Unseen) -> None:
+        self.metric = metric
+        self.unseen = unseen
+        self.loss = _loss(metric, unseen)
+
+    @property
+    def score(self) -> float:
+        return 1 - self.loss if self.metric in _RATES else self.loss
+
+    @property
+    def is_unbeatable(self) -> bool:
+        """Whether even a perfect rival would only tie."""
+        return self.loss <= self._one_row
+
+    def ties(self, leader: "Standing") -> bool:
+        """Within one row's worth of the leader, or within both a point and a standard error."""
+        gap = self.loss - leader.loss
+        return gap <= self._one_row or (gap <= leader._point and gap <= self._error(leader))
+
+    def trails(self, leader: "Standing", points: float) -> bool:
+        """Behind by more than so many points, and by more than two standard errors."""
+        gap = self.loss - leader.loss
+        return gap > max(self._one_row, points * leader._point) and gap > 2 * self._error(leader)
+
+    @property
+    def _one_row(self) -> float:
+        """A difference too small for these rows to show."""
+        return 1 / len(self.unseen) if self.metric in _RATES else 0.0
+
+    @property
+    def _point(self) -> float:
+        return 0.01 if self.metric in _RATES else 0.02 * self.loss
+
+    def _error(self, other: "Standing") -> float:
+        """The standard error of the gap, from its spread over blocks of the rows."""
+        gaps = self._block_losses - other._block_losses
+        return float(gaps.std(ddof=1) / np.sqrt(len(gaps))) if len(gaps) else np.inf
+
+    @cached_property
+    def _block_losses(self) -> Floats:
+        return np.array([_loss(self.metric, self.unseen.take(rows)) for rows in self._blocks()])
+
+    def _blocks(self) -> list[Integers]:
+        actual = self.unseen.actual
+        # An AUC needs two classes in each block.
+        most = len(actual) - np.bincount(actual).max() if self.metric == "auc" else len(actual)
+        count = min(_BLOCKS, int(most))
+        order = np.argsort(actual, kind="stable")
+        return [order[block::count] for block in range(count) if count >= _FEWEST_BLOCKS]

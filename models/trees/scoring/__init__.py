@@ -1,0 +1,1 @@
+"""Scoring and explaining rows with stored trees."""

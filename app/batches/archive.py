@@ -14,10 +14,10 @@ from typing import BinaryIO
 import polars as pl
 
 from app.core.settings import MIB
-from app.reading.side_by_side import map_ahead
 from app.scoring.file_formats import Format
 from app.scoring.frames import block_rows, with_plain_text
 from app.scoring.text_writer import TEXT_ENDS, text_pieces
+from models.core.threads import map_ahead
 
 END = bytes(2 * tarfile.BLOCKSIZE)
 #: The text of this many is a few megabytes, which is memory that the next can reuse.

@@ -14,9 +14,9 @@ from app.datasets.parts import Part
 from app.reading.formats.detection import open_source
 from app.reading.options import ReadOptions
 from app.reading.profile.summary import Profile, profile
-from app.reading.side_by_side import map_ahead
 from app.reading.source import SizeLimit
 from models.core.errors import BadInput
+from models.core.threads import map_ahead
 
 
 @dataclass(frozen=True)

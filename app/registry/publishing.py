@@ -12,7 +12,6 @@ from app.core.database import now
 from app.core.errors import Conflict, NotFound
 from app.core.json_values import encode_json
 from app.core.runtime import Runtime
-from app.reading.side_by_side import map_ahead
 from app.registry import aliases, service
 from app.registry.contents import report_at
 from app.registry.deleting import has_version_with
@@ -21,6 +20,7 @@ from models.artifact import dump_model
 from models.base.model import Model
 from models.core import stored
 from models.core.notice import Notice
+from models.core.threads import map_ahead
 from models.reports.drift import Baseline
 from models.reports.held_out import HeldOut
 

@@ -1,13 +1,13 @@
 """Runs tasks on this process's threads, and tells how far they are."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from threading import Lock
 from typing import Any, NamedTuple
 
 from threadpoolctl import ThreadpoolController
 
+from models.core.threads import map_in_threads
 from models.family import Context
 
 #: Takes how many steps are done, how many there are, and the name of the current one.
@@ -46,10 +46,7 @@ def run_tasks(
                 report(done, done, tasks[-1].step)
         return result
 
-    if at_once == 1:
-        return [counted(task) for task in tasks]
-    with ThreadPoolExecutor(at_once) as pool:
-        return list(pool.map(counted, tasks))
+    return list(map_in_threads(counted, tasks, at_once))
 
 
 def _run_alone(task: FitTask, threads: int, report: Progress) -> Any:

@@ -9,9 +9,9 @@ from app.core.settings import MIB, Settings
 from app.reading.formats.blocks import Body
 from app.reading.layout import TOP_ROWS, find_delimiter, find_header, split_lines, title_notices
 from app.reading.options import ReadOptions
-from app.reading.side_by_side import read_ahead
 from app.reading.source import Source, check_width
 from models.core.errors import BadInput
+from models.core.threads import read_ahead
 
 _SEP_LINE = re.compile(r'"?sep=([ -!#-~\t])"?[,;]*\n?')
 

@@ -14,10 +14,10 @@ from app.reading.numbers import agreed_decimal
 from app.reading.options import ReadOptions
 from app.reading.profile.identifiers import is_identifier
 from app.reading.profile.inference import InferredColumn, Scaled, infer
-from app.reading.side_by_side import map_ahead
 from app.reading.source import PLACE, Source, as_text, key
 from models.core.errors import BadInput
 from models.core.notice import Notice
+from models.core.threads import map_ahead
 
 MAX_WARNINGS = 100
 

@@ -7,13 +7,13 @@ from sqlalchemy import select
 from app.batches import service
 from app.batches.schemas import BatchOut, BatchRequest
 from app.batches.tables import BatchRow
-from app.jobs.replies import JOB_RESPONSES, IdempotencyKey, Wait, start_job
+from app.jobs.replies import JOB_RESPONSES, Jobs
 from app.jobs.schemas import JobOut
 from app.scoring.file_formats import MEDIA_TYPES, Format
-from app.web.dependencies import Caller, CurrentRuntime, Db
+from app.web.dependencies import CurrentRuntime, Db
 from app.web.paging import Page, Paging
 
-router = APIRouter(prefix="/batches", tags=["Batches"])
+router = APIRouter(prefix="/api/v1/batches", tags=["Batches"])
 
 _EXAMPLE = {"model": "breast-cancer", "dataset": "example-breast-cancer", "keep": ["diagnosis"]}
 Request = Annotated[
@@ -28,17 +28,9 @@ _CONTENT = {"text/csv": _FILE, MEDIA_TYPES["json"]: _RECORDS, MEDIA_TYPES["parqu
 
 
 @router.post("", status_code=202, response_model=JobOut, responses=JOB_RESPONSES)
-async def start_batch(
-    request: Request,
-    runtime: CurrentRuntime,
-    caller: Caller,
-    wait: Wait = 0,
-    idempotency_key: IdempotencyKey = None,
-) -> Response:
+async def start_batch(request: Request, jobs: Jobs) -> Response:
     """Start a job that scores a whole dataset."""
-    return await start_job(
-        runtime, lambda db: service.start(runtime, db, request, caller, idempotency_key), wait
-    )
+    return await jobs.start("batch", request.model_dump(), lambda db: service.prepare(db, request))
 
 
 @router.get("")

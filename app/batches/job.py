@@ -1,7 +1,7 @@
 """Scores a dataset a block at a time, into one stored result."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from sqlalchemy.orm import Session
@@ -28,7 +28,7 @@ KEPT_BYTES = 64 * MIB
 Tally = Counter[tuple[str, str, str]]
 
 
-def run(job: JobContext, parts: Sequence[bytes]) -> Publish:
+def run(job: JobContext) -> Publish:
     keep_freed_memory(KEPT_BYTES)
     runtime, payload = job.runtime, job.payload
     with runtime.transaction() as db:

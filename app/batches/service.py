@@ -14,7 +14,7 @@ from app.core.runtime import Runtime
 from app.datasets import service as datasets
 from app.datasets.tables import DatasetRow
 from app.jobs import service as jobs
-from app.jobs.tables import JobRow
+from app.jobs.service import JobOrder
 from app.reading.names import match_names
 from app.registry.service import resolve
 from app.registry.tables import VersionRow
@@ -25,28 +25,15 @@ SECONDS_PER_CELL = 5e-7
 LINEAR_SECONDS_PER_CELL = 2e-8
 
 
-def start(
-    runtime: Runtime, db: Session, request: BatchRequest, caller: str, idempotency_key: str | None
-) -> JobRow:
+def prepare(db: Session, request: BatchRequest) -> JobOrder:
     """An alias is followed now, so that a retried job scores with the same version."""
-    if earlier := jobs.earlier_job(db, "batch", request.model_dump(), caller, idempotency_key):
-        return earlier
     dataset = datasets.hold(db, request.dataset)
     version = resolve(db, request.model, request.version)
     needed = [feature["name"] for feature in version.features]
     match_names(needed, [column["name"] for column in dataset.columns])
     keep = list(dict.fromkeys(datasets.column(dataset, name)["name"] for name in request.keep))
-    return jobs.submit(
-        runtime,
-        db,
-        "batch",
-        {"model": version.model, "version": version.number, "dataset": dataset.id, "keep": keep},
-        datasets=[dataset.id],
-        seconds=_seconds(version, dataset, keep),
-        caller=caller,
-        idempotency_key=idempotency_key,
-        request=request.model_dump(),
-    )
+    payload = {"model": version.model, "version": version.number, "dataset": dataset.id}
+    return JobOrder(payload | {"keep": keep}, [dataset.id], _seconds(version, dataset, keep))
 
 
 def _seconds(version: VersionRow, dataset: DatasetRow, keep: Sequence[str]) -> float:

@@ -23,7 +23,7 @@ async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
         yield
 
 
-router = APIRouter(prefix="/datasets", tags=["Datasets"], lifespan=_lifespan)
+router = APIRouter(prefix="/api/v1/datasets", tags=["Datasets"], lifespan=_lifespan)
 
 DatasetId = Annotated[
     str, Path(openapi_examples={"example": {"value": "example-breast-cancer"}}, max_length=100)

@@ -6,12 +6,12 @@ from sqlalchemy import select
 from app.evaluations import service
 from app.evaluations.schemas import EvaluationIn, EvaluationOut, EvaluationOverview
 from app.evaluations.tables import EvaluationRow
-from app.jobs.replies import JOB_RESPONSES, IdempotencyKey, Wait, start_job
+from app.jobs.replies import JOB_RESPONSES, Jobs
 from app.jobs.schemas import JobOut
-from app.web.dependencies import Caller, CurrentRuntime, Db
+from app.web.dependencies import Db
 from app.web.paging import Page, Paging
 
-router = APIRouter(prefix="/evaluations", tags=["Evaluations"])
+router = APIRouter(prefix="/api/v1/evaluations", tags=["Evaluations"])
 
 _EXAMPLES: dict[str, Any] = {
     "compare": {
@@ -30,16 +30,11 @@ _EXAMPLES: dict[str, Any] = {
 
 @router.post("", status_code=202, response_model=JobOut, responses=JOB_RESPONSES)
 async def create_evaluation(
-    body: Annotated[EvaluationIn, Body(openapi_examples=_EXAMPLES)],
-    runtime: CurrentRuntime,
-    caller: Caller,
-    wait: Wait = 0,
-    idempotency_key: IdempotencyKey = None,
+    body: Annotated[EvaluationIn, Body(openapi_examples=_EXAMPLES)], jobs: Jobs
 ) -> Response:
     """Compare versions and columns of scores on one dataset, and measure each version's drift."""
-    return await start_job(
-        runtime, lambda db: service.start(runtime, db, body, caller, idempotency_key), wait
-    )
+    asked = body.model_dump(mode="json")
+    return await jobs.start("evaluation", asked, lambda db: service.prepare(db, body))
 
 
 @router.get("")

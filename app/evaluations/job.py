@@ -1,6 +1,6 @@
 """The evaluation job: score each candidate, report on it, and compare each pair."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import combinations
@@ -27,7 +27,7 @@ from models.reports.thresholds import Rule, apply_rule
 _NO_LABELS = "No row has a value in the target column"
 
 
-def run(job: JobContext, parts: Sequence[bytes]) -> Publish:
+def run(job: JobContext) -> Publish:
     request = EvaluationIn.model_validate(job.payload)
     truth, scored = _score_candidates(job, request)
     job.progress(len(scored), len(scored) + 1, "reports")

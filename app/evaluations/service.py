@@ -6,14 +6,12 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from app.core.errors import NotFound
-from app.core.runtime import Runtime
 from app.datasets import service as datasets
 from app.datasets.tables import DatasetRow
 from app.datasets.targets import choose_positive
 from app.evaluations.schemas import ColumnCandidate, EvaluationIn, VersionCandidate
 from app.evaluations.tables import EvaluationRow
-from app.jobs import service as jobs
-from app.jobs.tables import JobRow
+from app.jobs.service import JobOrder
 from app.reading.names import match_names
 from app.registry import service as registry
 from app.registry.contents import require_two_classes
@@ -21,31 +19,16 @@ from app.registry.tables import VersionRow
 from models.core.errors import BadInput
 from models.core.labels import loose_key
 
-KIND = "evaluation"
 #: Rough costs, which only pick the job's queue.
 _SECONDS_A_CELL = 1e-7
 _SECONDS_A_ROW = 5e-6
 
 
-def start(
-    runtime: Runtime, db: Session, request: EvaluationIn, caller: str, idempotency_key: str | None
-) -> JobRow:
-    asked = request.model_dump(mode="json")
-    if earlier := jobs.earlier_job(db, KIND, asked, caller, idempotency_key):
-        return earlier
+def prepare(db: Session, request: EvaluationIn) -> JobOrder:
     dataset = datasets.hold(db, request.dataset)
     row_seconds = _SECONDS_A_ROW + _SECONDS_A_CELL * len(dataset.columns)
-    return jobs.submit(
-        runtime,
-        db,
-        KIND,
-        _settled(db, dataset, request).model_dump(mode="json"),
-        datasets=[dataset.id],
-        seconds=dataset.rows * len(request.candidates) * row_seconds,
-        caller=caller,
-        idempotency_key=idempotency_key,
-        request=asked,
-    )
+    payload = _resolved(db, dataset, request).model_dump(mode="json")
+    return JobOrder(payload, [dataset.id], dataset.rows * len(request.candidates) * row_seconds)
 
 
 def store(db: Session, job_id: str, request: EvaluationIn, result: dict[str, Any], by: str) -> None:
@@ -73,7 +56,7 @@ def get(db: Session, evaluation_id: str) -> EvaluationRow:
     return row
 
 
-def _settled(db: Session, dataset: DatasetRow, asked: EvaluationIn) -> EvaluationIn:
+def _resolved(db: Session, dataset: DatasetRow, asked: EvaluationIn) -> EvaluationIn:
     """The request with its aliases followed, and its columns named as the dataset names them."""
     request = asked.model_copy(deep=True)
     versions = [_pin(db, dataset, c) for c in request.candidates if isinstance(c, VersionCandidate)]

@@ -9,7 +9,7 @@ from app.jobs.tables import JobRow
 from app.web.dependencies import CurrentRuntime, Db
 from app.web.paging import Page, Paging
 
-router = APIRouter(prefix="/jobs", tags=["Jobs"])
+router = APIRouter(prefix="/api/v1/jobs", tags=["Jobs"])
 
 
 @router.get("")

@@ -1,7 +1,7 @@
 """What a kind of job provides, and what it is given."""
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, cast
 
@@ -35,8 +35,8 @@ class JobContext:
 class Handler(Protocol):
     """A module whose functions run in a child process, perhaps more than once."""
 
-    def run(self, job: JobContext, parts: Sequence[bytes]) -> Publish:
-        """Do the work, or what is left of it after the parts. Nothing shows until `Publish`."""
+    def run(self, job: JobContext) -> Publish:
+        """Do the whole of the work. Nothing shows until `Publish`."""
 
 
 class Splits(Protocol):

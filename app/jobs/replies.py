@@ -5,9 +5,10 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import Header, Query, Response
+from fastapi import Depends, Header, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
@@ -16,6 +17,7 @@ from app.core.runtime import Runtime
 from app.jobs import service, signals
 from app.jobs.schemas import JobOut
 from app.jobs.tables import JobRow
+from app.web.dependencies import Caller, CurrentRuntime
 from app.web.problems import problem_response
 
 MAX_WAIT_SECONDS = 300
@@ -77,20 +79,34 @@ class Waiters:
                 woken.set()
 
 
-async def start_job(runtime: Runtime, submit: Callable[[Session], JobRow], wait: float) -> Response:
-    """Run `submit` in a thread and a transaction of its own, and answer with its job."""
+@dataclass(frozen=True)
+class JobStarter:
+    runtime: CurrentRuntime
+    caller: Caller
+    wait: Wait = 0
+    idempotency_key: IdempotencyKey = None
 
-    def commit() -> str:
-        with runtime.transaction() as db:
-            return submit(db).id
+    async def start(
+        self, kind: str, request: Any, prepare: Callable[[Session], service.JobOrder]
+    ) -> Response:
+        """Submit a job, in a thread and a transaction of its own, and answer with it."""
+        runtime, key = self.runtime, self.idempotency_key
 
-    job = await wait_for(runtime, await run_in_threadpool(commit), wait)
-    if wait and job.error:
-        response = problem_response({**job.error, "job": job.id})
-    else:
-        response = job_response(job, 200 if wait and job.has_ended else 202)
-    response.headers["Location"] = f"{runtime.settings.path_prefix}/api/v1/jobs/{job.id}"
-    return response
+        def commit() -> str:
+            with runtime.transaction() as db:
+                return service.submit(runtime, db, kind, request, prepare, self.caller, key).id
+
+        job = await wait_for(runtime, await run_in_threadpool(commit), self.wait)
+        if self.wait and job.error:
+            response = problem_response({**job.error, "job": job.id})
+        else:
+            response = job_response(job, 200 if self.wait and job.has_ended else 202)
+        response.headers["Location"] = f"{runtime.settings.path_prefix}/api/v1/jobs/{job.id}"
+        return response
+
+
+#: What a route that starts a job asks for. It brings `wait` and `Idempotency-Key` with it.
+Jobs = Annotated[JobStarter, Depends()]
 
 
 def job_response(job: JobRow, status: int) -> Response:

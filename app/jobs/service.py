@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from sqlalchemy import delete, false, func, select, update
 from sqlalchemy.orm import Session
@@ -21,27 +21,36 @@ SMALL_JOB_SECONDS = 1.0
 _ADMISSION_LOCK_ID = 0x0DD6
 
 
+class JobOrder(NamedTuple):
+    """`seconds` is an estimate that picks the queue, and `parts` the most that the job splits into.
+
+    `payload` may hold things looked up at the time, such as the version behind an alias.
+    """
+
+    payload: dict[str, Any]
+    datasets: Sequence[str]
+    seconds: float
+    parts: int = 1
+
+
 def submit(
     runtime: Runtime,
     db: Session,
     kind: str,
-    payload: dict[str, Any],
-    *,
-    datasets: Sequence[str],
-    seconds: float,
-    parts: int = 1,
+    request: Any,
+    prepare: Callable[[Session], JobOrder],
     caller: str,
     idempotency_key: str | None,
-    request: Any,
 ) -> JobRow:
-    """Accept a job, as part of the caller's transaction.
+    """Accept the job that `prepare` checks and describes, as part of the caller's transaction.
 
-    `seconds` is an estimate that picks the queue, and `parts` the most that the job can be split
-    into. A retry must repeat `request`, whereas `payload` may hold things looked up at the time,
-    such as the version behind an alias.
+    A retry repeats `request`. It is not checked again, since what it names may have been deleted.
     """
+    if earlier := _earlier_job(db, kind, request, caller, idempotency_key):
+        return earlier
+    payload, datasets, seconds, parts = prepare(db)
     _take_turn(db)
-    if earlier := earlier_job(db, kind, request, caller, idempotency_key):
+    if earlier := _earlier_job(db, kind, request, caller, idempotency_key):
         return earlier
     _check_room(db, runtime.settings.max_queued_jobs)
     is_small = seconds < SMALL_JOB_SECONDS
@@ -62,13 +71,9 @@ def submit(
     return job
 
 
-def earlier_job(
+def _earlier_job(
     db: Session, kind: str, request: Any, caller: str, key: str | None
 ) -> JobRow | None:
-    """The job that this request is a retry of.
-
-    Ask before checking the request, since what it names may have been deleted in the meantime.
-    """
     if not key:
         return None
     job = db.scalar(select(JobRow).filter_by(created_by=caller, idempotency_key=key))

@@ -8,7 +8,7 @@ from app.prediction.schemas import FILE_TYPES, PredictionsOut, PredictQuery, Pre
 from app.registry.schemas import ModelName, VersionName
 from app.serving.example import BREAST_CANCER_ROW
 
-router = APIRouter(prefix="/models/{name}", tags=["Predicting"])
+router = APIRouter(prefix="/api/v1/models/{name}", tags=["Predicting"])
 
 Request = Annotated[
     PredictRequest,

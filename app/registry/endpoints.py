@@ -24,7 +24,7 @@ from app.web.schemas import Reply
 
 R = TypeVar("R", bound=Reply)
 
-router = APIRouter(prefix="/models", tags=["Registry"])
+router = APIRouter(prefix="/api/v1/models", tags=["Registry"])
 
 _PROMOTE: dict[str, Any] = {"promote": {"value": {"version": "latest", "note": "Best so far."}}}
 

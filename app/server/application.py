@@ -48,9 +48,8 @@ def create_api(runtime: Runtime) -> FastAPI:
     )
     api.state.runtime = runtime
     # Swagger UI lists routes in this order, which is the order that a newcomer needs them in.
-    for resource in (datasets, training, prediction, registry, jobs, evaluations, batches):
-        api.include_router(resource.router, prefix="/api/v1")
-    for section in (inference_protocol, operations, pages, openapi):
+    resources = (datasets, training, prediction, registry, jobs, evaluations, batches)
+    for section in (*resources, inference_protocol, operations, pages, openapi):
         api.include_router(section.router)
     handle_errors(api)
     openapi.document_shared_parts(api)

@@ -4,15 +4,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Response
 
-from app.jobs.replies import JOB_RESPONSES, IdempotencyKey, Wait, start_job
+from app.jobs.replies import JOB_RESPONSES, Jobs
 from app.jobs.schemas import JobOut
 from app.registry.schemas import ModelName
 from app.training import service
 from app.training.examples import EXAMPLES
 from app.training.schemas import VersionRequest
-from app.web.dependencies import Caller, CurrentRuntime
 
-router = APIRouter(tags=["Training"])
+router = APIRouter(prefix="/api/v1", tags=["Training"])
 
 
 @router.post(
@@ -21,12 +20,10 @@ router = APIRouter(tags=["Training"])
 async def train_model(
     name: ModelName,
     request: Annotated[VersionRequest, Body(openapi_examples=EXAMPLES)],
-    runtime: CurrentRuntime,
-    caller: Caller,
-    wait: Wait = 0,
-    idempotency_key: IdempotencyKey = None,
+    jobs: Jobs,
 ) -> Response:
     """Start a job that adds a version to a model, creating the model if it is new."""
-    return await start_job(
-        runtime, lambda db: service.start(runtime, db, name, request, caller, idempotency_key), wait
+    asked = [name, request.model_dump(mode="json", exclude_unset=True)]
+    return await jobs.start(
+        "training", asked, lambda db: service.prepare(jobs.runtime, db, name, request)
     )

@@ -1,6 +1,5 @@
 """The job that adds a version. It runs in a worker's child process."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -16,10 +15,10 @@ from models.core.notice import Notice
 from models.training.plan import Outcome, Plan
 
 
-def run(job: JobContext, parts: Sequence[bytes]) -> Publish:
+def run(job: JobContext) -> Publish:
     if "change" in job.payload:
         return _publisher(job, _change_threshold(job))
-    return _publisher(job, publishing.stage(job.runtime, _train(job, parts)))
+    return _publisher(job, publishing.stage(job.runtime, _train(job)))
 
 
 def run_part(job: JobContext, index: int, count: int, hand_in: HandIn) -> Publish | None:
@@ -38,11 +37,9 @@ def _plan(job: JobContext) -> tuple[Loaded, Plan]:
     return loaded, plan
 
 
-def _train(job: JobContext, parts: Sequence[bytes]) -> NewVersion:
+def _train(job: JobContext) -> NewVersion:
     """The rows go when this returns, which makes room for the copy that storing a model takes."""
     loaded, plan = _plan(job)
-    if parts:
-        return _describe(job, loaded, plan.finish(list(map(stored.load, parts)), job.threads))
     return _describe(job, loaded, plan.run(job.threads, job.progress))
 
 

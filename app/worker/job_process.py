@@ -80,8 +80,8 @@ def _run(task: Task, runtime: Runtime, reporter: Reporter) -> None:
     if task.number < job.parts:
         hand_in = partial(task.hand_in, runtime)
         publish = cast(Splits, handler).run_part(context, task.number, job.parts, hand_in)
-    else:  # A whole job, or the task for merging that release 0.1.0 queued after a job's parts.
-        publish = handler.run(context, task.read_parts(runtime) if job.parts else [])
+    else:
+        publish = handler.run(context)
     if publish:
         task.succeed(runtime, publish, reporter.latest)
 

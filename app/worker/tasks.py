@@ -79,11 +79,6 @@ class Task:
             others = self._store_unless_last(runtime, runtime.blobs.stage(output()))
         return None if others is None else [runtime.blobs.read(blob) for blob in others]
 
-    def read_parts(self, runtime: Runtime) -> list[bytes]:
-        with runtime.transaction() as db:
-            blobs = self._other_outputs(db)
-        return [runtime.blobs.read(blob) for blob in blobs]
-
     def succeed(self, runtime: Runtime, publish: Publish, progress: Progress | None) -> None:
         """Of all the copies of a job that get this far, only the first publishes."""
         with runtime.transaction() as db:

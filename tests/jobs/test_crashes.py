@@ -104,7 +104,7 @@ def test_a_child_killed_while_it_publishes_leaves_exactly_one_version(server, mo
 
 @pytest.mark.parametrize("stored", [1, 2], ids=["halfway", "with a task to merge its parts"])
 def test_a_split_job_that_the_first_release_left_is_finished(server, module_storage, stored):
-    """There every part stored its output, and the last one queued one more task."""
+    """There the last part queued one more task, which is now run as the whole job."""
     whole, runtime = Job.start(server.api, SMALL), runtime_of(module_storage)
     expected = whole.end()["result"]
     with runtime.transaction() as db:

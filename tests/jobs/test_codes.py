@@ -108,6 +108,15 @@ def test_an_upload_that_is_swept_while_it_is_stored_says_so(server, data_dir):
     assert_refused(reply, 500, "storage_expired", "took too long to store")
 
 
+def test_rows_that_go_between_finding_a_dataset_and_reading_it_are_not_found(server, data_dir):
+    dataset = server.api.upload("a,b\n1,2\n")
+    newest = "SELECT id FROM blobs ORDER BY created_at DESC LIMIT 1"
+    with contextlib.closing(sqlite3.connect(data_dir / "oddsmith.db", timeout=30)) as database:
+        database.execute(f"UPDATE blobs SET state = 'released' WHERE id = ({newest})")
+        database.commit()
+    assert_refused(server.api.get(f"/datasets/{dataset}/rows"), 404, "deleted", "been deleted")
+
+
 def test_an_unexpected_error_is_not_quoted(server, data_dir):
     with after_each_stored_chunk(data_dir, "SELECT RAISE(ABORT, 'a private value')"):
         reply = server.api.post("/datasets", content="a,b\n1,2\n")

@@ -2,7 +2,6 @@
 
 import re
 from enum import StrEnum
-from functools import lru_cache
 
 
 class Role(StrEnum):
@@ -16,21 +15,14 @@ class Role(StrEnum):
 
 RANK = {role: rank for rank, role in enumerate(Role)}
 
-#: Orchestrators probe these by address, with no key and any Host.
-PROBES = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"})
-
 _VERSION = r"[^/]+(/versions/[^/]+)?"
-SCORING = re.compile(rf"/api/v1/models/{_VERSION}/predict|/v2/models/{_VERSION}/infer")
-
 _SHOWS_NO_DATA = re.compile(r"/docs(/[^/]+)?|/openapi\.json|/ui/sign-(in|out)")
 _MODEL_METADATA = re.compile(rf"/v2(/models/{_VERSION}(/ready)?)?")
 _MODEL_OR_VERSION = re.compile(rf"/api/v1/models/{_VERSION}")
 
 
-@lru_cache(maxsize=256)
 def required_role(method: str, path: str) -> Role | None:
-    if method == "POST" and SCORING.fullmatch(path):
-        return Role.PREDICT
+    """For any route but those that score rows, which need only `predict`."""
     if _SHOWS_NO_DATA.fullmatch(path):
         return None
     if method in ("GET", "HEAD"):

@@ -15,11 +15,9 @@ from app.datasets.loading import Loader, Span, spans_of
 from app.datasets.tables import DatasetRow
 from app.jobs.handler import JobContext, Publish
 from app.reading.side_by_side import map_ahead
-from app.registry.service import resolve
 from app.scoring.frames import block_rows, result_frame
 from app.scoring.predictor import Predictor
-from app.scoring.records import Version
-from models.artifact import load_model
+from app.serving.cache import find_version, load_predictor
 
 #: Room for the buffers of one block.
 KEPT_BYTES = 64 * MIB
@@ -32,10 +30,9 @@ def run(job: JobContext) -> Publish:
     keep_freed_memory(KEPT_BYTES)
     runtime, payload = job.runtime, job.payload
     with runtime.transaction() as db:
-        version = Version.of(resolve(db, payload["model"], payload["version"]))
+        version = find_version(db, payload["model"], payload["version"])
         dataset = datasets.get(db, payload["dataset"])
-    predictor = Predictor(version, load_model(runtime.blobs.read(version.artifact_blob)))
-    scoring = _Scoring(job, predictor, dataset)
+    scoring = _Scoring(job, load_predictor(runtime, version), dataset)
     blob = runtime.blobs.stage(scoring.blocks())
     columns, warnings = scoring.columns, scoring.warnings()
     about = {"model": version.model, "version": version.number, "dataset": dataset.id}
@@ -77,7 +74,7 @@ class _Scoring:
     def _score(self, span: Span) -> tuple[bytes, Tally, int]:
         predictor = self._predictor
         table, kept = self._loader.read(span)
-        scored = predictor.score(predictor.cells.from_table(table), first_row=span.first_row)
+        scored = predictor.score(*predictor.encode(table), first_row=span.first_row)
         frame = result_frame(predictor.model, scored, kept)
         self.columns = frame.columns
         tally = Counter({(f.code, f.column.name, f.message): len(f.rows) for f in scored.findings})

@@ -1,18 +1,22 @@
-"""A process beside the API's, for work that could stall it or crash it.
+"""Processes beside the API's, for work that could stall it or crash it.
 
-It ends when its connection closes. Signals to stop are left to the API process, so that one sent
+Each ends when its connection closes. Signals to stop are left to the API process, so that one sent
 to the whole group cannot cut a request short.
 """
 
+import asyncio
 import gc
+import importlib
 import logging
 import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, TypeVar
 
@@ -27,20 +31,21 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
-def companion_threads(count: int, name: str) -> ThreadPoolExecutor:
-    """Start a companion from one of these, so that it inherits their blocked signals."""
-    blocked = (signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
-    return ThreadPoolExecutor(count, name, signal.pthread_sigmask, blocked)
+class SubprocessDied(Exception):
+    def __init__(self, status: int) -> None:
+        self.status = status
 
 
-class Companion:
-    """Runs a module that calls `serve`. It loads in the background."""
+class Subprocess:
+    """Runs a module that calls `serve`, which first imports `others`, all in the background."""
 
-    def __init__(self, module: str, niceness: int) -> None:
+    def __init__(self, module: str, others: Iterable[str], niceness: int) -> None:
+        #: What the pool's user has left in it for the next exchange.
+        self.holds: object = None
         self.connection, theirs = Pipe()
         with theirs:
             # -P keeps an `app.py` in the working folder from being imported.
-            command = [sys.executable, "-P", "-m", module, str(theirs.fileno())]
+            command = [sys.executable, "-P", "-m", module, str(theirs.fileno()), *others]
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]
             )
@@ -62,10 +67,53 @@ class Companion:
         return self._process.wait()
 
 
+class SubprocessPool:
+    """One process starts with the server, and more, up to `size`, once exchanges overlap."""
+
+    def __init__(self, module: str, size: int, niceness: int, others: Iterable[str] = ()) -> None:
+        self._start = partial(Subprocess, module, sorted(others), niceness)
+        # Processes start from these threads, and so inherit their blocked signals.
+        blocked = (signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+        self._turns = ThreadPoolExecutor(size, module, signal.pthread_sigmask, blocked)
+        self._idle: deque[Subprocess] = deque()
+
+    @contextmanager
+    def standing_by(self) -> Iterator[None]:
+        """Let one process load in the background, so that no request waits for its imports."""
+        self._idle.append(self._turns.submit(self._start).result())
+        try:
+            yield
+        finally:
+            while self._idle:
+                self._idle.pop().stop()
+
+    async def run(self, exchange: Callable[[Subprocess], T]) -> T:
+        """Wait for a free process, and talk to it in a thread. May raise `SubprocessDied`."""
+        return await asyncio.wrap_future(self._turns.submit(self._lend, exchange))
+
+    def _lend(self, exchange: Callable[[Subprocess], T]) -> T:
+        process = self._take()
+        try:
+            return exchange(process)
+        except (EOFError, OSError) as error:
+            raise SubprocessDied(process.stop()) from error
+        finally:
+            self._idle.append(process)
+
+    def _take(self) -> Subprocess:
+        with suppress(IndexError):
+            while not (process := self._idle.pop()).is_alive():
+                pass
+            return process
+        return self._start()
+
+
 def serve(answer: Callable[[Connection, Settings], None]) -> None:
-    """The companion's own side: `answer` takes requests until the connection closes."""
+    """The subprocess's own side: `answer` takes requests until the connection closes."""
     settings = Settings()
     configure_logging(settings)
+    for module in sys.argv[2:]:
+        importlib.import_module(module)
     load_kernels(serving_only=True)
     gc.freeze()  # Or a collection would walk every imported module.
     with suppress(EOFError, ConnectionError):

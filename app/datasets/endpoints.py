@@ -9,7 +9,7 @@ from app.core.json_values import encode_json
 from app.datasets import service, upload
 from app.datasets.loading import load_rows
 from app.datasets.schemas import UPLOAD_BODY, DatasetOut, RowsOut, UploadParameters
-from app.datasets.upload_process import Readers
+from app.datasets.upload_process import UploadProcesses
 from app.web.dependencies import Caller, CurrentRuntime, Db
 from app.web.paging import Page, Paging
 from models.core.errors import BadInput
@@ -19,7 +19,7 @@ MAX_PAGE_CELLS = 1_000_000
 
 @asynccontextmanager
 async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
-    with api.state.runtime.shared(Readers).standing_by():
+    with api.state.runtime.shared(UploadProcesses).standing_by():
         yield
 
 

@@ -16,7 +16,7 @@ from starlette.datastructures import UploadFile
 from app.core.runtime import Runtime
 from app.core.settings import MIB
 from app.datasets.ingest import Staged, ingest
-from app.datasets.upload_process import Readers
+from app.datasets.upload_process import UploadProcesses
 from app.reading.cells import listed
 from app.reading.formats.detection import is_plain_text
 from app.reading.options import ReadOptions
@@ -79,4 +79,4 @@ async def _save_form(request: Request, file: IO[bytes]) -> str | None:
 async def read(runtime: Runtime, upload: Path, options: ReadOptions) -> Staged:
     if upload.stat().st_size <= SMALL_BYTES and is_plain_text(upload.read_bytes()):
         return await run_in_threadpool(ingest, runtime, upload, options)
-    return await runtime.shared(Readers).ingest(upload, options)
+    return await runtime.shared(UploadProcesses).ingest(upload, options)

@@ -1,13 +1,6 @@
-"""Processes that read uploads, so that no file can stall predictions or crash the server.
+"""Processes that read uploads, so that no file can stall predictions or crash the server."""
 
-One starts with the server, and another once two uploads overlap.
-"""
-
-import asyncio
-import contextlib
 import signal
-from collections import deque
-from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -15,7 +8,7 @@ from app.core.errors import Unavailable
 from app.core.heap import keep_freed_memory
 from app.core.runtime import Runtime
 from app.core.settings import MIB, Settings
-from app.core.subprocess_pool import Companion, attempt, companion_threads, serve
+from app.core.subprocess_pool import Subprocess, SubprocessDied, SubprocessPool, attempt, serve
 from app.datasets.ingest import Staged, ingest
 from app.reading.options import ReadOptions
 from models.core.errors import BadInput, OddsmithError
@@ -27,40 +20,19 @@ NICENESS = 10
 KEPT_BYTES = 80 * MIB
 
 
-class Readers:
+class UploadProcesses(SubprocessPool):
     def __init__(self, _: Runtime) -> None:
-        self._turns = companion_threads(READERS, "upload")
-        self._idle: deque[Companion] = deque()
-
-    @contextlib.contextmanager
-    def standing_by(self) -> Iterator[None]:
-        """Let one process load in the background, so that no upload waits for its imports."""
-        self._idle.append(self._turns.submit(self._take).result())
-        try:
-            yield
-        finally:
-            while self._idle:
-                self._idle.pop().stop()
+        super().__init__(__name__, READERS, NICENESS)
 
     async def ingest(self, upload: Path, options: ReadOptions) -> Staged:
-        return await asyncio.wrap_future(self._turns.submit(self._ingest, upload, options))
-
-    def _ingest(self, upload: Path, options: ReadOptions) -> Staged:
-        reader = self._take()
-        try:
+        def exchange(reader: Subprocess) -> Staged:
             reader.connection.send((upload, options))
             return reader.outcome()
-        except (EOFError, OSError):
-            raise _cause_of_death(reader.stop()) from None
-        finally:
-            self._idle.append(reader)
 
-    def _take(self) -> Companion:
-        with contextlib.suppress(IndexError):
-            while not (reader := self._idle.pop()).is_alive():
-                pass
-            return reader
-        return Companion(__name__, NICENESS)
+        try:
+            return await self.run(exchange)
+        except SubprocessDied as death:
+            raise _cause_of_death(death.status) from None
 
 
 def _cause_of_death(status: int) -> OddsmithError:

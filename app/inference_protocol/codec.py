@@ -1,4 +1,4 @@
-"""Answers an inference request with the same encoder and scorer as the predict routes."""
+"""Reads an inference request as a table, and writes its answer."""
 
 from typing import Any
 
@@ -7,33 +7,35 @@ import numpy as np
 from app.core.errors import Malformed
 from app.core.json_values import encode_json
 from app.inference_protocol.outputs import write_outputs
-from app.inference_protocol.schemas import InputTensor
+from app.inference_protocol.schemas import InferRequest, InputTensor
 from app.inference_protocol.tensors import Elements, read_request, read_tensors
-from app.scoring.cells import Cells, EncodedRows
+from app.scoring.cells import Cells
 from app.scoring.columns import places_of
 from app.scoring.predictor import Predictor
 from app.scoring.records import Scored
 from app.serving.call import JSON, Answer, Call, parse_json, validate
 from app.serving.options import ScoringOptions
 from models.data.encoder import Input
+from models.data.table import Table
 
 HEADER_LENGTH = b"inference-header-content-length"
 #: tritonclient turns whatever is not bytes into text, missing values included.
 _MISSING_AS_TEXT = ("None", "nan", "<NA>")
 
 
-def infer(predictor: Predictor, call: Call) -> Answer:
+def read_inference(predictor: Predictor, call: Call) -> tuple[InferRequest, Table, ScoringOptions]:
     content = call.content()
-    call.hold_gil_for(len(content))
+    call.offload_if_over(len(content))
     header, binary = _split(content, call.headers.get(HEADER_LENGTH))
     request = read_request(header)
     parameters = request.parameters or {}
-    options = validate(
-        ScoringOptions, {k: parameters[k] for k in ("threshold", "strict") if k in parameters}
-    )
-    rows = _encode(predictor, call, request.inputs, read_tensors(request.inputs, binary))
-    call.admit(predictor, len(rows.features))
-    scored = predictor.score(rows, options.threshold, options.strict)
+    given = {name: parameters[name] for name in ("threshold", "strict") if name in parameters}
+    options = validate(ScoringOptions, given)
+    elements = read_tensors(request.inputs, binary)
+    return request, _table(predictor, call, request.inputs, elements), options
+
+
+def write_inference(predictor: Predictor, scored: Scored, request: InferRequest) -> Answer:
     outputs, contents = write_outputs(predictor.model, scored, request)
     head = encode_json(
         {
@@ -62,12 +64,12 @@ def _split(content: bytes, length: bytes | None) -> tuple[bytes, memoryview]:
     return content[: int(length)], memoryview(content)[int(length) :]
 
 
-def _encode(
+def _table(
     predictor: Predictor, call: Call, tensors: list[InputTensor], elements: list[Elements]
-) -> EncodedRows:
+) -> Table:
     cells, rows = predictor.cells, tensors[0].shape[0]
     if cells.is_all_numbers and len(tensors) == 1 and tensors[0].shape[1:] == [len(cells.names)]:
-        return _encode_matrix(predictor, call, elements[0], rows)
+        return _matrix_table(predictor, call, elements[0], rows)
     if len(tensors) == 1 and tensors[0].shape[1:] not in ([], [1]):
         matrix = f", or one of shape [N, {len(cells.names)}]" if cells.is_all_numbers else ""
         detail = f"Got shape {tensors[0].shape}. Send one input for each column{matrix}."
@@ -80,14 +82,14 @@ def _encode(
             detail = f"'{known.name}' has shape {tensors[place].shape}. Expected [{rows}, 1]."
             raise Malformed("bad_shape", detail)
         columns.append(_cells(known, tensors[place], elements[place]))
-    return call.encode(predictor, columns, rows)
+    return call.read_columns(predictor, columns)
 
 
-def _encode_matrix(predictor: Predictor, call: Call, elements: Elements, rows: int) -> EncodedRows:
+def _matrix_table(predictor: Predictor, call: Call, elements: Elements, rows: int) -> Table:
     width = len(predictor.cells.names)
     if isinstance(elements, np.ndarray) and elements.dtype != np.bool_:
         return predictor.cells.from_matrix(elements.reshape(rows, width))
-    return call.encode(predictor, [elements[at::width] for at in range(width)], rows)
+    return call.read_columns(predictor, [elements[at::width] for at in range(width)])
 
 
 def _cells(known: Input, tensor: InputTensor, elements: Elements) -> Cells:

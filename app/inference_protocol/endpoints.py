@@ -1,4 +1,4 @@
-"""The Open Inference Protocol. `LeanRoutes` answers the infer routes, which are described here."""
+"""The Open Inference Protocol."""
 
 from importlib.metadata import version as installed_version
 from typing import Annotated
@@ -7,6 +7,7 @@ from fastapi import APIRouter, Body
 from sqlalchemy import select
 
 from app.core.runtime import Runtime
+from app.inference_protocol.codec import read_inference, write_inference
 from app.inference_protocol.outputs import describe_outputs
 from app.inference_protocol.schemas import (
     Health,
@@ -22,8 +23,11 @@ from app.inference_protocol.schemas import (
 from app.registry.schemas import ModelName, VersionName
 from app.registry.service import PRODUCTION
 from app.registry.tables import AliasRow
+from app.scoring.predictor import Predictor
 from app.serving.cache import ModelCache
+from app.serving.call import Answer, Call
 from app.serving.example import BREAST_CANCER_ROW
+from app.serving.routes import scoring_route
 from app.web.dependencies import CurrentRuntime, Db
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
@@ -102,14 +106,11 @@ async def is_version_ready(
     return ModelReady(name=name)
 
 
-@router.post("/models/{name}/infer", response_model=InferResponse)
-def infer(name: ModelName, request: Request) -> None:
-    """Score tensors, in JSON or binary, with the production version."""
-
-
-@router.post("/models/{name}/versions/{version}/infer", response_model=InferResponse)
-def infer_with_version(name: ModelName, version: VersionName, request: Request) -> None:
-    """Score tensors, in JSON or binary, with any version."""
+@scoring_route(router, {"request": Request}, response_model=InferResponse)
+def infer(predictor: Predictor, call: Call) -> Answer:
+    """Score JSON or binary tensors."""
+    request, table, options = read_inference(predictor, call)
+    return write_inference(predictor, call.score(predictor, table, options), request)
 
 
 async def _metadata(runtime: Runtime, name: str, version: str) -> ModelMetadata:

@@ -1,14 +1,22 @@
-"""Describes the predict routes for OpenAPI. `LeanRoutes` answers them before FastAPI is reached."""
+"""The predict routes: JSON rows or a file in, labelled predictions out."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Body, Query
 
+from app.prediction.body import read_query, read_rows
 from app.prediction.schemas import FILE_TYPES, PredictionsOut, PredictQuery, PredictRequest
-from app.registry.schemas import ModelName, VersionName
+from app.reading.files import FileTable
+from app.scoring.file_formats import Format
+from app.scoring.frames import result_frame, write_frame
+from app.scoring.predictor import Predictor
+from app.scoring.records import Scored
+from app.serving.call import JSON, Answer, Call
 from app.serving.example import BREAST_CANCER_ROW
+from app.serving.routes import scoring_route
+from models.core.errors import BadInput
 
-router = APIRouter(prefix="/api/v1/models/{name}", tags=["Predicting"])
+router = APIRouter(prefix="/api/v1", tags=["Predicting"])
 
 Request = Annotated[
     PredictRequest,
@@ -22,7 +30,6 @@ Request = Annotated[
         }
     ),
 ]
-Options = Annotated[PredictQuery, Query()]
 
 _FILE = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
@@ -31,20 +38,37 @@ _FILES = {
     FILE_TYPES["json"]: {"schema": {"type": "array", "items": {"type": "object"}}},
     FILE_TYPES["parquet"]: {"schema": _FILE},
 }
-_ROUTE: dict[str, Any] = {
-    "response_model": PredictionsOut,
-    "responses": {200: {"content": _FILES}},
-    "openapi_extra": {"requestBody": {"content": {"multipart/form-data": {"schema": _FORM}}}},
-}
 
 
-@router.post("/predict", **_ROUTE)
-def predict(name: ModelName, options: Options, request: Request) -> None:
-    """Score JSON rows, or a file, with the model's production version."""
+@scoring_route(
+    router,
+    {"options": Annotated[PredictQuery, Query()], "request": Request},
+    response_model=PredictionsOut,
+    responses={200: {"content": _FILES}},
+    openapi_extra={"requestBody": {"content": {"multipart/form-data": {"schema": _FORM}}}},
+)
+def predict(predictor: Predictor, call: Call) -> Answer:
+    """Score JSON rows or a file."""
+    query = read_query(call.query)
+    if query.format:
+        call.leave_loop()
+    content = call.content()
+    table, options = read_rows(predictor, content, query, call)
+    if options.explain and query.format:
+        raise BadInput("invalid_request", "A file holds no explanations. Leave `format` out.")
+    if options.explain or query.format:
+        call.offload_if_over(len(content))
+    scored = call.score(predictor, table, options)
+    if query.format:
+        return _as_file(predictor, scored, query.format)
+    explanations = predictor.explain(scored) if options.explain else None
+    notices = table.notices if isinstance(table, FileTable) else ()
+    return Answer.of(scored, predictor.writer.write(scored, explanations, notices), [JSON])
 
 
-@router.post("/versions/{version}/predict", **_ROUTE)
-def predict_with_version(
-    name: ModelName, version: VersionName, options: Options, request: Request
-) -> None:
-    """Score JSON rows, or a file, with any version."""
+def _as_file(predictor: Predictor, scored: Scored, format: Format) -> Answer:
+    headers = [
+        (b"content-type", FILE_TYPES[format].encode()),
+        (b"oddsmith-version", b"%d" % predictor.version.number),
+    ]
+    return Answer.of(scored, write_frame(result_frame(predictor.model, scored), format), headers)

@@ -1,27 +1,22 @@
-"""Turns a request's cells into features, by the version's own column types and missing marks."""
+"""Reads a request's cells as a table, by the version's own column types and missing marks."""
 
 import json
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import filterfalse
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from app.reading.cells import CellRule
 from app.scoring.columns import places_of
 from app.scoring.fast_json.scanner import RowScanner
-from models.core.arrays import Array, Integers
+from models.core.arrays import Array
 from models.core.errors import MAX_LISTED, BadInput, Fault
-from models.core.notice import Notice
 from models.data.encoder import Encoder, Input
-from models.data.table import Features, Table
-from models.data.text import Words
-from models.data.vocabulary import Texts
+from models.data.table import Column, Table
 
 #: One column of a request: JSON values, or a tensor of numbers.
 Cells = Sequence[Any] | Array
@@ -34,68 +29,44 @@ _PLAIN_NUMBERS = frozenset({int, float, type(None)})
 _SHORT_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 
 
-@dataclass(slots=True)
-class EncodedRows:
-    """Encoded rows, with each text column that is missing somewhere, and in which rows.
-
-    `notices` say what was skipped or assumed in reading them from a file.
-    """
-
-    features: Features
-    missing_texts: Sequence[tuple[Input, Integers]] = ()
-    notices: Sequence[Notice] = ()
-
-
-class CellEncoder:
+class CellReader:
     def __init__(self, encoder: Encoder, reading: dict[str, Any]) -> None:
         self._encoder = encoder
         self._rule = CellRule.of(reading)
         self._missing_numbers = list(self._rule.missing_numbers)
+        self._columns = [Column(known.name, known.kind) for known in encoder.inputs]
         self.names = [known.name for known in encoder.inputs]
         self.kinds = {known.name: known.kind for known in encoder.inputs}
         self.is_all_numbers = all(known.kind == "number" for known in encoder.inputs)
 
-    def from_table(self, table: Table) -> EncodedRows:
-        missing_texts = [
-            (known, rows)
-            for position, known in enumerate(self._encoder.inputs)
-            if known.kind == "text"
-            if len(rows := np.flatnonzero(np.isnan(table.values[:, position])))
-        ]
-        return EncodedRows(self._encoder.encode(table), missing_texts)
-
-    def from_matrix(self, matrix: Array) -> EncodedRows:
-        """Encode numbers for a model that takes only numbers."""
+    def from_matrix(self, matrix: Array) -> Table:
+        """Read numbers for a model that takes only numbers."""
         values = np.ascontiguousarray(matrix, np.float64)
         if self._missing_numbers or np.isinf(values).any():
-            return self.from_columns(list(values.T), len(values))
-        return EncodedRows(Features(self._encoder.columns, np.require(values, requirements="A")))
+            return self.from_columns(list(values.T))
+        return Table(self._encoder.columns, np.require(values, requirements="A"))
 
     def from_plain_json(
         self, body: bytes, start: int, given: list[str] | None = None
-    ) -> tuple[EncodedRows, int] | None:
-        """Take the scanner's shortcut, if it can. Rows are objects, or lists of `given` columns."""
+    ) -> tuple[Table, int] | None:
+        """The rows and their end, if the scanner can. They are objects, or lists of `given`."""
         if self.scanner is None:
             return None
         if given is None:
             scanned = self.scanner.scan(body, start)
         else:
             scanned = self.scanner.scan_lists(body, start, places_of(self.names, given), len(given))
-        return (
-            (EncodedRows(Features(self._encoder.columns, scanned[0])), scanned[1])
-            if scanned
-            else None
-        )
+        return (Table(self._encoder.columns, scanned[0]), scanned[1]) if scanned else None
 
-    def from_columns(self, columns: Sequence[Cells], rows: int) -> EncodedRows:
-        """Encode one column of cells for each input, in order."""
+    def from_columns(self, columns: Sequence[Cells]) -> Table:
+        """Read one column of cells for each input, in order."""
         try:
-            return self._encode(columns, rows)
+            return self._read(columns)
         except (ValueError, TypeError, OverflowError):
             self._refuse(columns)
             raise
 
-    def seconds_to_encode(self, columns: Sequence[Cells]) -> float:
+    def seconds_to_read(self, columns: Sequence[Cells]) -> float:
         """An estimate for `from_columns`, which leaves out all that is quick."""
         seconds = 0.0
         for known, cells in zip(self._encoder.inputs, columns, strict=True):
@@ -120,27 +91,18 @@ class CellEncoder:
         ]
         return RowScanner(names, levels)
 
-    def _encode(self, columns: Sequence[Cells], rows: int) -> EncodedRows:
-        encoder = self._encoder
-        dense, words, missing_texts = [], [], []
-        for known, cells in zip(encoder.inputs, columns, strict=True):
-            if known.kind == "number":
-                dense.append(self._numbers(cells))
-            elif known.kind == "category":
-                dense.append(self._codes(known, cells))
+    def _read(self, columns: Sequence[Cells]) -> Table:
+        described, cells = list(self._columns), list(columns)
+        for at, column in enumerate(self._columns):
+            if column.kind == "number":
+                cells[at] = self._numbers(cells[at])
             else:
-                texts = [self._label(cell) for cell in _listed(cells)]
-                words.append(known.vocabulary.count(Texts.of([text or "" for text in texts])))
-                if None in texts:
-                    missing = np.array([text is None for text in texts])
-                    words[-1] = words[-1]._replace(missing=missing[:, None])
-                    missing_texts.append((known, np.flatnonzero(missing)))
-        values = np.array(dense, np.float64).T.copy() if dense else np.empty((rows, 0))
-        if dense and np.isinf(values).any():
+                levels, cells[at] = self._levels(cells[at])
+                described[at] = Column(column.name, column.kind, levels)
+        values = np.array(cells, np.float64).T.copy()
+        if "number" in self.kinds.values() and np.isinf(values).any():
             raise ValueError("infinity")
-        return EncodedRows(
-            Features(encoder.columns, values, encoder.texts, _joined(words)), missing_texts
-        )
+        return Table(self._encoder.columns if self.is_all_numbers else tuple(described), values)
 
     def _numbers(self, cells: Cells) -> Cells:
         return cells if self._are_plain(cells) else [self._number(cell) for cell in _listed(cells)]
@@ -152,11 +114,17 @@ class CellEncoder:
         is_tensor = isinstance(cells, np.ndarray) and cells.dtype != np.bool_
         return is_tensor or _PLAIN_NUMBERS.issuperset(map(type, cells))
 
-    def _codes(self, known: Input, cells: Cells) -> list[float]:
+    def _levels(self, cells: Cells) -> tuple[tuple[str, ...], list[float]]:
+        """The labels that the cells hold, and each cell's place among them."""
         # The type is part of the key because True == 1, and they are different labels.
         keys = [(type(cell), cell) for cell in _listed(cells)]
-        codes = {key: self._code(known, key[1]) for key in set(keys)}
-        return [codes[key] for key in keys]
+        places: dict[Any, float] = dict.fromkeys(keys, math.nan)
+        levels: list[str] = []
+        for key in places:
+            if (label := self._label(key[1])) is not None:
+                places[key] = len(levels)
+                levels.append(label)
+        return tuple(levels), [places[key] for key in keys]
 
     def _code(self, known: Input, cell: Any) -> float:
         label = self._label(cell)
@@ -216,12 +184,3 @@ def _spellings(value: Any) -> set[bytes]:
 
 def _listed(cells: Cells) -> Sequence[Any]:
     return cells.tolist() if isinstance(cells, np.ndarray) else cells
-
-
-def _joined(blocks: list[Words]) -> Words | None:
-    if len(blocks) < 2:
-        return blocks[0] if blocks else None
-    counts = sparse.hstack([block.matrix() for block in blocks], format="csr")
-    present = np.zeros((counts.shape[0], 1), np.bool_)
-    missing = np.hstack([present if block.missing is None else block.missing for block in blocks])
-    return Words.from_matrix(counts, missing)

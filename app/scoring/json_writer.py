@@ -12,7 +12,6 @@ from app.scoring.fast_json.templates import RowTemplates
 from app.scoring.records import Scored, Version
 from models.base.model import Model
 from models.core.notice import Notice
-from models.data.table import Features
 
 #: A reply of up to so many numbers is written whole. A larger one is written in blocks, since a
 #: small request may wait for the GIL behind several of them.
@@ -65,8 +64,9 @@ def _templates(labels: list[bytes]) -> RowTemplates:
     return RowTemplates(openings, [*(b",%b:" % label for label in labels[1:]), b"}}"])
 
 
-def explain(model: Model, features: Features, scored: Scored) -> list[dict[str, Any]]:
+def explain(model: Model, scored: Scored) -> list[dict[str, Any]]:
     """Each row's explanation: of the positive class if there is one, else of the predicted."""
+    features = scored.features
     if not len(features):
         return []
     explained = scored.decided if model.positive is None else np.full(len(features), model.positive)

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from app.scoring.cells import CellEncoder, EncodedRows
+from app.scoring.cells import CellReader
 from app.scoring.json_writer import ReplyWriter, explain
 from app.scoring.records import Scored, Version
-from app.scoring.unusual import Inspector, refuse
+from app.scoring.unusual import Inspector, UnusualCells
 from models.artifact import probe_rows
 from models.base.model import Model, decide
 from models.core.arrays import Floats
 from models.core.errors import MAX_LISTED, BadInput, Fault
+from models.data.table import Features, Table
 from models.data.text import tokenize
 
 TIMED_ROWS = 64
@@ -27,20 +28,26 @@ class Predictor:
         self.version = version
         self.model = model
         self.outputs = len(model.classes) or 1
-        self.cells = CellEncoder(model.encoder, version.reading)
+        self.cells = CellReader(model.encoder, version.reading)
         self.writer = ReplyWriter(version, model)
         self._inspector = Inspector(model.encoder)
         self._explained: set[str | None] = set()
         #: Whether the cache should count this version's memory again.
         self.has_grown = False
 
+    def encode(self, table: Table) -> tuple[Features, list[UnusualCells]]:
+        """The table's features, and the cells among them that are unlike any in training."""
+        features = self.model.encoder.encode(table)
+        return features, self._inspector.inspect(features)
+
     def score(
         self,
-        rows: EncodedRows,
+        features: Features,
+        findings: list[UnusualCells],
         threshold: float | None = None,
-        strict: bool = False,
         first_row: int = 0,
     ) -> Scored:
+        """Score what `encode` gave. An error counts rows from `first_row`."""
         if threshold is None:
             threshold = self.version.threshold
         elif self.model.positive is None:
@@ -48,21 +55,18 @@ class Predictor:
                 "threshold_not_applicable",
                 "A threshold needs a model of two classes, which this is not. Leave it out.",
             )
-        findings = self._inspector.inspect(rows)
-        if strict and findings:
-            raise refuse(findings)
-        if len(rows.features):
-            answers = self.model.scorer.predict(rows.features)
+        if len(features):
+            answers = self.model.scorer.predict(features)
         else:
             answers = np.empty((0, self.outputs))
         # Only a far-out value can overflow, and such a value is always a finding.
         if findings and not math.isfinite(answers.sum()):
             _refuse_overflow(answers, first_row)
         decided = decide(answers, self.model.positive, threshold or 0.0)
-        return Scored(answers, decided, threshold, findings)
+        return Scored(features, answers, decided, threshold, findings)
 
-    def explain(self, rows: EncodedRows, scored: Scored) -> list[dict[str, Any]]:
-        explanations = explain(self.model, rows.features, scored)
+    def explain(self, scored: Scored) -> list[dict[str, Any]]:
+        explanations = explain(self.model, scored)
         # A scorer may build more arrays the first time that it explains each class.
         if new := {explanation["class"] for explanation in explanations} - self._explained:
             self._explained |= new

@@ -1,11 +1,11 @@
 """Which version scores, and what it found."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
-from app.registry.tables import VersionRow
 from app.scoring.unusual import UnusualCells
 from models.core.arrays import Floats, Integers
+from models.data.table import Features
 
 
 @dataclass(frozen=True)
@@ -18,15 +18,12 @@ class Version:
     threshold: float | None
     reading: dict[str, Any]
 
-    @classmethod
-    def of(cls, row: VersionRow) -> Self:
-        return cls(row.model, row.number, row.artifact_blob, row.threshold, row.reading)
-
 
 @dataclass(slots=True)
 class Scored:
     """`decided` holds each row's position in the classes; it is all zeros for a regression."""
 
+    features: Features
     answers: Floats
     decided: Integers
     threshold: float | None

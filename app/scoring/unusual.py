@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from app.scoring.cells import EncodedRows
 from models.core.arrays import Floats, Integers, Mask
 from models.core.errors import MAX_LISTED, BadInput, Fault
 from models.core.jit import kernel, reads, writes
 from models.data.encoder import Encoder, Input
+from models.data.table import Features
 
 UNKNOWN_CATEGORY = "unknown_category"
 UNEXPECTED_MISSING = "unexpected_missing"
@@ -40,13 +40,14 @@ class UnusualCells:
 class Inspector:
     def __init__(self, encoder: Encoder) -> None:
         self._dense = [known for known in encoder.inputs if known.kind != "text"]
+        self._texts = [known for known in encoder.inputs if known.kind == "text"]
         self._bounds = (
             np.array([_usual_range(known) for known in self._dense]).reshape(-1, 2).T.copy()
         )
         self._had_missing = np.array([known.had_missing for known in self._dense], np.bool_)
 
-    def inspect(self, rows: EncodedRows) -> list[UnusualCells]:
-        values = rows.features.values
+    def inspect(self, features: Features) -> list[UnusualCells]:
+        values = features.values
         findings = []
         if _any_unusual.compiled(values, self._bounds, self._had_missing):
             outside = (values < self._bounds[0]) | (values > self._bounds[1])
@@ -55,9 +56,11 @@ class Inspector:
                 findings.append(UnusualCells(code, known, found))
             for known, found in self._by_column(np.isnan(values) & ~self._had_missing):
                 findings.append(UnusualCells(UNEXPECTED_MISSING, known, found))
-        for known, found in rows.missing_texts:
-            if not known.had_missing:
-                findings.append(UnusualCells(UNEXPECTED_MISSING, known, found))
+        missing = features.words and features.words.missing
+        if missing is not None and np.count_nonzero(missing):
+            for known, cells in zip(self._texts, missing.T, strict=True):
+                if cells.any() and not known.had_missing:
+                    findings.append(UnusualCells(UNEXPECTED_MISSING, known, np.flatnonzero(cells)))
         return findings
 
     def _by_column(self, marked: Mask) -> list[tuple[Input, Integers]]:

@@ -15,7 +15,7 @@ from app.core.settings import Settings
 from app.jobs.replies import Waiters
 from app.server.application import create_app
 from app.server.connection import ScoringConnection
-from app.server.socket_fast_path import Shortcut
+from app.server.socket_fast_path import FastPath
 from app.startup.sockets import BACKLOG
 
 #: On SIGTERM: how long requests in flight may take, and how much of that on waiting for a job.
@@ -46,11 +46,14 @@ def serve_http(listener: socket.socket) -> None:
     keep_freed_memory(KEPT_BYTES)
     settings = Settings()
     configure_logging(settings)
-    runtime = Runtime(settings)
-    config = uvicorn.Config(
+    _Server(http_config(Runtime(settings))).run([listener])
+
+
+def http_config(runtime: Runtime) -> uvicorn.Config:
+    return uvicorn.Config(
         create_app(runtime),
         loop="uvloop",
-        http=partial(ScoringConnection, Shortcut(runtime)),  # type: ignore[arg-type]
+        http=partial(ScoringConnection, FastPath(runtime)),  # type: ignore[arg-type]
         ws="none",
         lifespan="on",
         log_config=None,
@@ -61,4 +64,3 @@ def serve_http(listener: socket.socket) -> None:
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
-    _Server(config).run([listener])

@@ -19,20 +19,20 @@ from app.registry import endpoints as registry
 from app.server import openapi, operations
 from app.server.gateway import Gateway
 from app.server.json_bodies import JsonBodies
-from app.server.scoring_routes import LeanRoutes
-from app.serving.lifecycle import serving
+from app.server.problems import handle_errors
+from app.server.scoring_door import ScoringDoor
+from app.serving.pipeline import Pipeline
 from app.training import endpoints as training
-from app.web.problems import handle_errors
 
 
 def create_app(runtime: Runtime) -> ASGIApp:
-    return Gateway(LeanRoutes(JsonBodies(create_api(runtime)), runtime), runtime)
+    return Gateway(ScoringDoor(JsonBodies(create_api(runtime)), runtime), runtime)
 
 
 def create_api(runtime: Runtime) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with serving(runtime), runtime.changes.watching():
+        with runtime.shared(Pipeline).running(), runtime.changes.watching():
             yield
 
     api = FastAPI(

@@ -1,4 +1,4 @@
-"""uvicorn's HTTP connection, with a shortcut for plain scoring requests.
+"""uvicorn's HTTP connection, with a fast path for plain scoring requests.
 
 A task, a scope and a timer for each request take longer than all of Oddsmith's own work. So a
 request that can be answered at once is, and uvicorn gets the bytes of any other, untouched.
@@ -10,16 +10,14 @@ from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from app.server.request_head import END_OF_HEAD, MAX_HEAD_BYTES, Head, read_head
-from app.server.scoring_routes import TOO_LONG_FOR_LOOP
-from app.server.socket_fast_path import Admitted, Shortcut
-from app.serving.call import NeedsOffload
+from app.server.scoring_door import STOPPED_BY
+from app.server.socket_fast_path import Admitted, FastPath
 
 
 class ScoringConnection(HttpToolsProtocol):
-    def __init__(self, shortcut: Shortcut, *arguments: Any, **options: Any) -> None:
+    def __init__(self, fast_path: FastPath, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self._shortcut = shortcut
+        self._fast_path = fast_path
         self._is_parsing = False
         self._last_heard = monotonic()
         #: The request in hand: its bytes so far, head first, and how many more are to come.
@@ -38,10 +36,10 @@ class ScoringConnection(HttpToolsProtocol):
         if self._unsent:
             self._send()
         if self._waiting is None:
-            head = self._plain_head(data)
-            self._waiting = self._shortcut.admit(head, self.client) if head else None
-            if head is None or self._waiting is None:
+            self._waiting = self._admit(data)
+            if self._waiting is None:
                 return super().data_received(data)
+            head = self._waiting[0]
             self._chunks, self._missing = [head.content], head.length
             part = memoryview(data)[len(head.content) :]
         self._chunks.append(part)
@@ -70,7 +68,7 @@ class ScoringConnection(HttpToolsProtocol):
         super().on_message_complete()
 
     def timeout_keep_alive_handler(self) -> None:
-        """The shortcut leaves the timer running, so see whether it has been used since."""
+        """The fast path leaves the timer running, so see whether it has been used since."""
         remaining = self._last_heard + self.timeout_keep_alive - monotonic()
         if remaining <= 0:
             return super().timeout_keep_alive_handler()
@@ -79,23 +77,22 @@ class ScoringConnection(HttpToolsProtocol):
         )
         return None
 
-    def _plain_head(self, data: bytes) -> Head | None:
-        """The head that the data starts with, if no earlier request or reply is in its way."""
+    def _admit(self, data: bytes) -> Admitted | None:
+        """Only if no earlier request or reply is in the way."""
         is_answering = self.cycle is not None and not self.cycle.response_complete
         if self._is_parsing or is_answering or self.flow.write_paused:
             return None
-        end = data.find(END_OF_HEAD, 0, MAX_HEAD_BYTES)
-        return read_head(data[: end + len(END_OF_HEAD)]) if end > 0 else None
+        return self._fast_path.admit(data, self.client)
 
     def _finish(self, request: Admitted) -> None:
         if self._missing < 0:  # Another request follows in the same bytes.
             return self._hand_over()
         try:
-            headers = self.server_state.default_headers
-            self._unsent = self._shortcut.answer(request, self._chunks[1:], headers)
-        except NeedsOffload:
+            body, headers = b"".join(self._chunks[1:]), self.server_state.default_headers
+            self._unsent = self._fast_path.answer(request, body, headers)
+        except Exception as error:  # The gateway reports it, or the pipeline offloads the request.
             self._hand_over()
-            self.scope["state"][TOO_LONG_FOR_LOOP] = True  # Its task has yet to start.
+            self.scope["state"][STOPPED_BY] = error  # Its task has yet to start.
             return None
         if self._unsent is None:
             return self._hand_over()

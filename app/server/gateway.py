@@ -1,4 +1,4 @@
-"""The one door to every route: request ids, access, limits, errors, logs and metrics.
+"""What every route passes through: request ids, access, limits, errors, logs and metrics.
 
 It is plain ASGI because a one-row prediction leaves only microseconds for all of this.
 """
@@ -10,12 +10,12 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.access.guard import Guard
-from app.access.roles import PROBES, Role, required_role
 from app.core.errors import NotFound, problem_of
 from app.core.runtime import Runtime
 from app.server.limits import limit_body
+from app.server.problems import error_response
 from app.server.request_log import RequestIds, record_request
-from app.web.problems import problem_response
+from app.server.targets import PROBES, find_target
 
 #: As nginx records a request whose client left before the reply.
 CLIENT_LEFT = 499
@@ -48,14 +48,16 @@ class Gateway:
         # Safe to take from anyone: it only makes cookies secure and printed addresses https.
         if headers.get(b"x-forwarded-proto") == b"https":
             scope["scheme"] = "https"
-        path = self._strip_prefix(scope)
-        role = required_role(scope["method"], path)
+        prefix = scope["path_prefix"] = self._settings.path_prefix
+        target = scope["target"] = find_target(scope["method"], scope["path"], prefix)
+        path = scope["path"] = target.path
         try:
             if path not in PROBES:
-                scope["caller"] = await self._guard.admit(scope, headers, role)
+                scope["caller"] = await self._guard.admit(scope, headers, target.role)
             if "\0" in path:
                 raise NotFound("not_found", "No path holds a NUL character.")
-            receive = limit_body(self._settings, path, headers.get(b"content-length"), receive)
+            length = headers.get(b"content-length")
+            receive = limit_body(self._settings, target.body_limit, length, receive)
             await self._app(scope, receive, send_with_id)
         except ClientDisconnect:
             status = CLIENT_LEFT
@@ -64,19 +66,7 @@ class Gateway:
             if problem["status"] >= 500:
                 logger.error(problem["code"], exc_info=error)
             if not status:
-                await problem_response(problem, scope)(scope, receive, send_with_id)
-        is_routine = status < 400 and (role is Role.PREDICT or path in PROBES) and not is_traced
-        route = scope.get("route_name") or getattr(scope.get("route"), "name", "none")
-        seconds, caller = perf_counter() - started, scope.get("caller")
-        record_request(scope["method"], path, route, status, seconds, caller, is_routine)
+                await error_response(problem, scope)(scope, receive, send_with_id)
+        route = getattr(target.scoring or scope.get("route"), "name", "none")
+        record_request(target, route, status, started, scope.get("caller"), is_traced, "asgi")
         return None
-
-    def _strip_prefix(self, scope: Scope) -> str:
-        """A proxy may pass the prefix on or take it off; routes never see it."""
-        path, prefix = scope["path"], self._settings.path_prefix
-        scope["path_prefix"] = prefix
-        has_prefix = prefix and (path == prefix or path.startswith(f"{prefix}/"))
-        # Under the prefix /api, a path that starts with /api/v1/ has already lost it.
-        if has_prefix and not path.startswith("/v1/", len(prefix)):
-            path = scope["path"] = path.removeprefix(prefix) or "/"
-        return path

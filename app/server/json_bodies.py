@@ -5,9 +5,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.access.roles import SCORING
 from app.core.errors import Malformed
-from app.server.limits import UPLOAD_PATH
+from app.server.targets import Target
 
 
 class JsonBodies:
@@ -17,7 +16,7 @@ class JsonBodies:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or not _takes_only_json(scope["method"], scope["path"]):
+        if scope["type"] != "http" or not _takes_only_json(scope["target"]):
             return await self._app(scope, receive, send)
         body = await Request(scope, receive).body()
         if body:
@@ -31,9 +30,9 @@ class JsonBodies:
         return await self._app(scope, replay, send)
 
 
-def _takes_only_json(method: str, path: str) -> bool:
-    takes_files = path == UPLOAD_PATH or SCORING.fullmatch(path)
-    return method in ("POST", "PUT") and path.startswith("/api/") and not takes_files
+def _takes_only_json(target: Target) -> bool:
+    is_api = target.method in ("POST", "PUT") and target.path.startswith("/api/")
+    return is_api and target.body_limit == "max_request_bytes"
 
 
 def _require_json(body: bytes) -> None:

@@ -1,21 +1,15 @@
 """How large a request's body may be."""
 
-from functools import lru_cache
-
 from starlette.types import Message, Receive
 
-from app.access.roles import SCORING
 from app.core.errors import TooLarge
 from app.core.settings import Settings
 
-UPLOAD_PATH = "/api/v1/datasets"
-
 
 def limit_body(
-    settings: Settings, path: str, declared_length: bytes | None, receive: Receive
+    settings: Settings, setting: str, declared_length: bytes | None, receive: Receive
 ) -> Receive:
     """Refuse a body that declares too great a length; otherwise count it as it comes."""
-    setting = _setting_for(path)
     limit = getattr(settings, setting)
     if declared_length is not None:
         if int(declared_length) > limit:
@@ -32,13 +26,6 @@ def limit_body(
         return message
 
     return receive_counted
-
-
-@lru_cache(maxsize=256)
-def _setting_for(path: str) -> str:
-    if SCORING.fullmatch(path):
-        return "max_prediction_bytes"
-    return "max_upload_bytes" if path == UPLOAD_PATH else "max_request_bytes"
 
 
 def _too_large(setting: str, limit: int) -> TooLarge:

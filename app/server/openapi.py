@@ -7,8 +7,8 @@ from typing import Any, Literal
 from fastapi import APIRouter, FastAPI
 from fastapi.responses import FileResponse
 
-from app.access.roles import PROBES, required_role
 from app.server import tour
+from app.server.targets import PROBES, find_target
 from app.web.schemas import Problem
 
 Json = dict[str, Any]
@@ -114,7 +114,7 @@ def _simplify_parameter(parameter: Json) -> None:
 
 def _document_gateway(method: str, path: str, operation: Json) -> None:
     operation["security"] = [{"key": []}, {}]
-    operation["x-role"] = required_role(method, path)
+    operation["x-role"] = find_target(method, path).role
     content = _PROTOCOL_ERROR if path.startswith("/v2") else _PROBLEM
     operation["responses"].pop("422", None)
     operation["responses"]["default"] = {"description": "What went wrong.", "content": content}

@@ -5,8 +5,10 @@ from functools import lru_cache
 
 import httptools
 
-from app.server.scoring_routes import Route, find_route, is_form
+from app.server.scoring_door import is_form
+from app.server.targets import Target, find_target
 from app.serving.call import INLINE_BYTES
+from app.serving.routes import ScoringRoute
 
 MAX_HEAD_BYTES = 4096
 END_OF_HEAD = b"\r\n\r\n"
@@ -17,8 +19,8 @@ _NOT_PLAIN = frozenset({b"transfer-encoding", b"expect", b"upgrade"})
 @dataclass(frozen=True, slots=True)
 class Head:
     content: bytes
-    path: str
-    route: Route
+    target: Target
+    route: ScoringRoute
     query: bytes
     headers: dict[bytes, bytes]
     length: int
@@ -26,7 +28,7 @@ class Head:
 
 # A client's heads mostly differ only in their length.
 @lru_cache(maxsize=1024)
-def read_head(content: bytes) -> Head | None:
+def read_head(content: bytes, prefix: str) -> Head | None:
     parts = _Parts()
     if not (content.startswith(b"POST /") and parts.parse(content)):
         return None
@@ -35,8 +37,10 @@ def read_head(content: bytes) -> Head | None:
     length = int(headers.get(b"content-length", 0))
     is_literal = parts.url.isascii() and "%" not in path and b"#" not in parts.url
     is_short = 0 < length <= INLINE_BYTES and _NOT_PLAIN.isdisjoint(headers)
-    route = find_route(path) if is_literal and is_short and not is_form(headers) else None
-    return Head(content, path, route, query, headers, length) if route else None
+    target = find_target("POST", path, prefix)
+    if is_literal and is_short and target.scoring and not is_form(headers):
+        return Head(content, target, target.scoring, query, headers, length)
+    return None
 
 
 class _Parts:

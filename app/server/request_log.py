@@ -4,9 +4,13 @@ import logging
 import re
 import secrets
 from itertools import count
+from time import perf_counter
+from typing import Literal
 
+from app.access.roles import Role
 from app.core.logs import request_id
 from app.core.metrics import count_request
+from app.server.targets import PROBES, Target
 
 _USABLE_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 
@@ -26,23 +30,26 @@ class RequestIds:
 
 
 def record_request(
-    method: str,
-    path: str,
+    target: Target,
     route: str,
     status: int,
-    seconds: float,
+    started: float,
     caller: str | None,
-    is_routine: bool,
+    is_traced: bool,
+    door: Literal["socket", "asgi"],
 ) -> None:
+    seconds = perf_counter() - started
     count_request(route, status, seconds)
     # Writing a line takes as long as a prediction does, so routine ones are only counted.
-    level = logging.DEBUG if is_routine else logging.INFO
+    is_routine = status < 400 and (target.role is Role.PREDICT or target.path in PROBES)
+    level = logging.DEBUG if is_routine and not is_traced else logging.INFO
     if logger.isEnabledFor(level):
         fields = {
-            "method": method,
-            "path": path[:200],
+            "method": target.method,
+            "path": target.path[:200],
             "status": status,
             "milliseconds": round(seconds * 1000, 2),
             "caller": caller,
+            "door": door,
         }
         logger.log(level, "request", extra={"fields": fields})

@@ -8,6 +8,7 @@ from itertools import islice
 
 from sqlalchemy import select, tuple_
 from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.orm import Session
 from starlette.concurrency import run_in_threadpool
 
 from app.core.errors import NotFound
@@ -25,6 +26,15 @@ KEYS_PER_QUERY = 500
 
 #: A model's name and a version's number.
 Key = tuple[str, int]
+
+
+def find_version(db: Session, name: str, version: str | int) -> Version:
+    row = resolve(db, name, version)
+    return Version(row.model, row.number, row.artifact_blob, row.threshold, row.reading)
+
+
+def load_predictor(runtime: Runtime, version: Version) -> Predictor:
+    return Predictor(version, load_model(runtime.blobs.read(version.artifact_blob)))
 
 
 class ModelCache:
@@ -82,10 +92,10 @@ class ModelCache:
 
     def _resolve(self, name: str, version: str) -> Version:
         with self._runtime.transaction() as db:
-            return Version.of(resolve(db, name, version))
+            return find_version(db, name, version)
 
     def _load(self, version: Version) -> Predictor:
-        predictor = Predictor(version, load_model(self._runtime.blobs.read(version.artifact_blob)))
+        predictor = load_predictor(self._runtime, version)
         predictor.warm_up()
         size = held_bytes(predictor.model)
         key = (version.model, version.number)

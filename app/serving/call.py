@@ -1,4 +1,4 @@
-"""One request and its reply, in a form that can cross to the helper process."""
+"""One scoring request and its answer, in a form that can cross to the scoring process."""
 
 import zlib
 from collections.abc import Callable, Sequence
@@ -12,11 +12,13 @@ from pydantic_core import from_json
 
 from app.core.errors import Malformed, TooLarge, Unsupported
 from app.core.settings import Settings
-from app.scoring.cells import Cells, EncodedRows
+from app.scoring.cells import Cells
 from app.scoring.predictor import Predictor
 from app.scoring.records import Scored
-from app.scoring.unusual import UNKNOWN_CATEGORY
+from app.scoring.unusual import UNKNOWN_CATEGORY, refuse
+from app.serving.options import ScoringOptions
 from app.web.validation import invalid_request
+from models.data.table import Table
 
 #: The most that one request may take of the event loop, which every other request waits for.
 INLINE_BYTES = 2**22
@@ -40,11 +42,14 @@ class Place(Enum):
 
     LOOP = auto()
     THREAD = auto()
-    HELPER = auto()
+    PROCESS = auto()
 
 
 class NeedsOffload(Exception):
-    """This request would hold small ones up, so the next place must take it."""
+    """This request would hold small ones up, so the next place must take it.
+
+    That place starts again from the body, so this is never raised once rows have been scored.
+    """
 
 
 @dataclass(slots=True)
@@ -74,25 +79,35 @@ class Call:
             "Send fewer rows at a time, or use /batches.",
         )
 
-    def hold_gil_for(self, size: int) -> None:
+    def offload_if_over(self, size: int) -> None:
         """Call this before Python code that goes through so many bytes or values."""
         limit = INLINE_PYTHON_BYTES if self.place is Place.LOOP else THREAD_PYTHON_BYTES
-        if size > limit and self.place is not Place.HELPER:
+        if size > limit and self.place is not Place.PROCESS:
             raise NeedsOffload
 
     def leave_loop(self) -> None:
         if self.place is Place.LOOP:
             raise NeedsOffload
 
-    def encode(self, predictor: Predictor, columns: Sequence[Cells], rows: int) -> EncodedRows:
-        """Encode one column of cells for each input, unless that is too long for the event loop."""
-        is_small = rows <= ALWAYS_INLINE_ROWS and len(self.body) <= THREAD_PYTHON_BYTES
+    def read_columns(self, predictor: Predictor, columns: Sequence[Cells]) -> Table:
+        """Read one column of cells for each input, unless that is too long for the event loop."""
+        is_small = len(columns[0]) <= ALWAYS_INLINE_ROWS and len(self.body) <= THREAD_PYTHON_BYTES
         is_limited = self.place is Place.LOOP and not is_small
-        if is_limited and predictor.cells.seconds_to_encode(columns) > INLINE_SECONDS:
+        if is_limited and predictor.cells.seconds_to_read(columns) > INLINE_SECONDS:
             raise NeedsOffload
-        return predictor.cells.from_columns(columns, rows)
+        return predictor.cells.from_columns(columns)
 
-    def admit(self, predictor: Predictor, rows: int, explain: bool = False) -> None:
+    def score(self, predictor: Predictor, table: Table, options: ScoringOptions) -> Scored:
+        """The last chance to be offloaded, and then the one scoring of this request."""
+        self._admit(predictor, len(table.values), options.explain)
+        features, findings = predictor.encode(table)
+        if findings:
+            if options.strict:
+                raise refuse(findings)
+            self.offload_if_over(sum(len(finding.rows) for finding in findings))
+        return predictor.score(features, findings, options.threshold)
+
+    def _admit(self, predictor: Predictor, rows: int, explain: bool) -> None:
         """Stop work that is too long for the event loop, or whose reply is too big to hold."""
         if rows <= ALWAYS_INLINE_ROWS:
             return
@@ -128,8 +143,8 @@ class Answer:
         return cls(body, headers, dict(enumerate(np.bincount(scored.decided).tolist())), unknown)
 
 
-#: Answers a call in one protocol. It runs on the event loop, in a thread or in the helper.
-Codec = Callable[[Predictor, Call], Answer]
+#: Answers a call in one protocol. It runs on the event loop, in a thread or in the scoring process.
+Handler = Callable[[Predictor, Call], Answer]
 
 
 def parse_json(content: bytes) -> Any:

@@ -1,61 +1,17 @@
-"""Sends errors as problem+json, or in the form that /v2 clients expect."""
+"""An error as a JSON reply."""
 
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
-from starlette.exceptions import HTTPException
-from starlette.types import Scope
+from fastapi import Response
 
-from app.core.errors import RETRY_AFTER_SECONDS, problem, problem_of
+from app.core.errors import RETRY_AFTER_SECONDS
 from app.core.json_values import encode_json
-from app.pages.rendering import is_browsing, problem_page
-from app.web.validation import invalid_request
-from models.core.errors import BadInput
 
 
-def problem_response(content: dict[str, Any], scope: Scope | None = None) -> Response:
-    status = content["status"]
+def problem_response(problem: dict[str, Any], other_body: Any = None) -> Response:
+    status = problem["status"]
     headers = {"Retry-After": str(RETRY_AFTER_SECONDS)} if status in (429, 503) else {}
     if status == 401:
         headers["WWW-Authenticate"] = "Bearer"
-    if scope and is_browsing(scope):
-        return problem_page(content, scope)
-    path = scope["path"] if scope else ""
-    if path == "/v2" or path.startswith("/v2/"):
-        body = encode_json({"error": content["detail"]})
-        return Response(body, status, headers, "application/json")
-    return Response(encode_json(content), status, headers, "application/problem+json")
-
-
-def handle_errors(api: FastAPI) -> None:
-    """Word FastAPI's errors as our own. Any other goes on to the gateway, which logs it."""
-
-    async def respond(request: Request, error: Exception) -> Response:
-        response = problem_response(_describe(request, error), request.scope)
-        response.headers.update(getattr(error, "headers", None) or {})
-        return response
-
-    for kind in (RequestValidationError, HTTPException, Exception):
-        api.add_exception_handler(kind, respond)
-
-
-def _describe(request: Request, error: Exception) -> dict[str, Any]:
-    if isinstance(error, RequestValidationError):
-        return problem_of(_invalid_request(request, error))
-    if not isinstance(error, HTTPException):
-        return problem_of(error)
-    if error.status_code == 405:
-        return problem(405, "method_not_allowed", f"This path does not take {request.method}.")
-    if error.status_code == 404:
-        return problem(404, "not_found", "No route has this path. /docs lists the routes.")
-    return problem(error.status_code, "malformed_request", error.detail)
-
-
-def _invalid_request(request: Request, error: RequestValidationError) -> BadInput:
-    # FastAPI starts each `loc` with the part of the request: body, path, query or header.
-    found = error.errors()
-    part = found[0]["loc"][0]
-    errors = [each | {"loc": each["loc"][1:]} for each in found if each["loc"][0] == part]
-    parts = {"path": request.path_params, "query": request.query_params, "header": request.headers}
-    return invalid_request(errors, parts.get(part, error.body))
+    media_type = "application/json" if other_body else "application/problem+json"
+    return Response(encode_json(other_body or problem), status, headers, media_type)

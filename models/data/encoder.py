@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+import numba
 import numpy as np
-from scipy import sparse
 
 from models.core.arrays import Floats, Integers
-from models.core.jit import kernel, reads
+from models.core.jit import kernel, reads, writes
 from models.core.labels import label_of, loose_index, loose_key
 from models.core.stored import Stored
 from models.data.table import UNKNOWN, Column, Features, Kind, Table
@@ -83,30 +83,36 @@ class Encoder(Stored, tag="encoder"):
         return tuple(Column(i.name, i.kind, i.levels) for i in self.inputs if i.kind == "text")
 
     def encode(self, table: Table, *, overwrite: bool = False) -> Features:
-        """Encode a table whose columns are the inputs, in order. Values are shared if unchanged.
+        """The one way from rows to features, for datasets, files and JSON alike.
 
-        With `overwrite`, the table's own values may be recoded, which saves a copy of them.
+        The table's columns are the inputs, in order. Its values are shared if unchanged; with
+        `overwrite` they may be recoded in place, which saves a copy.
         """
-        dense = [p for p, known in enumerate(self.inputs) if known.kind != "text"]
-        values = table.select(dense).values
-        for target, position in enumerate(dense):
-            known, column = self.inputs[position], table.columns[position]
-            if known.levels != column.levels:
+        if table.columns is self.columns:
+            return Features(self.columns, table.values)
+        values, texts, dense = table.values, [], 0
+        if self.texts:
+            values = values.take(self._dense, axis=1)
+        for position, (known, column) in enumerate(zip(self.inputs, table.columns, strict=True)):
+            if known.kind == "text":
+                texts.append(known.vocabulary.count(column.texts).gather(table.values[:, position]))
+                continue
+            if known.levels is not column.levels and known.levels != column.levels:
                 values = values.copy() if values is table.values and not overwrite else values
-                codes = np.array([*map(known.code, column.levels), np.nan])
-                values[:, target] = codes[table.positions(position)]
-        return Features(self.columns, values, self.texts, self._words(table))
+                _recode.compiled(values, dense, np.array([*map(known.code, column.levels)], float))
+            dense += 1
+        return Features(self.columns, values, self.texts, Words.join(texts) if texts else None)
 
-    def _words(self, table: Table) -> Words | None:
-        texts = [p for p, known in enumerate(self.inputs) if known.kind == "text"]
-        if not texts:
-            return None
-        blocks = [
-            self.inputs[p].vocabulary.count(table.columns[p].texts).matrix()[table.positions(p)]
-            for p in texts
-        ]
-        missing = np.isnan(table.values[:, texts])
-        return Words.from_matrix(sparse.hstack(blocks, format="csr"), missing)
+    @cached_property
+    def _dense(self) -> Integers:
+        return np.flatnonzero([known.kind != "text" for known in self.inputs])
+
+
+@kernel((writes(np.float64, 2), numba.int64, writes(np.float64)), serving=True)
+def _recode(values: Floats, column: int, codes: Floats) -> None:
+    for row in range(len(values)):
+        if values[row, column] == values[row, column]:
+            values[row, column] = codes[int(values[row, column])]
 
 
 def _commonest(counts: Integers, limit: int) -> Integers:

@@ -22,7 +22,7 @@ UNKNOWN = -1.0
 
 @dataclass(frozen=True, eq=False)
 class Column(Stored, tag="column"):
-    """`levels` holds a category's sorted values; for text, see `Table` and `Features`."""
+    """`levels` holds a category's values (a dataset sorts them); for text, see `Features`."""
 
     name: str
     kind: Kind = "number"

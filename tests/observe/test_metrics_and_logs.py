@@ -1,5 +1,6 @@
 import json
 import socket
+import uuid
 from collections import Counter
 
 import pytest
@@ -72,6 +73,32 @@ def test_a_scoring_request_with_an_id_is_logged_under_it(server):
         assert reply.headers["x-request-id"] == trace
     [line] = eventually(lambda: [e for e in log_lines(server) if e.get("request_id") == "third"])
     assert (line["status"], line["caller"]) == (200, "ODDSMITH_API_KEY")
+
+
+@pytest.mark.parametrize("prefix", ["", "/odds"])
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/api/v1/models/colours/predict", '{"rows": [{"colour": "red"}]}'),
+        (
+            "/v2/models/colours/versions/1/infer",
+            '{"inputs": [{"name": "colour", "shape": [1], "datatype": "BYTES", "data": ["red"]}]}',
+        ),
+    ],
+    ids=["predict", "infer"],
+)
+def test_a_plain_request_takes_the_fast_path_and_gets_the_same_reply(server, prefix, path, body):
+    def post(path):
+        trace = uuid.uuid4().hex
+        reply = server.api.post(
+            server.api.url + prefix + path, content=body, headers={"X-Request-ID": trace}
+        )
+        [line] = eventually(lambda: [e for e in log_lines(server) if e.get("request_id") == trace])
+        return line["door"], reply.status_code, sorted(reply.headers), reply.content
+
+    door, *expected = post(path.replace("colours", "%63olours"))  # This also loads the model.
+    assert (door, expected[0]) == ("asgi", 200)
+    assert post(path) == ("socket", *expected)
 
 
 def test_a_client_that_leaves_in_the_middle_of_its_body_is_counted(server):

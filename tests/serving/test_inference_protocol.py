@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from app.core.settings import Settings
-from app.inference_protocol.codec import HEADER_LENGTH, infer
+from app.inference_protocol.codec import HEADER_LENGTH
+from app.inference_protocol.endpoints import infer
 from app.serving.call import Call
 from models.core.errors import OddsmithError
 from tests.support.loans import ROW, risks

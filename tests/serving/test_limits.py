@@ -6,8 +6,8 @@ import pytest
 
 from app.core.errors import TooBusy, TooLarge
 from app.core.settings import Settings
-from app.prediction.codec import predict
-from app.scoring.cells import CellEncoder
+from app.prediction.endpoints import predict
+from app.scoring.cells import CellReader
 from app.serving.call import INLINE_SECONDS, Answer, Call, NeedsOffload, Place
 from app.serving.offload import MAX_WAITING_BODIES, Offload
 from models.data.encoder import Encoder, Input
@@ -48,8 +48,8 @@ def test_many_quoted_numbers_are_kept_off_the_event_loop(predictor, monkeypatch)
 
 
 def test_long_text_is_too_slow_for_the_event_loop_only_beyond_ascii():
-    cells = CellEncoder(Encoder((Input("t", "text", False, ("win",)),)), {})
-    quick, slow = (cells.seconds_to_encode([[text * 50_000, None]]) for text in ("win", "免费奖"))
+    cells = CellReader(Encoder((Input("t", "text", False, ("win",)),)), {})
+    quick, slow = (cells.seconds_to_read([[text * 50_000, None]]) for text in ("win", "免费奖"))
     assert quick < INLINE_SECONDS < slow
 
 
@@ -73,7 +73,7 @@ def test_waiting_bodies_are_bounded_and_their_room_is_given_back(predictor):
         return [type(outcome) for outcome in await asyncio.gather(*asks, return_exceptions=True)]
 
     async def twice():
-        offload = Offload(SimpleNamespace(settings=SMALL_LIMIT, shared=lambda _: None))
+        offload = Offload(SimpleNamespace(settings=SMALL_LIMIT))
         return [await crowd(offload), await crowd(offload)]
 
     assert asyncio.run(twice()) == [[Answer] * MAX_WAITING_BODIES + [TooBusy] * 2] * 2

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.scoring.cells import CellEncoder
+from app.scoring.cells import CellReader
 from app.scoring.columns import columns_of_lists, columns_of_objects
 from app.scoring.fast_json.scanner import ListScanner, RowScanner
 from app.serving.call import parse_json
@@ -18,7 +18,8 @@ from models.data.encoder import Encoder, Input
 LEVELS = ("1", "10", "2.5", "No", "Not known at all", 'a"b', "true", "é")
 NAMES = ("x", "xx", "a rather long näme")
 INPUTS = [Input(name, "number", True) for name in NAMES] + [Input("c", "category", True, LEVELS)]
-CELLS = CellEncoder(Encoder(tuple(INPUTS)), {})
+ENCODER = Encoder(tuple(INPUTS))
+CELLS = CellReader(ENCODER, {})
 ONE_NUMBER = RowScanner({b'"x"': 0}, [{}])
 
 numbers = (
@@ -43,8 +44,8 @@ def assert_same_as_parsed(body, scanned, given=None):
         columns = columns_of_lists(CELLS.names, given, parsed)
     else:
         columns = columns_of_objects(CELLS.names, parsed)
-    expected = CELLS.from_columns(columns, len(parsed))
-    np.testing.assert_array_equal(rows.features.values, expected.features.values)
+    expected = ENCODER.encode(CELLS.from_columns(columns))
+    np.testing.assert_array_equal(ENCODER.encode(rows).values, expected.values)
 
 
 @given(plain_bodies)

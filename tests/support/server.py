@@ -111,7 +111,7 @@ class Server(Process):
     """`oddsmith serve`. Entering the block waits until it is ready."""
 
     def __init__(self, *flags, port=None, **settings):
-        self.port = port or free_port()
+        self.port, self.data_dir = port or free_port(), settings.get("data_dir")
         super().__init__("serve", "--port", str(self.port), *flags, **settings)
         self.api = Api(f"http://127.0.0.1:{self.port}", settings.get("api_key"))
 

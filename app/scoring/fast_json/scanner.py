@@ -1,7 +1,7 @@
 """Reads plain JSON rows straight into a matrix, with no Python object for any cell.
 
 This is only a shortcut. It takes flat rows whose names and levels are spelt as in training,
-and gives up on anything else, so that every coercion and error has one home in `encoding.py`.
+and gives up on anything else, so that every coercion and error has one home in `cells.py`.
 """
 
 from collections.abc import Mapping, Sequence

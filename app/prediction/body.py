@@ -1,7 +1,6 @@
-"""The predict routes' own protocol: JSON rows or a file in, labelled predictions out."""
+"""Reads a predict request: its query, and a body of JSON rows or a file."""
 
 import re
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 from urllib.parse import parse_qs
@@ -9,18 +8,15 @@ from urllib.parse import parse_qs
 from pydantic import TypeAdapter, ValidationError
 
 from app.core.errors import Malformed
-from app.prediction.schemas import FILE_TYPES, PredictQuery, PredictRequest
+from app.prediction.schemas import PredictQuery, PredictRequest
 from app.reading.files import read_table
 from app.reading.formats.detection import is_plain_text
-from app.scoring.cells import EncodedRows
 from app.scoring.columns import columns_of_lists, columns_of_objects
-from app.scoring.file_formats import Format
-from app.scoring.frames import result_frame, write_frame
 from app.scoring.predictor import Predictor
-from app.scoring.records import Scored
-from app.serving.call import JSON, Answer, Call, NeedsOffload, Place, parse_json, validate
+from app.serving.call import Call, NeedsOffload, Place, parse_json, validate
 from app.serving.options import ScoringOptions
-from models.core.errors import MAX_LISTED, BadInput, OddsmithError
+from models.core.errors import MAX_LISTED, OddsmithError
+from models.data.table import Table
 
 _NO_QUERY = PredictQuery.model_validate({})
 _BOM = b"\xef\xbb\xbf"
@@ -36,32 +32,23 @@ _BARE_OPENINGS = (b'{"rows":[', b'{"rows": [')
 _AFTER_ROWS = re.compile(rb'(?:\s*,\s*"(?!rows"|columns")\w+"\s*:[\w\s.+-]++){0,4}\s*\}\s*')
 
 
-def predict(predictor: Predictor, call: Call) -> Answer:
-    query = _query(call.query) if call.query else _NO_QUERY
-    if query.format:
-        call.leave_loop()
-    content = call.content()
-    rows, options = _plain(predictor, content, query) or _any(predictor, content, query, call)
-    if options.explain or query.format:
-        call.hold_gil_for(len(content))
-    call.admit(predictor, len(rows.features), options.explain)
-    scored = predictor.score(rows, options.threshold, options.strict)
-    if scored.findings:
-        call.hold_gil_for(sum(len(finding.rows) for finding in scored.findings))
-    if query.format:
-        return _as_file(predictor, scored, query.format, options)
-    explanations = predictor.explain(rows, scored) if options.explain else None
-    return Answer.of(scored, predictor.writer.write(scored, explanations, rows.notices), [JSON])
-
-
-def _query(text: bytes) -> PredictQuery:
+def read_query(text: bytes) -> PredictQuery:
+    if not text:
+        return _NO_QUERY
     given = parse_qs(text.decode("latin-1"))
     return validate(PredictQuery, {k: v if k == "missing" else v[-1] for k, v in given.items()})
 
 
+def read_rows(
+    predictor: Predictor, content: bytes, query: PredictQuery, call: Call
+) -> tuple[Table, ScoringOptions]:
+    """The rows, and the options that the body and the query give between them."""
+    return _plain(predictor, content, query) or _any(predictor, content, query, call)
+
+
 def _plain(
     predictor: Predictor, content: bytes, query: ScoringOptions
-) -> tuple[EncodedRows, ScoringOptions] | None:
+) -> tuple[Table, ScoringOptions] | None:
     """The usual request, by way of the scanner. None leaves it to `_any`, errors included."""
     opening = predictor.cells.scanner and _UP_TO_ROWS.match(content, 0, _LONGEST_OPENING)
     if not opening:
@@ -85,8 +72,8 @@ def _plain(
 
 def _any(
     predictor: Predictor, content: bytes, query: PredictQuery, call: Call
-) -> tuple[EncodedRows, ScoringOptions]:
-    call.hold_gil_for(len(content))
+) -> tuple[Table, ScoringOptions]:
+    call.offload_if_over(len(content))
     envelope = _envelope(content, call.headers.get(b"content-type", b""))
     if envelope is None:
         return _file(predictor, content, query, call), query
@@ -98,7 +85,7 @@ def _any(
         columns = columns_of_objects(names, rows)
     else:
         columns = columns_of_lists(names, request.columns, rows)
-    return call.encode(predictor, columns, len(rows)), request or query
+    return call.read_columns(predictor, columns), request or query
 
 
 def _envelope(content: bytes, content_type: bytes) -> dict[str, Any] | None:
@@ -137,23 +124,9 @@ def _request(envelope: dict[str, Any], query: ScoringOptions) -> PredictRequest:
     return validate(PredictRequest, inherited | fields | without_rows)
 
 
-def _file(predictor: Predictor, content: bytes, query: PredictQuery, call: Call) -> EncodedRows:
+def _file(predictor: Predictor, content: bytes, query: PredictQuery, call: Call) -> Table:
     call.leave_loop()
-    if call.place is not Place.HELPER and not is_plain_text(content):
+    if call.place is not Place.PROCESS and not is_plain_text(content):
         raise NeedsOffload  # A damaged binary file can abort its reader.
-    reading = predictor.version.reading
-    table = read_table(content, predictor.cells.kinds, reading, call.settings, query)
-    return replace(predictor.cells.from_table(table), notices=table.notices)
-
-
-def _as_file(
-    predictor: Predictor, scored: Scored, format: Format, options: ScoringOptions
-) -> Answer:
-    if options.explain:
-        raise BadInput("invalid_request", "A file holds no explanations. Leave `format` out.")
-    content = write_frame(result_frame(predictor.model, scored), format)
-    headers = [
-        (b"content-type", FILE_TYPES[format].encode()),
-        (b"oddsmith-version", b"%d" % predictor.version.number),
-    ]
-    return Answer.of(scored, content, headers)
+    kinds, reading = predictor.cells.kinds, predictor.version.reading
+    return read_table(content, kinds, reading, call.settings, query)

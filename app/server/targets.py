@@ -1,0 +1,40 @@
+"""What a request's method and path lead to. Both doors ask here, so they cannot disagree."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from app.access.roles import Role, required_role
+from app.serving.routes import ScoringRoute, find_scoring_route
+
+#: Orchestrators probe these by address, with no key and any Host.
+PROBES = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"})
+_UPLOAD_PATH = "/api/v1/datasets"
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """`path` has no prefix, and `body_limit` names the setting that bounds the body."""
+
+    method: str
+    path: str
+    role: Role | None
+    body_limit: str
+    scoring: ScoringRoute | None = None
+
+
+@lru_cache(maxsize=256)
+def find_target(method: str, path: str, prefix: str = "") -> Target:
+    path = _without_prefix(path, prefix)
+    if method == "POST" and (scoring := find_scoring_route(path)):
+        return Target(method, path, Role.PREDICT, "max_prediction_bytes", scoring)
+    body_limit = "max_upload_bytes" if path == _UPLOAD_PATH else "max_request_bytes"
+    return Target(method, path, required_role(method, path), body_limit)
+
+
+def _without_prefix(path: str, prefix: str) -> str:
+    """A proxy may pass the prefix on or take it off; routes never see it."""
+    has_prefix = prefix and (path == prefix or path.startswith(f"{prefix}/"))
+    # Under the prefix /api, a path that starts with /api/v1/ has already lost it.
+    if has_prefix and not path.startswith("/v1/", len(prefix)):
+        return path.removeprefix(prefix) or "/"
+    return path

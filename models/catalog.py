@@ -1,6 +1,5 @@
 """Every family, and the request schema that its options give."""
 
-import dataclasses
 import importlib
 import inspect
 import operator
@@ -46,27 +45,10 @@ def build(options: AlgorithmOptions) -> Family:
     return FAMILIES[options.name](**{k: _build_value(v) for k, v in options if k != "name"})
 
 
-def describe(family: Family) -> dict[str, Any]:
-    """The request for this algorithm, with every default filled in."""
-    filled = family.with_defaults()
-    options = {f.name.rstrip("_"): _describe_value(getattr(filled, f.name)) for f in _of(filled)}
-    return {"name": family.name, **options}
-
-
-def _of(family: Family | type[Family]) -> list[dataclasses.Field[Any]]:
-    return [field for field in dataclasses.fields(family) if field.name != "random_state"]
-
-
 def _build_value(value: Any) -> Any:
     if isinstance(value, list):
         return [_build_value(item) for item in value]
     return build(value) if isinstance(value, AlgorithmOptions) else value
-
-
-def _describe_value(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_describe_value(item) for item in value]
-    return describe(value) if isinstance(value, Family) else value
 
 
 def _request_type(annotation: Any) -> Any:
@@ -84,7 +66,7 @@ def _request_type(annotation: Any) -> Any:
 
 
 def _options_model(family: type[Family]) -> type[AlgorithmOptions]:
-    fields: dict[str, Any] = {f.name: (_request_type(f.type), f.default) for f in _of(family)}
+    fields: dict[str, Any] = {o.name: (_request_type(o.type), o.default) for o in family.options()}
     fields["name"] = (Literal[family.name], ...)
     return create_model(
         f"{family.__name__}Options",

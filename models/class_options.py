@@ -9,15 +9,17 @@ from pydantic import Field
 from models.core.arrays import Floats
 from models.core.errors import BadInput
 from models.core.labels import label_of
-from models.family import Sample
+from models.family import ClassOption, Sample
 
 Priors = Annotated[
     dict[str, Annotated[float, Field(gt=0, lt=1)]] | Literal["equal"] | None,
     Field(description="Each class's share of the population. Default: its share of the rows."),
+    ClassOption(shifts=True),
 ]
 ClassWeight = Annotated[
     dict[str, Annotated[float, Field(gt=0, le=1e9)]] | Literal["balanced"] | None,
     Field(description="A weight for each class's rows; `balanced` makes the classes weigh alike."),
+    ClassOption(shifts=True),
 ]
 
 

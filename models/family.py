@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from dataclasses import Field, dataclass, field, fields, replace
+from typing import Any, ClassVar, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
+from models.base.calibration import Calibration
 from models.base.scorer import Scorer
 from models.core.arrays import Array, Floats, Integers
 from models.core.errors import BadInput
@@ -74,7 +75,7 @@ class Context:
     seed: int = 0
     threads: int = 1
     out_of_bag: bool = False
-    start: Scorer | None = None
+    start: "Fitted | None" = None
     progress: Callable[[float], None] = lambda share: None
 
     def branch(self, *keys: int) -> Self:
@@ -114,6 +115,17 @@ class Cost:
     memory: float
 
 
+@dataclass(frozen=True)
+class ClassOption:
+    """Marks an option, in its `Annotated` type, as one that a regression refuses, and says why.
+
+    One that `shifts` the probabilities does so on purpose, and a calibration would undo it.
+    """
+
+    refusal: str = "A regression has no classes."
+    shifts: bool = False
+
+
 @dataclass(kw_only=True, repr=False, eq=False)
 class Family(ClassifierMixin, BaseEstimator, ABC):
     """An algorithm. Its dataclass fields are its options, in the API and in scikit-learn alike."""
@@ -123,15 +135,19 @@ class Family(ClassifierMixin, BaseEstimator, ABC):
     complexity: ClassVar[int]
     #: Whether a fit converges sooner from `Context.start`, so that folds wait for the final fit.
     starts_warm: ClassVar[bool] = False
+    #: Whether numbers are scored by one matrix product, which makes a batch quick.
+    scores_linearly: ClassVar[bool] = False
+    default_calibration: ClassVar[Calibration] = "none"
 
     random_state: int = 0
 
     @abstractmethod
     def learn(self, sample: Sample, context: Context) -> Fitted:
-        """Fit, changing neither `self` nor the sample. Unused text columns are ignored."""
+        """Fit on `sample` as `context` says, changing neither. Unused text columns are ignored."""
 
     @abstractmethod
-    def cost(self, shape: Shape) -> Cost: ...
+    def cost(self, shape: Shape) -> Cost:
+        """What one fit on data of this `shape` would take."""
 
     def reads_text(self) -> bool:
         return False
@@ -143,8 +159,42 @@ class Family(ClassifierMixin, BaseEstimator, ABC):
         """The same algorithm, with any option that defaults to other algorithms spelt out."""
         return self
 
+    def suited_to(self, shape: Shape, *, only_text: bool = False) -> Self:
+        """The same, with the defaults that data of this `shape`, perhaps `only_text`, gets."""
+        return self
+
+    def count_estimators(self) -> int:
+        """The base models in the fitted model: ten bags of a 100-tree forest hold 1,000."""
+        return sum(inner.count_estimators() for inner in self.nested()) or 1
+
+    @classmethod
+    def options(cls) -> list[Field[Any]]:
+        return [option for option in fields(cls) if option.name != "random_state"]
+
+    def nested(self) -> "list[Family]":
+        """The algorithms that this one's options hold."""
+        values = [getattr(self, option.name) for option in self.options()]
+        lists = [value if isinstance(value, list) else [value] for value in values]
+        return [item for items in lists for item in items if isinstance(item, Family)]
+
+    def class_options(self) -> dict[str, ClassOption]:
+        """Those that are set, by name."""
+        return {
+            option.name: mark
+            for option in self.options()
+            if (value := getattr(self, option.name)) and value != option.default
+            for mark in get_args(option.type)
+            if isinstance(mark, ClassOption)
+        }
+
+    def describe(self) -> dict[str, Any]:
+        """The request for this algorithm, with every default filled in."""
+        filled = self.with_defaults()
+        options = {o.name.rstrip("_"): _describe(getattr(filled, o.name)) for o in self.options()}
+        return {"name": self.name, **options}
+
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit on a matrix of numbers, in which NaN is missing."""
+        """Fit on the numbers `X` (NaN is missing), given each row's label `y` and its weight."""
         values, labels = validate_data(self, X, y, dtype=np.float64, ensure_all_finite="allow-nan")
         check_classification_targets(labels)
         self.classes_, target = np.unique(labels, return_inverse=True)
@@ -164,6 +214,7 @@ class Family(ClassifierMixin, BaseEstimator, ABC):
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:
+        """For each row of `X`, laid out as in `fit`, a probability for each of `classes_`."""
         check_is_fitted(self)
         values = validate_data(
             self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False
@@ -171,6 +222,7 @@ class Family(ClassifierMixin, BaseEstimator, ABC):
         return self.scorer_.predict(Features.from_numbers(values))
 
     def predict(self, X: ArrayLike) -> Array:
+        """The likeliest label for each row of `X`."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
@@ -187,16 +239,26 @@ class BootstrapFamily(Family):
     """An ensemble of independent members, which gives out-of-bag predictions and can be sharded."""
 
     @abstractmethod
-    def members(self) -> int: ...
+    def members(self) -> int:
+        """How many there are. They are numbered from 0."""
 
     @abstractmethod
     def learn_shard(self, sample: Sample, context: Context, members: range) -> Any:
-        """Fit some members, and return a value that `stored.dump` takes."""
+        """Fit these `members` on `sample`, and return a value that `stored.dump` takes."""
 
     @abstractmethod
     def merge(self, sample: Sample, context: Context, shards: Sequence[Any]) -> Fitted:
-        """Join shards, given in order. The model does not depend on where they were cut."""
+        """Join `shards` of this `sample`, in order. Where they were cut makes no difference."""
 
     def learn(self, sample: Sample, context: Context) -> Fitted:
         shard = self.learn_shard(sample, context, range(self.members()))
         return self.merge(sample, context, [shard])
+
+    def count_estimators(self) -> int:
+        return self.members() * super().count_estimators()
+
+
+def _describe(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_describe(item) for item in value]
+    return value.describe() if isinstance(value, Family) else value

@@ -19,6 +19,8 @@ from app.reading.names import match_names
 from app.registry.service import resolve
 from app.registry.tables import VersionRow
 from app.scoring.file_formats import Format
+from models.catalog import FAMILIES
+from models.family import Family
 
 #: Rough figures, which only pick the queue: for any model, and for a linear one on numbers.
 SECONDS_PER_CELL = 5e-7
@@ -37,7 +39,7 @@ def prepare(db: Session, request: BatchRequest) -> JobOrder:
 
 
 def _seconds(version: VersionRow, dataset: DatasetRow, keep: Sequence[str]) -> float:
-    is_linear = version.algorithm["name"] in ("logistic", "lda")
+    is_linear = FAMILIES.get(version.algorithm["name"], Family).scores_linearly
     is_quick = is_linear and all(feature["type"] == "number" for feature in version.features)
     cells = dataset.rows * (len(version.features) + len(version.classes) + len(keep))
     return cells * (LINEAR_SECONDS_PER_CELL if is_quick else SECONDS_PER_CELL)

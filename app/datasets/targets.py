@@ -1,19 +1,19 @@
-"""Reads a dataset's target column, and settles which class is the positive one."""
+"""Reads a dataset's target and weights, and settles which class is the positive one."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from models.core.arrays import Integers
+from models.core.arrays import Array, Floats, Integers, Mask
 from models.core.errors import BadInput
 from models.core.labels import label_of, loose_key
 from models.core.notice import Notice
 from models.data.encoder import Input
 from models.data.table import Table
 
-#: The position of a row that has no label.
-UNLABELLED = -1
+#: The largest weight, and the largest target to fit. Beyond it, sums of squares overflow.
+LARGEST = 1e100
 GUESSED = "positive_class_guessed"
 
 #: Negative, then positive.
@@ -25,21 +25,53 @@ class Positive(NamedTuple):
     guessed: bool
 
 
-def class_positions(table: Table, column: int, classes: Sequence[str] | None = None) -> Integers:
-    """Each row's place in `classes`, for a column that was loaded as a category.
+class Labels(NamedTuple):
+    """For every row: its place in `classes` (its value, if there are none), and its weight."""
 
-    Without `classes`, they are the column's own levels. A label outside them is an error.
-    """
-    found = table.columns[column]
-    known = Input(found.name, "category", False, tuple(classes or found.levels))
-    codes = np.array([*map(known.code, found.levels), UNLABELLED], np.int64)
+    classes: tuple[str, ...]
+    target: Array
+    weights: Floats | None
+    labelled: Mask
+
+    @property
+    def usable(self) -> Mask:
+        return self.labelled if self.weights is None else self.labelled & (self.weights > 0)
+
+
+def read_labels(target: Table, weights: Table | None, classes: Sequence[str] = ()) -> Labels:
+    """Each table has one column. A category's `classes` default to its own levels."""
+    values: Array = np.ascontiguousarray(target.values[:, 0])
+    labelled = ~np.isnan(values)
+    if target.columns[0].kind == "category":
+        classes = classes or target.columns[0].levels
+        values = _class_positions(target, tuple(classes))
+    checked = None if weights is None else _weights(weights, labelled)
+    return Labels(tuple(classes), values, checked, labelled)
+
+
+def _weights(table: Table, labelled: Mask) -> Floats:
+    weights, name = np.ascontiguousarray(table.values[:, 0]), table.columns[0].name
+    if len(bad := np.flatnonzero(labelled & ~((weights >= 0) & (weights <= LARGEST)))):
+        raise BadInput(
+            "invalid_weights",
+            f"Expected a weight from 0 to {LARGEST:g} in every row of `{name}`, but {len(bad):,} "
+            f"are negative, missing or larger, the first in row {bad[0]} (counted from 0).",
+            [{"message": "Not a valid weight.", "row": int(r), "column": name} for r in bad[:20]],
+        )
+    return weights
+
+
+def _class_positions(table: Table, classes: tuple[str, ...]) -> Integers:
+    found = table.columns[0]
+    known = Input(found.name, "category", False, classes)
+    codes = np.array([*map(known.code, found.levels), -1], np.int64)
     if strangers := [label for label, code in zip(found.levels, codes, strict=False) if code < 0]:
         raise BadInput(
             "unknown_class",
             f"`{found.name}` holds {strangers[:10]}, but the model's classes are "
             f"{list(known.levels[:20])}. Relabel those rows, or leave them out.",
         )
-    return codes[table.positions(column)]
+    return codes[table.positions(0)]
 
 
 def choose_positive(
@@ -71,6 +103,7 @@ def was_guessed(notices: Sequence[dict[str, Any]]) -> bool:
     return any(notice["code"] == GUESSED for notice in notices)
 
 
-def unlabelled_notice(column: str, rows: int, of: str = "rows") -> list[Notice]:
+def unlabelled_notice(column: str, labelled: Mask, of: str = "rows") -> list[Notice]:
+    rows = np.count_nonzero(~labelled)
     message = f"Left out {rows:,} {of} with no value in `{column}`."
     return [Notice("missing_target", message, column)] if rows else []

@@ -19,8 +19,6 @@ from models.data.table import Kind, Table
 from models.reports.held_out import HeldOut
 from models.reports.thresholds import Rule
 
-MAX_WEIGHT = 1e15
-
 
 @dataclass(frozen=True, eq=False)
 class Truth:
@@ -55,24 +53,19 @@ def read_truth(
         return None
     regresses = bool(versions) and not versions[0].classes
     table = load_table(runtime, dataset, {request.target: "number" if regresses else "category"})
-    usable = ~np.isnan(table.values[:, 0])
-    if not usable.any():
+    if np.isnan(table.values).all():
         return None
-    notices = targets.unlabelled_notice(request.target, int(np.count_nonzero(~usable)))
-    classes: tuple[str, ...] = ()
-    actual: Array = table.values[:, 0]
-    positive = None
-    if not regresses:
-        classes = tuple(versions[0].classes) if versions else _two_classes(table)
-        actual = targets.class_positions(table, 0, classes)
+    weights = load_table(runtime, dataset, {request.weights: "number"}) if request.weights else None
+    known = versions[0].classes if versions else _two_classes(table)
+    classes, actual, row_weights, labelled = labels = targets.read_labels(table, weights, known)
+    if not labels.usable.any():
+        raise BadInput("invalid_weights", f"Some weight in `{request.weights}` must be above 0.")
+    positive, notices = None, targets.unlabelled_notice(request.target, labelled)
     if len(classes) == 2:
-        positive, guessed = _positive(request, versions, classes, actual[usable])
+        positive, guessed = _positive(request, versions, classes, actual[labelled])
         notices += [targets.guess_notice(request.target, classes[positive])] if guessed else []
-    weights = _weights(runtime, dataset, request.weights, usable)
-    if weights is not None:
-        usable &= weights > 0
     groups = _groups(runtime, dataset, request.group, look_for_copies=bool(versions))
-    return Truth(classes, positive, actual, usable, weights, groups, notices)
+    return Truth(classes, positive, actual, labels.usable, row_weights, groups, notices)
 
 
 def _two_classes(table: Table) -> tuple[str, ...]:
@@ -108,21 +101,6 @@ def _positive(
                 f"Set `positive_class` to one of {list(classes)}.",
             )
     return chosen
-
-
-def _weights(
-    runtime: Runtime, dataset: DatasetRow, column: str | None, used: Mask
-) -> Floats | None:
-    if column is None:
-        return None
-    weights = load_table(runtime, dataset, {column: "number"}).values[:, 0]
-    if not ((weights[used] >= 0) & (weights[used] <= MAX_WEIGHT)).all() or not weights[used].any():
-        raise BadInput(
-            "invalid_weights",
-            f"Every labelled row needs a weight from 0 to {MAX_WEIGHT:g} in {column!r}, "
-            "and some weight must be above 0.",
-        )
-    return weights
 
 
 def _groups(

@@ -3,17 +3,17 @@
 from app.core.settings import MIB, Settings
 from models.core.errors import BadInput
 from models.family import Family
-from models.training import cost
+from models.training.cost import Work
 
 
 def check_size(family: Family, settings: Settings) -> None:
-    if (depth := cost.nesting(family)) > settings.max_nesting:
+    if (depth := _depth(family)) > settings.max_nesting:
         raise BadInput(
             "too_deeply_nested",
             f"The algorithms are nested {depth} deep; the limit is {settings.max_nesting} "
             "(ODDSMITH_MAX_NESTING).",
         )
-    if (count := cost.count_estimators(family)) > settings.max_estimators:
+    if (count := family.count_estimators()) > settings.max_estimators:
         raise BadInput(
             "too_many_estimators",
             f"The model would hold {count:,} estimators, counting nested ones; the limit is "
@@ -21,7 +21,11 @@ def check_size(family: Family, settings: Settings) -> None:
         )
 
 
-def check_cost(work: cost.Work, settings: Settings) -> None:
+def _depth(family: Family) -> int:
+    return 1 + max(map(_depth, family.nested()), default=0)
+
+
+def check_cost(work: Work, settings: Settings) -> None:
     needed, shape, fits = work.cost, work.shape, work.refits + 1
     outputs = f" and {shape.outputs:,} classes" if shape.outputs > 1 else ""
     what = (

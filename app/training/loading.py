@@ -12,14 +12,12 @@ from app.datasets.tables import DatasetRow
 from app.training.columns import one_class
 from app.training.options import refuse_two_class_options, settle_positive
 from app.training.schemas import TrainingRequest
-from models.core.arrays import Floats, Integers, Mask
+from models.core.arrays import Integers
 from models.core.errors import BadInput
 from models.core.notice import Notice
 from models.data.table import Kind, Table
 from models.training.rows import LabelledRows
 
-#: Beyond this, squares and their sums overflow.
-_LARGEST = 1e100
 _CELLS_AT_A_TIME = 2**15
 
 
@@ -79,11 +77,19 @@ def _read(
     others = _other_columns(request, dataset)
     reading = None if training is None else training.dataset.reading
     whole = load_table(runtime, dataset, kinds | others, reading)
-    columns = {name: whole.select([len(kinds) + place]) for place, name in enumerate(others)}
-    rows, labelled = _label(request, columns, None if training is None else training.rows.classes)
+    columns = {name: whole.select([at]) for at, name in enumerate(others, len(kinds))}
+    weights = columns.get(request.weights) if request.weights else None
+    classes = () if training is None else training.rows.classes
+    labels = targets.read_labels(columns[request.target], weights, classes)
+    if not labels.classes and (np.abs(labels.target) > targets.LARGEST).any():
+        detail = f"`{request.target}` has values beyond {targets.LARGEST:g}. Rescale it."
+        raise BadInput("invalid_column", detail)
+    rows = LabelledRows(whole.select([]), labels.target, labels.classes, weights=labels.weights)
+    if request.evaluation.group in columns:
+        rows = replace(rows, groups=columns[request.evaluation.group].groups(0))
     if request.evaluation.time is not None:
         rows = replace(rows, times=load_order(runtime, dataset, request.evaluation.time))
-    usable, notices = _usable(rows, labelled, request.target, "test rows" if training else "rows")
+    usable, notices = _usable(labels, request.target, "test rows" if training else "rows")
     if len(usable) < len(rows):
         rows = rows.take(usable)
     groups = None if rows.groups is None else np.unique(rows.groups, return_inverse=True)[1]
@@ -103,31 +109,10 @@ def _other_columns(request: TrainingRequest, dataset: DatasetRow) -> dict[str, K
     }
 
 
-def _label(
-    request: TrainingRequest, columns: dict[str, Table], classes: tuple[str, ...] | None
-) -> tuple[LabelledRows, Mask]:
-    """Rows that have no features yet, and which of them have a target."""
-    target = columns[request.target]
-    if request.task == "regression":
-        rows = LabelledRows(target.select([]), _values(target), ())
-        labelled = ~np.isnan(rows.target)
-    else:
-        positions = targets.class_positions(target, 0, classes)
-        rows = LabelledRows(target.select([]), positions, classes or target.columns[0].levels)
-        labelled = positions != targets.UNLABELLED
-    if request.weights in columns:
-        rows = replace(rows, weights=_weights(columns[request.weights], labelled))
-    if request.evaluation.group in columns:
-        rows = replace(rows, groups=columns[request.evaluation.group].groups(0))
-    return rows, labelled
-
-
-def _usable(
-    rows: LabelledRows, labelled: Mask, target: str, what: str
-) -> tuple[Integers, list[Notice]]:
-    notices = targets.unlabelled_notice(target, int(np.count_nonzero(~labelled)), what)
-    usable = np.flatnonzero(labelled if rows.weights is None else labelled & (rows.weights > 0))
-    if weightless := np.count_nonzero(labelled) - len(usable):
+def _usable(labels: targets.Labels, target: str, what: str) -> tuple[Integers, list[Notice]]:
+    notices = targets.unlabelled_notice(target, labels.labelled, what)
+    usable = np.flatnonzero(labels.usable)
+    if weightless := np.count_nonzero(labels.labelled) - len(usable):
         notices.append(Notice("zero_weight", f"Left out {weightless:,} {what} of weight 0."))
     if not len(usable):
         raise BadInput("no_rows", f"None of the {what} has a `{target}` and a weight above 0.")
@@ -152,23 +137,3 @@ def _with_present_classes(rows: LabelledRows, target: str) -> LabelledRows:
         return rows
     classes = tuple(label for label, kept in zip(rows.classes, present, strict=True) if kept)
     return replace(rows, target=(np.cumsum(present) - 1)[rows.target], classes=classes)
-
-
-def _values(table: Table) -> Floats:
-    values = np.ascontiguousarray(table.values[:, 0])
-    if (np.abs(values) > _LARGEST).any():
-        name = table.columns[0].name
-        raise BadInput("invalid_column", f"`{name}` has values beyond {_LARGEST:g}. Rescale it.")
-    return values
-
-
-def _weights(table: Table, labelled: Mask) -> Floats:
-    weights, name = _values(table), table.columns[0].name
-    if len(bad := np.flatnonzero(labelled & ~(weights >= 0))):
-        raise BadInput(
-            "invalid_weights",
-            f"Expected a weight of 0 or more in every row of `{name}`, but {len(bad):,} are "
-            f"negative or missing, the first in row {bad[0]} (counted from 0).",
-            [{"message": "Negative or missing.", "row": int(r), "column": name} for r in bad[:20]],
-        )
-    return weights

@@ -1,15 +1,17 @@
 """Checks that a request's options suit each other and the target."""
 
+from collections.abc import Callable
+
 from app.datasets.targets import Positive, choose_positive
 from app.training.columns import Profile
 from app.training.schemas import TrainingRequest
 from models import catalog
+from models.base.calibration import Calibration
 from models.core.errors import BadInput
 from models.core.labels import label_of, sort_labels
 from models.family import BootstrapFamily, Family
 from models.reports.thresholds import DEFAULT_THRESHOLD, Rule
-from models.training.cost import nested
-from models.training.recipe import Calibration, Recipe
+from models.training.recipe import Recipe
 
 #: The profile cuts long values short.
 _NEVER_SHORTENED = 30
@@ -21,19 +23,16 @@ def recipe_of(request: TrainingRequest) -> Recipe:
 
 
 def settle_calibration(request: TrainingRequest, family: Family) -> Calibration:
-    """Only the `auto` algorithm keeps `auto`, since there it depends on the winner."""
     if request.calibration != "auto":
         return request.calibration
-    if request.task == "regression":
-        return "none"
-    by_family: dict[str, Calibration] = {"adaboost": "sigmoid", "auto": "auto"}
-    return by_family.get(family.name, "none")
+    return "none" if request.task == "regression" else family.default_calibration
 
 
 def check_options(request: TrainingRequest, family: Family, target: Profile) -> None:
     if request.evaluation.method == "out_of_bag" and not isinstance(family, BootstrapFamily):
+        able = _names(lambda other: isinstance(other, BootstrapFamily))
         raise _invalid(
-            f"`out_of_bag` needs `random_forest` or `bagging`, got `{family.name}`. "
+            f"`out_of_bag` needs {able}, got `{family.name}`. "
             "Use the method `cross_validation` or `bootstrap`."
         )
     if request.task == "regression":
@@ -73,17 +72,13 @@ def _two_classes(target: Profile, request: TrainingRequest) -> tuple[str, ...] |
 
 def _check_regression(request: TrainingRequest, family: Family) -> None:
     if not family.regresses():
-        raise _invalid(
-            f"This `{family.name}` cannot do a regression. "
-            "Use `tree`, `random_forest`, `bagging` of trees, or `auto`."
-        )
+        able = _names(lambda other: other.regresses())
+        raise _invalid(f"This `{family.name}` cannot do a regression. Use {able}.")
     if request.calibration not in ("auto", "none"):
         raise _invalid("A regression has no probabilities to calibrate. Leave out `calibration`.")
-    if getattr(family, "vote", None) == "hard":
-        raise _invalid("A regression averages its members. Leave out `vote`.")
-    if getattr(family, "class_weight", None):
-        raise _invalid("A regression has no classes. Leave out `class_weight`.")
-    for inner in nested(family):
+    for name, option in family.class_options().items():
+        raise _invalid(f"{option.refusal} Leave out `{name}`.")
+    for inner in family.nested():
         _check_regression(request, inner)
 
 
@@ -92,6 +87,10 @@ def refuse_two_class_options(request: TrainingRequest, but: str) -> None:
         raise _invalid(f"`positive_class` needs two classes, but {but}. Leave it out.")
     if request.threshold not in (None, DEFAULT_THRESHOLD):
         raise _invalid(f"`threshold` needs two classes, but {but}. Leave it out.")
+
+
+def _names(is_able: Callable[[Family], bool]) -> str:
+    return " or ".join(f"`{name}`" for name, kind in catalog.FAMILIES.items() if is_able(kind()))
 
 
 def _invalid(detail: str) -> BadInput:

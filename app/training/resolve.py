@@ -14,7 +14,6 @@ from models import catalog
 from models.core.notice import Notice
 from models.data.encoder import MAX_LEVELS
 from models.data.table import Kind
-from models.families.auto import Auto
 from models.family import BootstrapFamily, Family, Shape
 from models.reports.thresholds import DEFAULT_THRESHOLD
 from models.training.cost import Work
@@ -41,8 +40,7 @@ def settle(
     if request.evaluation.dataset is not None:
         ColumnIndex(datasets[request.evaluation.dataset]).names([roles.target["name"], *kinds])
     shape = _shape(request, columns, roles, kinds)
-    if isinstance(family, Auto):
-        family = family.suited_to(shape, only_text=set(kinds.values()) == {"text"}).with_defaults()
+    family = family.suited_to(shape, only_text=set(kinds.values()) == {"text"}).with_defaults()
     limits.check_size(family, settings)
 
     filled = _filled(request, family, columns, roles, kinds)
@@ -99,7 +97,7 @@ def _filled(
         filled["threshold"] = DEFAULT_THRESHOLD
     return filled | {
         "target": names["target"],
-        "algorithm": catalog.describe(family),
+        "algorithm": family.describe(),
         "features": list(kinds),
         "exclude": [],
         "types": columns.types(request) | kinds,

@@ -6,11 +6,11 @@ from pydantic import Field, StrictBool, ValidatorFunctionWrapHandler, WrapValida
 
 from app.registry.schemas import VersionReference
 from app.web.schemas import Name, RequestBody, ShortText
+from models.base.calibration import Calibration
 from models.catalog import Algorithm
 from models.data.table import Kind
 from models.reports.thresholds import Threshold
 from models.training.evaluation import Evaluation
-from models.training.recipe import Calibration
 
 Alias = Annotated[
     Name | None,

@@ -15,6 +15,7 @@ from models.core.stored import Stored, require
 from models.data.table import Features
 
 Curve = Literal["sigmoid", "isotonic"]
+Calibration = Literal["auto", "none", "sigmoid", "isotonic"]
 
 _TINY = 1e-300
 #: Noise must not be able to turn a model's ranking upside down.

@@ -1,9 +1,11 @@
 """A trained model: all that serving needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from models.base.calibration import CalibratedScorer, Calibrator
 from models.base.scorer import Scorer
 from models.core.arrays import Floats, Integers
 from models.core.stored import Stored
@@ -21,7 +23,12 @@ class Model(Stored, tag="model"):
     positive: int | None
 
     def predict(self, table: Table) -> Floats:
+        """As `Scorer.predict`, for a `table` of raw cells that has the encoder's columns."""
         return self.scorer.predict(self.encoder.encode(table))
+
+    def calibrated(self, calibrator: Calibrator) -> Self:
+        """The same model, whose probabilities pass through the `calibrator`."""
+        return replace(self, scorer=CalibratedScorer(self.scorer, calibrator))
 
 
 def decide(probabilities: Floats, positive: int | None, threshold: float | Floats) -> Integers:

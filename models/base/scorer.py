@@ -31,15 +31,15 @@ class Scorer(Stored, ABC):
     def predict(self, features: Features) -> Floats:
         """Finite probabilities of shape (n_rows, n_classes); for a regression, (n_rows, 1).
 
-        A row's answer does not depend on the other rows.
+        `features` has the columns that it was fitted on. No row's answer depends on another row.
         """
 
     @abstractmethod
     def explain(
         self, features: Features, explained: Integers, classes: tuple[str, ...]
     ) -> Explanation:
-        """Split each row's prediction for its `explained` class among the columns."""
+        """Split among `features` each row's prediction for `explained`, its place in `classes`."""
 
     @abstractmethod
     def check(self, features: Features, outputs: int) -> None:
-        """Raise `DamagedArtifact` unless the arrays are safe to run on features of this layout."""
+        """Raise `DamagedArtifact` unless it is safe to run on such `features`, for `outputs`."""

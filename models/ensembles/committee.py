@@ -15,11 +15,12 @@ from models.core.errors import BadInput
 from models.core.jit import kernel, reads, writes
 from models.core.stored import require
 from models.data.table import Features
-from models.family import Sample
+from models.family import ClassOption, Sample
 
 Vote = Annotated[
     Literal["soft", "hard"],
     Field(description="`soft` averages the members' probabilities; `hard` counts their votes."),
+    ClassOption("A regression averages its members."),
 ]
 
 _IMPORTANCE_ROWS = 200

@@ -42,6 +42,7 @@ class AdaBoost(Family):
 
     name: ClassVar[str] = "adaboost"
     complexity: ClassVar[int] = 65
+    default_calibration = "sigmoid"
 
     n_estimators: Rounds = 50
     max_depth: Annotated[int, Field(ge=1, le=64, description="1 makes each tree a stump.")] = 1
@@ -65,6 +66,9 @@ class AdaBoost(Family):
         # The softmax of the summed weights is where the exponential loss is least. Dividing by
         # their total, as is often done, would huddle every probability around one half.
         return Fitted(TreeScorer(trees, base, "softmax", voters=True), summarize)
+
+    def count_estimators(self) -> int:
+        return self.n_estimators
 
     def cost(self, shape: Shape) -> Cost:
         return boosting_cost(shape, self.n_estimators, self.max_depth)

@@ -5,8 +5,6 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field
 
-# Imported here so that the catalog defines the stored types of a calibrated model too.
-import models.base.calibration  # noqa: F401
 from models.core.errors import BadInput
 from models.core.notice import Notice
 from models.families.adaboost import AdaBoost
@@ -38,6 +36,7 @@ class Auto(Family):
 
     name: ClassVar[str] = "auto"
     complexity: ClassVar[int] = 100
+    default_calibration = "auto"
 
     candidates: Annotated[
         Annotated[list[Family], Field(min_length=1, max_length=50)] | None,
@@ -59,7 +58,6 @@ class Auto(Family):
         return replace(self, candidates=[c.with_defaults() for c in self.candidates])
 
     def suited_to(self, shape: Shape, *, only_text: bool = False) -> Self:
-        """The same choice, with the candidates and the metric that such data gets."""
         regression = shape.outputs == 1
         if self.metric == "rmse" and not regression:
             raise BadInput(
@@ -68,6 +66,9 @@ class Auto(Family):
             )
         candidates = self.candidates or _usual_candidates(shape, only_text)
         return replace(self, candidates=candidates, metric="rmse" if regression else self.metric)
+
+    def count_estimators(self) -> int:
+        return max((candidate.count_estimators() for candidate in self.nested()), default=1)
 
     def cost(self, shape: Shape) -> Cost:
         candidates = self.candidates or _usual_candidates(shape, only_text=False)
@@ -97,7 +98,7 @@ class Auto(Family):
                 "metric": suited.metric,
                 "selection": race.describe(),
                 "leaderboard": [_line(entry) for entry in sorted(race.entries, key=_rank)],
-                "winner": {"algorithm": _request(winner.family), "summary": fitted.summarize()},
+                "winner": {"algorithm": winner.family.describe(), "summary": fitted.summarize()},
             }
 
         return Selected(
@@ -106,7 +107,7 @@ class Auto(Family):
             [*fitted.notices, *_notices(race, winner, sample)],
             fitted.out_of_bag,
             winner=winner.family,
-            trial=winner.standings[-1].unseen if winner.standings else None,
+            trial=winner.scores[-1].held_out if winner.scores else None,
         )
 
 
@@ -128,25 +129,19 @@ def _usual_candidates(shape: Shape, only_text: bool) -> list[Family]:
     return affordable or [min(able, key=lambda family: family.cost(shape).seconds)]
 
 
-def _request(family: Family) -> dict[str, Any]:
-    from models.catalog import describe  # The catalog imports this module.
-
-    return describe(family)
-
-
 def _rank(entry: Entry) -> tuple[int, float]:
     order = ("chosen", "finished", "dropped", "not_needed", "untried", "failed")
-    return order.index(entry.status), entry.standings[-1].loss if entry.standings else 0
+    return order.index(entry.status), entry.scores[-1].loss if entry.scores else 0
 
 
 def _line(entry: Entry) -> dict[str, Any]:
-    scored = entry.standings and entry.failure is None
+    scored = entry.scores and entry.failure is None
     return {
         "name": entry.family.name,
         "status": entry.status,
-        "score": entry.standings[-1].score if scored else None,
-        "rows": len(entry.standings[-1].unseen) if scored else None,
-        "algorithm": _request(entry.family),
+        "score": entry.scores[-1].score if scored else None,
+        "rows": len(entry.scores[-1].held_out) if scored else None,
+        "algorithm": entry.family.describe(),
         "reason": None if entry.failure is None else entry.failure.detail,
     }
 

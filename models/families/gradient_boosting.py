@@ -27,10 +27,10 @@ from models.trees.importance import importance_table
 from models.trees.nodes import Trees
 from models.trees.scoring.scorer import TreeScorer
 
-#: Added to each leaf's curvature, so that a leaf of a few rows takes a small step.
+#: Added to each leaf's Hessian, so that a leaf of a few rows takes a small step.
 RIDGE = 1.0
-#: Each row's curvature gains this share of the mean, or a lone confident mistake would win splits.
-CURVATURE_FLOOR = 0.02
+#: Each row's Hessian gains this share of the mean, or a lone confident mistake would win splits.
+HESSIAN_FLOOR = 0.02
 #: A split tries a random share of the columns, but never fewer than this many.
 COLUMN_SHARE, FEWEST_COLUMNS = 0.4, 8
 
@@ -67,6 +67,9 @@ class GradientBoosting(Family):
         return Fitted(
             TreeScorer(trees, base, "logistic" if len(base) == 1 else "softmax"), summarize
         )
+
+    def count_estimators(self) -> int:
+        return self.n_estimators
 
     def cost(self, shape: Shape) -> Cost:
         trees = self.n_estimators * (1 if shape.outputs == 2 else shape.outputs)
@@ -142,20 +145,20 @@ def _pair_up(
     errors: Floats,
     pairs: Floats,
 ) -> float:
-    """Fill in each row's error, and its floored curvature and its pull. Returns the floor."""
-    curvature = pull = 0.0
+    """Fill in each row's error, floored Hessian and negative gradient. Returns the floor."""
+    hessian = gradient = 0.0
     for row in range(len(target)):
         errors[row] = (target[row] == label) - probabilities[row]
-        curvature += weights[row] * probabilities[row] * (1 - probabilities[row])
-        pull += weights[row] * abs(errors[row])
-    floor = CURVATURE_FLOOR * curvature / len(target) + 1e-12
+        hessian += weights[row] * probabilities[row] * (1 - probabilities[row])
+        gradient += weights[row] * abs(errors[row])
+    floor = HESSIAN_FLOOR * hessian / len(target) + 1e-12
     # Adding a number above any sum and taking it away drops the bits that a sum would round.
-    above = 2 * (curvature + floor * len(target))
-    least, above_pulls = above * 2.0**-51, 4 * pull
+    above = 2 * (hessian + floor * len(target))
+    least, above_gradients = above * 2.0**-51, 4 * gradient
     for row in range(len(target)):
         floored = weights[row] * (probabilities[row] * (1 - probabilities[row]) + floor)
         pairs[row, 0] = max(floored, least) + above - above
-        pairs[row, 1] = weights[row] * errors[row] + above_pulls - above_pulls
+        pairs[row, 1] = weights[row] * errors[row] + above_gradients - above_gradients
     return floor
 
 
@@ -181,9 +184,9 @@ def _step(
         sums[place, 2] += weights[row]
     values, covers, fall = np.empty(count), np.empty(count, np.float32), 0.0
     for leaf in range(count):
-        floored, pull, weight = sums[leaf, 0], sums[leaf, 1], sums[leaf, 2]
-        values[leaf], covers[leaf] = rate * pull / (floored - floor * weight + RIDGE), floored
-        fall += values[leaf] * pull
+        floored, gradient, weight = sums[leaf, 0], sums[leaf, 1], sums[leaf, 2]
+        values[leaf], covers[leaf] = rate * gradient / (floored - floor * weight + RIDGE), floored
+        fall += values[leaf] * gradient
     for row in range(len(leaves)):
         scores[row] += values[np.uint32(leaves[row])]
     return values, covers, fall

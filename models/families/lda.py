@@ -26,6 +26,7 @@ class LDA(Family):
 
     name = "lda"
     complexity = 20
+    scores_linearly = True
 
     priors: Priors = None
     stepwise: Annotated[

@@ -15,7 +15,7 @@ from models.linear.estimate import Estimate, estimate_penalized, estimate_plain
 from models.linear.extremes import check_extremes
 from models.linear.hessian import MAX_EXACT
 from models.linear.notices import notices_of
-from models.linear.regression import ESTIMATES, Regression
+from models.linear.regression import LogisticFit, Regression
 from models.linear.strength import WEAKEST
 from models.linear.summary import summarize
 
@@ -27,6 +27,7 @@ class Logistic(Family):
     name: ClassVar[str] = "logistic"
     complexity: ClassVar[int] = 10
     starts_warm: ClassVar[bool] = True
+    scores_linearly: ClassVar[bool] = True
 
     penalty: Annotated[
         Literal["auto", "none", "l2", "l1"],
@@ -76,12 +77,11 @@ class Logistic(Family):
             order = regression.order
             shifts = np.log(class_priors(self.priors, sample)[order] / sample.class_totals()[order])
             coefficients[:, 0] += (shifts - shifts[0])[-len(coefficients) :]
-        scorer = regression.scorer(coefficients)
-        ESTIMATES[scorer] = estimate
-        return Fitted(
-            scorer,
+        return LogisticFit(
+            regression.scorer(coefficients),
             partial(summarize, regression, estimate, coefficients, self.penalty),
             [*extremes, *notices_of(regression, estimate, self.penalty)],
+            estimate=estimate,
         )
 
     def cost(self, shape: Shape) -> Cost:

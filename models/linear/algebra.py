@@ -97,13 +97,13 @@ def _descend(
     for _ in range(_SWEEPS):
         gain = 0.0
         for j in range(len(slopes)):
-            curvature = hessian[j, j] + 1e-280
-            pull = curvature * coefficients[j] - slopes[j]
-            shrunk = max(pull - lasso[j], 0.0) + min(pull + lasso[j], 0.0)
-            move = shrunk / curvature - coefficients[j]
+            diagonal = hessian[j, j] + 1e-280
+            unshrunk = diagonal * coefficients[j] - slopes[j]
+            shrunk = max(unshrunk - lasso[j], 0.0) + min(unshrunk + lasso[j], 0.0)
+            move = shrunk / diagonal - coefficients[j]
             if move != 0:
                 coefficients[j] += move
-                gain += curvature * move * move
+                gain += diagonal * move * move
                 for other in range(len(slopes)):
                     slopes[other] += move * hessian[j, other]
         first = max(first, gain)

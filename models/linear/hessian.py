@@ -59,7 +59,7 @@ def fits_hessian(likelihood: Likelihood) -> bool:
     return size <= MAX_EXACT and likelihood.design.tabular <= max(2 * len(likelihood.target), 200)
 
 
-class Curvature:
+class Hessian:
     """The Hessian at one point: whole where it fits, and its diagonal for words or many terms.
 
     `information` is a near enough Hessian that costs nothing. Later gradients correct either,

@@ -15,7 +15,7 @@ _ROWS = (reads(np.float64, 2), reads(np.int64), reads(np.float64))
 
 
 @kernel((*_ROWS, reads(np.float64), *[writes(np.float64)] * 3), fastmath={"reassoc", "contract"})
-def sweep_binary(
+def evaluate_binary(
     numbers: Floats,
     target: Integers,
     weights: Floats,
@@ -24,7 +24,7 @@ def sweep_binary(
     fitted: Floats,
     gradient: Floats,
 ) -> float:
-    """`Likelihood._sweep` for two classes. `weights` and `shared` may be empty."""
+    """`Likelihood._evaluate` for two classes. `weights` and `shared` may be empty."""
     width, loss = numbers.shape[1], 0.0
     scores, slopes = np.empty(_RUN), np.zeros(width)
     for start in range(0, len(numbers), _RUN):

@@ -10,7 +10,7 @@ import numpy as np
 
 from models.core.arrays import Floats, Integers
 from models.linear.design import Design
-from models.linear.kernels import lower_scores, normalize_odds, sweep_binary
+from models.linear.kernels import evaluate_binary, lower_scores, normalize_odds
 
 #: A fitted probability below this is as good as zero.
 NEGLIGIBLE = 1e-8
@@ -55,12 +55,12 @@ class Likelihood(ABC):
     def doubted(self, fitted: Floats) -> Floats:
         """`fitted`, with at least `LEAST_DOUBT` for each row's own class.
 
-        A row that is fitted wrongly with certainty has a slope but no curvature, from which
+        A row that is fitted wrongly with certainty has a gradient but no Hessian, from which
         Newton's method would take an endless step.
         """
 
     @abstractmethod
-    def _sweep(
+    def _evaluate(
         self, part: slice, coefficients: Floats, shared: Floats, fitted: Floats, gradient: Floats
     ) -> float:
         """Return these rows' loss, and fill in `fitted` and their gradient in the dense columns.
@@ -122,7 +122,7 @@ class Likelihood(ABC):
         def gradient_and_loss(part: slice) -> Floats:
             sums = np.zeros(coefficients.size + 1)
             gradient = sums[:-1].reshape(coefficients.shape)
-            sums[-1] = self._sweep(part, coefficients, shared, fitted, gradient)
+            sums[-1] = self._evaluate(part, coefficients, shared, fitted, gradient)
             return sums
 
         sums = design.add_up(gradient_and_loss, self._row_cells, coefficients.size)
@@ -153,13 +153,13 @@ class Binary(Likelihood):
     def doubted(self, fitted: Floats) -> Floats:
         return np.minimum(fitted, 1 - LEAST_DOUBT)
 
-    def _sweep(
+    def _evaluate(
         self, part: slice, coefficients: Floats, shared: Floats, fitted: Floats, gradient: Floats
     ) -> float:
         weights = np.zeros(0) if self.weights is None else self.weights[part]
         rows = self.design.numbers[part], self.target[part], weights
         filled = shared[part].reshape(-1), fitted[0, part], gradient[0]
-        return sweep_binary(*rows, coefficients[0], *filled)
+        return evaluate_binary(*rows, coefficients[0], *filled)
 
 
 class Multinomial(Likelihood):
@@ -200,7 +200,7 @@ class Multinomial(Likelihood):
         doubted[own] += LEAST_DOUBT * missed
         return doubted
 
-    def _sweep(
+    def _evaluate(
         self, part: slice, coefficients: Floats, shared: Floats, fitted: Floats, gradient: Floats
     ) -> float:
         design, loss = self.design, 0.0

@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 from typing import Self
-from weakref import WeakValueDictionary
 
 import numpy as np
 
-from models.base.scorer import Scorer
 from models.core.arrays import Floats, Integers
-from models.family import Sample
+from models.family import Fitted, Sample
 from models.linear.design import Design
 from models.linear.estimate import Estimate
 from models.linear.likelihood import Likelihood
@@ -16,8 +14,12 @@ from models.linear.scorer import LinearScorer
 from models.linear.solver import WarmStart
 from models.linear.terms import Terms
 
-#: While a fit is alive, folds that start from its scorer can borrow its Hessian too.
-ESTIMATES: WeakValueDictionary[Scorer, Estimate] = WeakValueDictionary()
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LogisticFit(Fitted):
+    """A fold that starts from this fit borrows the Hessian of its `estimate` too."""
+
+    estimate: Estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +60,10 @@ class Regression:
             self.terms, by_class[:, 0], by_class[:, design.places], by_class[:, design.tabular :]
         )
 
-    def guess(self, start: Scorer | None) -> WarmStart | None:
+    def guess(self, fitted: Fitted | None) -> WarmStart | None:
         """Another fit's answer in this design, if it had the same columns and levels."""
         terms, design = self.terms, self.likelihood.design
+        start = None if fitted is None else fitted.scorer
         if not (
             isinstance(start, LinearScorer)
             and design.words is None
@@ -81,7 +84,8 @@ class Regression:
                 by_class[:, design.places[own]] = (others - first).T
         against_baseline = by_class[self.order] - by_class[self.order[0]]
         coefficients = design.from_original(against_baseline[-self.likelihood.equations :])
-        return WarmStart(coefficients, self._borrowed_information(ESTIMATES.get(start)))
+        estimate = fitted.estimate if isinstance(fitted, LogisticFit) else None
+        return WarmStart(coefficients, self._borrowed_information(estimate))
 
     def _borrowed_information(self, other: Estimate | None) -> Floats | None:
         ours = self.likelihood

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from models.core.arrays import Floats
-from models.linear.hessian import Curvature, Penalty, fits_hessian
+from models.linear.hessian import Hessian, Penalty, fits_hessian
 from models.linear.likelihood import Likelihood, Point
 
 #: The squared error left in a typical row's log-odds, with a whole Hessian and without one.
@@ -40,15 +40,15 @@ def minimize(
     information: Floats | None = None,
 ) -> Solution:
     """Descend from `start`. Where classes are separated, stop once the loss is flat."""
-    point, curvature = start, Curvature(likelihood, penalty, start, information)
-    exact, slow = curvature.exact, _slow_rate(likelihood)
+    point, hessian = start, Hessian(likelihood, penalty, start, information)
+    exact, slow = hessian.exact, _slow_rate(likelihood)
     enough = likelihood.null_loss * (tolerance if exact else max(tolerance, APPROXIMATE))
     flat = max(FLAT * likelihood.least_weight, 1e-18 * likelihood.null_loss)
     unpenalized = not (penalty.ridge.any() or penalty.lasso.any())
     last_gain, renewed = np.inf, 0
     for count in range(MAX_NEWTON_STEPS if exact else MAX_STEPS):
         gradient = penalty.gradient(point)
-        step = curvature.step(point, gradient)
+        step = hessian.step(point, gradient)
         gain = -float(np.vdot(gradient, step))
         if information is not None and not count and not gain < point.loss:
             # No step gains so much: that Hessian's rows missed something, such as a rare column.
@@ -60,13 +60,13 @@ def minimize(
         if count and (rate > slow if exact else count in _RENEWALS):
             if exact and gain < flat and renewed == count - 1:
                 return Solution(point.coefficients, point, True)
-            curvature, renewed = Curvature(likelihood, penalty, point), count
-            step = curvature.step(point, gradient)
+            hessian, renewed = Hessian(likelihood, penalty, point), count
+            step = hessian.step(point, gradient)
             gain = -float(np.vdot(gradient, step))
         after = _search(likelihood, penalty, point, step, gradient, exact)
         if after is None:
             return Solution(point.coefficients, point, gain < 1e-9 * likelihood.null_loss)
-        curvature.remember(point, after)
+        hessian.remember(point, after)
         point, last_gain = after, gain
         if unpenalized and classifies_all(likelihood, point):
             return Solution(point.coefficients, point, True)
@@ -103,7 +103,7 @@ def _rough_fit(likelihood: Likelihood, penalty: Penalty) -> WarmStart | None:
     share = few.total / likelihood.total
     held = Penalty(penalty.free, penalty.ridge * share + weak, penalty.lasso)
     rough = minimize(few, held, few.at(few.null_coefficients()), 1e-6)
-    # Levels are often too rare for a few rows to show their curvature.
+    # Levels are often too rare for a few rows to estimate their Hessian.
     if few.design.sparse_parts or not fits_hessian(few):
         return WarmStart(rough.coefficients, None)
     information = few.information(few.doubted(rough.point.fitted))

@@ -8,7 +8,7 @@ import numpy as np
 from models.core.arrays import Floats, Integers
 from models.reports import metrics
 from models.reports.ranking import overall_auc
-from models.training.inner_cv import Unseen
+from models.training.inner_cv import OutOfFold
 
 Metric = Literal["auc", "log_loss", "accuracy", "rmse"]
 
@@ -18,30 +18,30 @@ _BLOCKS = 8
 _FEWEST_BLOCKS = 4
 
 
-def log_loss(unseen: Unseen) -> float:
-    return metrics.log_loss(unseen.actual, unseen.predictions, unseen.weights)
+def log_loss(held_out: OutOfFold) -> float:
+    return metrics.log_loss(held_out.actual, held_out.predictions, held_out.weights)
 
 
-def _loss(metric: Metric, unseen: Unseen) -> float:
+def _loss(metric: Metric, held_out: OutOfFold) -> float:
     if metric == "log_loss":
-        return log_loss(unseen)
+        return log_loss(held_out)
     if metric == "auc":
-        auc = overall_auc(unseen.actual, unseen.predictions, unseen.weights)
+        auc = overall_auc(held_out.actual, held_out.predictions, held_out.weights)
         return 0.5 if np.isnan(auc) else 1 - auc
     if metric == "accuracy":
-        wrong = unseen.predictions.argmax(axis=1) != unseen.actual
-        return float(np.average(wrong, weights=unseen.weights))
-    squares = np.square(unseen.predictions[:, 0] - unseen.actual)
-    return float(np.sqrt(np.average(squares, weights=unseen.weights)))
+        wrong = held_out.predictions.argmax(axis=1) != held_out.actual
+        return float(np.average(wrong, weights=held_out.weights))
+    squares = np.square(held_out.predictions[:, 0] - held_out.actual)
+    return float(np.sqrt(np.average(squares, weights=held_out.weights)))
 
 
-class Standing:
+class CandidateScore:
     """How one candidate did. `loss` is the metric turned so that 0 is perfect."""
 
-    def __init__(self, metric: Metric, unseen: Unseen) -> None:
+    def __init__(self, metric: Metric, held_out: OutOfFold) -> None:
         self.metric = metric
-        self.unseen = unseen
-        self.loss = _loss(metric, unseen)
+        self.held_out = held_out
+        self.loss = _loss(metric, held_out)
 
     @property
     def score(self) -> float:
@@ -52,12 +52,12 @@ class Standing:
         """Whether even a perfect rival would only tie."""
         return self.loss <= self._one_row
 
-    def ties(self, leader: "Standing") -> bool:
+    def ties(self, leader: "CandidateScore") -> bool:
         """Within one row's worth of the leader, or within both a point and a standard error."""
         gap = self.loss - leader.loss
         return gap <= self._one_row or (gap <= leader._point and gap <= self._error(leader))
 
-    def trails(self, leader: "Standing", points: float) -> bool:
+    def trails(self, leader: "CandidateScore", points: float) -> bool:
         """Behind by more than so many points, and by more than two standard errors."""
         gap = self.loss - leader.loss
         return gap > max(self._one_row, points * leader._point) and gap > 2 * self._error(leader)
@@ -65,23 +65,23 @@ class Standing:
     @property
     def _one_row(self) -> float:
         """A difference too small for these rows to show."""
-        return 1 / len(self.unseen) if self.metric in _RATES else 0.0
+        return 1 / len(self.held_out) if self.metric in _RATES else 0.0
 
     @property
     def _point(self) -> float:
         return 0.01 if self.metric in _RATES else 0.02 * self.loss
 
-    def _error(self, other: "Standing") -> float:
+    def _error(self, other: "CandidateScore") -> float:
         """The standard error of the gap, from its spread over blocks of the rows."""
         gaps = self._block_losses - other._block_losses
         return float(gaps.std(ddof=1) / np.sqrt(len(gaps))) if len(gaps) else np.inf
 
     @cached_property
     def _block_losses(self) -> Floats:
-        return np.array([_loss(self.metric, self.unseen.take(rows)) for rows in self._blocks()])
+        return np.array([_loss(self.metric, self.held_out.take(rows)) for rows in self._blocks()])
 
     def _blocks(self) -> list[Integers]:
-        actual = self.unseen.actual
+        actual = self.held_out.actual
         # An AUC needs two classes in each block.
         most = len(actual) - np.bincount(actual).max() if self.metric == "auc" else len(actual)
         count = min(_BLOCKS, int(most))

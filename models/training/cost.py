@@ -1,12 +1,12 @@
 """What a request will take, from its shape alone."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 
 from models.data.encoder import MAX_LEVELS
 from models.family import BootstrapFamily, Cost, Family, Shape
-from models.training.evaluation import DEFAULT_FOLDS, DEFAULT_RESAMPLES, Evaluation
+from models.training.evaluation import DEFAULT_FOLDS, Evaluation
 from models.training.recipe import Recipe
 from models.training.rows import LabelledRows
 
@@ -18,7 +18,7 @@ _SECONDS_A_CELL = 5e-9
 _SECONDS_A_FIT = 5e-4
 #: Inner folds for a calibration or a threshold rule, in units of one fit.
 _INNER_FITS = 2
-#: What fits that run side by side may add to the memory of running them one at a time.
+#: What fits that run in parallel may add to the memory of running them one at a time.
 _SPARE_BYTES = 192 * 2**20
 #: A shorter fit is mostly Python, which threads only slow down.
 _SECONDS_WORTH_A_THREAD = 0.01
@@ -43,22 +43,15 @@ class Work:
     @property
     def refits(self) -> int:
         """The fits made only to be measured."""
-        evaluation, units = self.evaluation, self.groups or self.shape.rows
-        ungrouped = self.groups is None or evaluation.method == "out_of_bag"
-        if self._has_bag and evaluation.allows_bag() and ungrouped:
-            return 0
-        if evaluation.method in ("auto", "cross_validation"):
-            return min(evaluation.folds or DEFAULT_FOLDS, units)
-        if evaluation.method == "bootstrap":
-            return evaluation.resamples or DEFAULT_RESAMPLES
-        return units if evaluation.method == "leave_one_out" else 0
+        evaluation = self.evaluation.with_defaults(self._has_bag and self.groups is None)
+        return evaluation.refits(self.groups or self.shape.rows)
 
     @cached_property
     def cost(self) -> Cost:
         """Seconds on one core, and peak bytes."""
         shape, method = self.shape, self.evaluation.method
         fit, cells = self.recipe.family.cost(shape), shape.rows * shape.columns
-        inner = self.recipe.needs_unseen and not self._has_bag
+        inner = self.recipe.needs_inner_cv and not self._has_bag
         fits = (self.refits + 1) * (1 + _INNER_FITS * inner)
         each = fit.seconds + _SECONDS_A_FIT + cells * _SECONDS_A_CELL
         # Tokenizing happens once, and takes about as long as five fits.
@@ -74,28 +67,10 @@ class Work:
         return isinstance(self.recipe.family, BootstrapFamily)
 
 
-def lanes(family: Family, shape: Shape, threads: int) -> int:
-    """How many fits to run side by side. Large ones run in turn, each with all the threads."""
+def fits_at_once(family: Family, shape: Shape, threads: int) -> int:
+    """How many fits to run in parallel. Large ones run in turn, each with all the threads."""
     fit = family.cost(shape)
     if fit.seconds < _SECONDS_WORTH_A_THREAD:
         return 1
     each = fit.memory + _CELL_BYTES * shape.rows * shape.columns * (1 - 1 / DEFAULT_FOLDS)
     return min(threads, 1 + int(_SPARE_BYTES // each))
-
-
-def nested(family: Family) -> list[Family]:
-    """The algorithms that this one's options hold."""
-    values = [getattr(family, field.name) for field in fields(family)]
-    items = [item for value in values for item in (value if isinstance(value, list) else [value])]
-    return [item for item in items if isinstance(item, Family)]
-
-
-def nesting(family: Family) -> int:
-    return 1 + max(map(nesting, nested(family)), default=0)
-
-
-def count_estimators(family: Family) -> int:
-    """The base models in the fitted model: ten bags of a 100-tree forest hold 1,000."""
-    counts = [count_estimators(inner) for inner in nested(family)] or [1]
-    each = max(counts) if family.name == "auto" else sum(counts)
-    return (getattr(family, "n_estimators", None) or 1) * each

@@ -16,8 +16,7 @@ Method = Literal[
 ]
 
 DEFAULT_FOLDS = 5
-DEFAULT_FRACTION = 0.25
-DEFAULT_RESAMPLES = 25
+_DEFAULTS = {"folds": DEFAULT_FOLDS, "fraction": 0.25, "resamples": 25}
 
 _OPTIONS: dict[Method, tuple[str, ...]] = {
     "auto": ("folds", "group", "time"),
@@ -62,10 +61,21 @@ class Evaluation(BaseModel):
         "copies together, and splits rows that repeat by chance.",
     )
 
-    def allows_bag(self) -> bool:
-        """Whether out-of-bag predictions, where the family gives them, would do."""
-        unasked = self.method == "auto" and self.folds is None and self.time is None
-        return unasked or self.method == "out_of_bag"
+    def with_defaults(self, has_bag: bool) -> Self:
+        """With `has_bag`, out-of-bag predictions are at hand, and `auto` takes them if it can."""
+        method = self.method
+        if method == "auto":
+            by_bag = has_bag and self.folds is None and self.time is None
+            method = "out_of_bag" if by_bag else "cross_validation"
+        unset = {name for name in _OPTIONS[method] if getattr(self, name) is None}
+        defaults = {name: value for name, value in _DEFAULTS.items() if name in unset}
+        return self.model_copy(update={"method": method, **defaults})
+
+    def refits(self, units: int) -> int:
+        """The fits made only to be measured, given the defaults and the most `units` to test on."""
+        if self.method == "leave_one_out":
+            return units
+        return self.resamples or min(self.folds or 0, units)
 
     @model_validator(mode="after")
     def _options_suit_method(self) -> Self:

@@ -1,4 +1,4 @@
-"""Predictions for unseen rows from inside one fit, to learn a calibration or a threshold on."""
+"""Predictions for held-out rows from inside one fit, to learn a calibration or a threshold on."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -22,7 +22,7 @@ INNER_BRANCH = 2**32 - 1
 
 
 @dataclass(frozen=True, eq=False)
-class Unseen:
+class OutOfFold:
     actual: Array
     predictions: Floats
     weights: Floats | None
@@ -76,7 +76,7 @@ def inner_folds(sample: Sample, folds: int, context: Context) -> list[Split]:
     return [Split.holding_out(parts == fold) for fold in range(folds)]
 
 
-def cross_predict(family: Family, sample: Sample, context: Context) -> Unseen | None:
+def cross_predict(family: Family, sample: Sample, context: Context) -> OutOfFold | None:
     tested, predictions = np.empty(0, np.int64), []
     folds = inner_folds(sample, 5 if len(sample) < _SMALL_SAMPLE else 3, context)
     for fold, (train, test) in enumerate(folds):
@@ -86,4 +86,4 @@ def cross_predict(family: Family, sample: Sample, context: Context) -> Unseen | 
         rarest = np.bincount(sample.target[tested], minlength=sample.outputs).min()
         if len(tested) >= _ENOUGH_ROWS and rarest >= _ENOUGH_OF_A_CLASS:
             break
-    return Unseen.of(sample, tested, np.concatenate(predictions)) if folds else None
+    return OutOfFold.of(sample, tested, np.concatenate(predictions)) if folds else None

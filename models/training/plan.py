@@ -20,7 +20,7 @@ from models.reports.drift import Baseline
 from models.reports.held_out import HeldOut
 from models.reports.thresholds import DEFAULT_THRESHOLD
 from models.training import checks, pooling
-from models.training.cost import lanes, shape_of
+from models.training.cost import fits_at_once, shape_of
 from models.training.evaluation import Evaluation
 from models.training.example import typical_row
 from models.training.inner_cv import sole_class
@@ -92,7 +92,7 @@ class Plan:
     ) -> PlanPart:
         folds = range(index, self._resampling.refits, count)
         steps = self._resampling.refits
-        at_once = lanes(self._recipe.family, shape_of(self._rows), threads)
+        at_once = fits_at_once(self._recipe.family, shape_of(self._rows), threads)
         with one_blas_thread():
             final = self._final_task(index, count)
             lead = self._lead_fit(threads) if folds else None
@@ -190,7 +190,7 @@ class Plan:
         if self._method == "bootstrap" and rows.groups is None:
             rows = replace(rows, groups=train)
         seed = Context(self._seed).branch(_FOLD_BRANCH, index).seed
-        start = None if lead is None else lead.fitted.scorer
+        start = None if lead is None else lead.fitted
         trained = self._recipe.fit(
             rows, Context(seed, context.threads, start=start), overwrite=True
         )

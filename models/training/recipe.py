@@ -4,11 +4,11 @@ A fold and the final fit run this same code, so nothing learned can reach a fold
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from models.base.calibration import CalibratedScorer, Calibrator, learn_calibrator
+from models.base.calibration import Calibration, Calibrator, learn_calibrator
 from models.base.model import Model
 from models.core.arrays import Floats
 from models.core.notice import Notice
@@ -17,12 +17,10 @@ from models.data.splits import deal
 from models.family import BootstrapFamily, Context, Family, Fitted, Sample
 from models.reports.thresholds import DEFAULT_THRESHOLD, Rule, Threshold, choose_threshold
 from models.training.candidate_scores import log_loss
-from models.training.inner_cv import Unseen, bag_suffices, cross_predict, rows_out_of_bag
+from models.training.inner_cv import OutOfFold, bag_suffices, cross_predict, rows_out_of_bag
 from models.training.pooling import Tested
 from models.training.rows import LabelledRows, pick
 from models.training.selection import Selected
-
-Calibration = Literal["auto", "none", "sigmoid", "isotonic"]
 
 _CROSS_FITS = 5
 #: More rows than this do not improve a calibration curve.
@@ -57,7 +55,7 @@ class Trained:
 
 @dataclass(frozen=True)
 class Recipe:
-    """With `calibration="auto"`, the `auto` algorithm's winner is calibrated where that helps."""
+    """With `calibration="auto"`, the winner of a selection is calibrated where that helps."""
 
     family: Family
     calibration: Calibration = "none"
@@ -68,7 +66,7 @@ class Recipe:
         return isinstance(self.threshold, Rule)
 
     @property
-    def needs_unseen(self) -> bool:
+    def needs_inner_cv(self) -> bool:
         return self.learns_threshold or self.calibration in ("sigmoid", "isotonic")
 
     def fit(self, rows: LabelledRows, context: Context, *, overwrite: bool = False) -> Trained:
@@ -78,15 +76,15 @@ class Recipe:
 
     def encode(self, rows: LabelledRows, *, overwrite: bool = False) -> tuple[Encoder, Sample]:
         """With `overwrite`, the rows are a copy that encoding may change."""
-        if isinstance(self.family, BootstrapFamily) and not self.needs_unseen:
-            # It makes no inner splits, and spells of time would leave no row for its error curve.
+        if isinstance(self.family, BootstrapFamily) and not self.needs_inner_cv:
+            # It makes no inner splits, and time blocks would leave no row for its error curve.
             rows = replace(rows, times=None)
         encoder = Encoder.learn(rows.table)
         return encoder, rows.encoded(encoder, overwrite=overwrite)
 
     def prepare(self, sample: Sample, context: Context) -> Context:
         """Ask for out-of-bag predictions where they would save inner folds."""
-        wanted = self.needs_unseen and bag_suffices(self.family, sample.groups)
+        wanted = self.needs_inner_cv and bag_suffices(self.family, sample.groups)
         return replace(context, out_of_bag=context.out_of_bag or wanted)
 
     def complete(
@@ -96,79 +94,78 @@ class Recipe:
         recipe = self
         if self.calibration == "auto" and not self._may_gain(sample, fitted):
             recipe = replace(self, calibration="none")
-        unseen = recipe._unseen(sample, fitted, context)
-        adjustment = recipe._adjust(unseen, sample.positive)
-        scorer, notices = fitted.scorer, tuple(fitted.notices)
+        oof = recipe._out_of_fold(sample, fitted, context)
+        adjustment = recipe._adjust(oof, sample.positive)
+        model = Model(encoder, fitted.scorer, sample.classes, sample.positive)
+        notices = tuple(fitted.notices)
         if adjustment.calibrator is not None:
-            scorer = CalibratedScorer(scorer, adjustment.calibrator)
-        if self.needs_unseen and not _has_two_classes(unseen):
+            model = model.calibrated(adjustment.calibrator)
+        if self.needs_inner_cv and not _has_two_classes(oof):
             message = "There are too few rows to learn a calibration or a threshold rule from."
             notices += (Notice("not_adjusted", message),)
-        model = Model(encoder, scorer, sample.classes, sample.positive)
         return Trained(model, fitted, adjustment, notices)
 
     def adjust_out_of_bag(self, rows: LabelledRows, predictions: Floats, seed: int) -> Tested:
         """Each row's calibrated prediction and threshold, learned from the other rows."""
         tested = rows_out_of_bag(predictions)
-        unseen = Unseen.of(rows, tested, predictions[tested])
-        if not self.needs_unseen or not len(tested):
-            return Tested(tested, unseen.predictions, DEFAULT_THRESHOLD)
-        parts = deal(unseen.actual, pick(rows.groups, tested), [1] * _CROSS_FITS, seed)
-        adjusted, thresholds = np.empty_like(unseen.predictions), np.empty(len(tested))
+        oof = OutOfFold.of(rows, tested, predictions[tested])
+        if not self.needs_inner_cv or not len(tested):
+            return Tested(tested, oof.predictions, DEFAULT_THRESHOLD)
+        parts = deal(oof.actual, pick(rows.groups, tested), [1] * _CROSS_FITS, seed)
+        adjusted, thresholds = np.empty_like(oof.predictions), np.empty(len(tested))
         for part in range(_CROSS_FITS):
             held = parts == part
-            adjustment = self._adjust(unseen.take(np.flatnonzero(~held)), rows.positive)
-            adjusted[held] = adjustment.apply(unseen.predictions[held])
+            adjustment = self._adjust(oof.take(np.flatnonzero(~held)), rows.positive)
+            adjusted[held] = adjustment.apply(oof.predictions[held])
             thresholds[held] = adjustment.threshold
         return Tested(tested, adjusted, thresholds)
 
-    def _unseen(self, sample: Sample, fitted: Fitted, context: Context) -> Unseen | None:
+    def _out_of_fold(self, sample: Sample, fitted: Fitted, context: Context) -> OutOfFold | None:
         family = fitted.winner if isinstance(fitted, Selected) else self.family
         if self.calibration == "none" and not self.learns_threshold:
             return None
         if fitted.out_of_bag is not None and bag_suffices(family, sample.groups):
             tested = rows_out_of_bag(fitted.out_of_bag)
-            return Unseen.of(sample, tested, fitted.out_of_bag[tested])
+            return OutOfFold.of(sample, tested, fitted.out_of_bag[tested])
         return cross_predict(family, sample, context)
 
     def _may_gain(self, sample: Sample, fitted: Fitted) -> bool:
         """The winner's trial tells whether inner folds for a calibration are worth their time."""
         if not sample.classes or not isinstance(fitted, Selected):
             return False
-        # Priors and class weights shift the probabilities on purpose; a calibration would undo it.
-        if any(getattr(fitted.winner, option, None) for option in ("priors", "class_weight")):
+        if any(option.shifts for option in fitted.winner.class_options().values()):
             return False
         return self._calibrator(fitted.trial) is not None
 
-    def _calibrator(self, unseen: Unseen | None) -> Calibrator | None:
-        if self.calibration == "none" or unseen is None or not _has_two_classes(unseen):
+    def _calibrator(self, oof: OutOfFold | None) -> Calibrator | None:
+        if self.calibration == "none" or oof is None or not _has_two_classes(oof):
             return None
-        if len(unseen) > _CALIBRATION_ROWS:
-            shuffled = np.random.default_rng(0).permutation(len(unseen))
-            unseen = unseen.take(shuffled[:_CALIBRATION_ROWS])
+        if len(oof) > _CALIBRATION_ROWS:
+            shuffled = np.random.default_rng(0).permutation(len(oof))
+            oof = oof.take(shuffled[:_CALIBRATION_ROWS])
         curve = "sigmoid" if self.calibration == "auto" else self.calibration
-        calibrator = learn_calibrator(curve, unseen.predictions, unseen.actual, unseen.weights)
-        return calibrator if self.calibration != "auto" or _helps(calibrator, unseen) else None
+        calibrator = learn_calibrator(curve, oof.predictions, oof.actual, oof.weights)
+        return calibrator if self.calibration != "auto" or _helps(calibrator, oof) else None
 
-    def _adjust(self, unseen: Unseen | None, positive: int | None) -> Adjustment:
-        calibrator = self._calibrator(unseen)
+    def _adjust(self, oof: OutOfFold | None, positive: int | None) -> Adjustment:
+        calibrator = self._calibrator(oof)
         if not isinstance(self.threshold, Rule):
             return Adjustment(calibrator, self.threshold)
         plain = Adjustment(calibrator, DEFAULT_THRESHOLD)
-        if unseen is None or not _has_two_classes(unseen):
+        if oof is None or not _has_two_classes(oof):
             return plain
-        scores = np.ascontiguousarray(plain.apply(unseen.predictions)[:, positive])
-        chosen = choose_threshold(self.threshold, unseen.actual == positive, scores, unseen.weights)
+        scores = np.ascontiguousarray(plain.apply(oof.predictions)[:, positive])
+        chosen = choose_threshold(self.threshold, oof.actual == positive, scores, oof.weights)
         return Adjustment(calibrator, chosen)
 
 
-def _has_two_classes(unseen: Unseen | None) -> bool:
-    return unseen is not None and len(unseen) > 0 and unseen.actual.min() < unseen.actual.max()
+def _has_two_classes(oof: OutOfFold | None) -> bool:
+    return oof is not None and len(oof) > 0 and oof.actual.min() < oof.actual.max()
 
 
-def _helps(calibrator: Calibrator, unseen: Unseen) -> bool:
+def _helps(calibrator: Calibrator, oof: OutOfFold) -> bool:
     """Whether the log loss falls by more than fitting the curve to these rows would explain."""
-    before = log_loss(unseen)
-    after = log_loss(replace(unseen, predictions=calibrator.apply(unseen.predictions)))
-    parameters = unseen.predictions.shape[1]
-    return before - after > _WORTHWHILE_GAIN * before + 2 * parameters / len(unseen)
+    before = log_loss(oof)
+    after = log_loss(replace(oof, predictions=calibrator.apply(oof.predictions)))
+    parameters = oof.predictions.shape[1]
+    return before - after > _WORTHWHILE_GAIN * before + 2 * parameters / len(oof)

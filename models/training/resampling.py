@@ -1,4 +1,4 @@
-"""Settles an evaluation's defaults against the rows, and lays out its splits."""
+"""Resolves an evaluation's defaults against the rows, and lays out its splits."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -12,12 +12,7 @@ from models.data import splits
 from models.data.duplicates import Copies, find_copies, join_groups
 from models.data.splits import Split
 from models.family import Context, Family
-from models.training.evaluation import (
-    DEFAULT_FOLDS,
-    DEFAULT_FRACTION,
-    DEFAULT_RESAMPLES,
-    Evaluation,
-)
+from models.training.evaluation import Evaluation
 from models.training.inner_cv import bag_suffices
 from models.training.rows import LabelledRows, strata
 
@@ -44,11 +39,8 @@ class Resampling:
     @property
     def refits(self) -> int:
         """How many models are fitted only to be measured."""
-        if self.evaluation.method == "bootstrap":
-            return self.evaluation.resamples or 0
-        if self.parts is None or self.evaluation.method == "holdout":
-            return 0
-        return int(self.parts.max()) + (self.rows.times is None)
+        units = 0 if self.parts is None else int(self.parts.max()) + (self.rows.times is None)
+        return self.evaluation.refits(units)
 
     def split(self, index: int) -> Split:
         rows = self.rows
@@ -66,29 +58,23 @@ class Resampling:
 
 def arrange(rows: LabelledRows, evaluation: Evaluation, family: Family, seed: int) -> Resampling:
     rows, duplicates, notices, coarse = group_copies(rows, evaluation)
+    evaluation = evaluation.with_defaults(bag_suffices(family, rows.groups) and not coarse)
     method = evaluation.method
-    if method == "auto":
-        by_bag = evaluation.allows_bag() and bag_suffices(family, rows.groups) and not coarse
-        method = "out_of_bag" if by_bag else "cross_validation"
-    elif coarse and method in ("leave_one_out", "out_of_bag"):
+    if coarse and method in ("leave_one_out", "out_of_bag"):
         notices.append(_AUC_RUNS_LOW)
-    settled: dict[str, Any] = {"method": method, "duplicates": duplicates}
+    settled: dict[str, Any] = {"duplicates": duplicates}
     parts = None
     if method not in ("none", "dataset"):
         _require_two_units(rows)
-    if method == "cross_validation":
-        parts = _folds(rows, evaluation.folds or DEFAULT_FOLDS, seed)
+    if folds := evaluation.folds:
+        parts = _folds(rows, folds, seed)
         # Periods are cut by the number asked for, so only that number gives the same ones again.
-        folds = evaluation.folds or DEFAULT_FOLDS
         settled["folds"] = int(parts.max()) + 1 if rows.times is None else folds
         notices += _fewer_folds(int(parts.max()) + (rows.times is None), folds)
-    elif method == "holdout":
-        settled["fraction"] = evaluation.fraction or DEFAULT_FRACTION
-        parts = _cut(rows, [1 - settled["fraction"], settled["fraction"]], seed)
+    elif fraction := evaluation.fraction:
+        parts = _cut(rows, [1 - fraction, fraction], seed)
     elif method == "leave_one_out":
         parts = np.arange(len(rows)) if rows.groups is None else rows.groups
-    elif method == "bootstrap":
-        settled["resamples"] = evaluation.resamples or DEFAULT_RESAMPLES
     if method not in ("none", "dataset"):
         notices += _lone_classes(rows)
     return Resampling(rows, evaluation.model_copy(update=settled), seed, tuple(notices), parts)

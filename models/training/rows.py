@@ -11,8 +11,8 @@ from models.data.splits import periods
 from models.data.table import Table
 from models.family import Sample
 
-#: Rows in time order are cut into at least so many spells, of at most so many rows.
-_FEWEST_SPELLS, _ROWS_A_SPELL = 12, 1_000
+#: Rows in time order are cut into at least so many time blocks, of at most so many rows.
+_FEWEST_BLOCKS, _ROWS_A_BLOCK = 12, 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,20 +49,20 @@ class LabelledRows:
             self.classes,
             self.positive,
             self.weights,
-            self.groups if self.times is None else self._spells(self.times),
+            self.groups if self.times is None else self._time_blocks(self.times),
             self.origins,
         )
 
-    def _spells(self, times: Array) -> Integers:
+    def _time_blocks(self, times: Array) -> Integers:
         """Groups of consecutive rows, so that no split inside a fit rewards recalling neighbours.
 
-        Copies join the spell of the first of them.
+        Copies join the block of the first of them.
         """
-        spells = periods(times, [1] * max(_FEWEST_SPELLS, len(self) // _ROWS_A_SPELL))
+        blocks = periods(times, [1] * max(_FEWEST_BLOCKS, len(self) // _ROWS_A_BLOCK))
         if self.groups is None:
-            return spells
+            return blocks
         first = np.full(self.groups.max() + 1, len(self))
-        np.minimum.at(first, self.groups, spells)
+        np.minimum.at(first, self.groups, blocks)
         return first[self.groups]
 
 

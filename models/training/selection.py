@@ -10,8 +10,8 @@ from models.core.arrays import Floats, Integers
 from models.core.errors import BadInput
 from models.data.splits import Split, count_units, deal
 from models.family import Context, Family, Fitted, Sample
-from models.training.candidate_scores import Metric, Standing
-from models.training.inner_cv import INNER_BRANCH, Unseen, fit_and_predict, inner_folds
+from models.training.candidate_scores import CandidateScore, Metric
+from models.training.inner_cv import INNER_BRANCH, OutOfFold, fit_and_predict, inner_folds
 from models.training.rows import strata
 
 FOLDS = 3
@@ -35,16 +35,16 @@ class Selected(Fitted):
     """The winner's fit on all rows. `trial` is what it predicted in the race."""
 
     winner: Family
-    trial: Unseen | None
+    trial: OutOfFold | None
 
 
 @dataclass(eq=False)
 class Entry:
-    """One candidate, with its standing after each round that it has run."""
+    """One candidate, with its score after each round that it has run."""
 
     family: Family
     status: Status = "untried"
-    standings: list[Standing] = field(default_factory=list)
+    scores: list[CandidateScore] = field(default_factory=list)
     predictions: dict[int, Floats] = field(default_factory=dict)
     failure: BadInput | None = None
 
@@ -67,8 +67,8 @@ class Race:
         self._last_round()
         finished = [entry for entry in self.entries if entry.status == "finished"]
         if finished:
-            best = min((entry.standings[-1] for entry in finished), key=lambda s: s.loss)
-            winner = next(entry for entry in finished if entry.standings[-1].ties(best))
+            best = min((entry.scores[-1] for entry in finished), key=lambda s: s.loss)
+            winner = next(entry for entry in finished if entry.scores[-1].ties(best))
         else:
             winner = next((e for e in self.entries if e.failure is None), self.entries[0])
         winner.status = "chosen"
@@ -92,35 +92,36 @@ class Race:
             if entry.status != "untried" or not self._splits:
                 continue
             self._advance(entry)
-            if stop_early and entry.failure is None and entry.standings[0].is_unbeatable:
+            if stop_early and entry.failure is None and entry.scores[0].is_unbeatable:
                 self._advance(entry)
-                if entry.failure is None and entry.standings[-1].is_unbeatable:
+                if entry.failure is None and entry.scores[-1].is_unbeatable:
                     return
 
     def _last_round(self) -> None:
-        started = [entry for entry in self.entries if entry.standings]
-        for entry in sorted(started, key=lambda entry: entry.standings[0].loss):
+        started = [entry for entry in self.entries if entry.scores]
+        for entry in sorted(started, key=lambda entry: entry.scores[0].loss):
             leader = min(
                 (rival for rival in started if rival.failure is None),
-                key=lambda rival: rival.standings[0].loss,
+                key=lambda rival: rival.scores[0].loss,
                 default=entry,
             )
             points = 0 if started.index(entry) < started.index(leader) else _CATCH_UP_POINTS
-            behind = entry.standings[0].trails(leader.standings[0], points)
+            behind = entry.scores[0].trails(leader.scores[0], points)
             if entry.status == "dropped" and not behind:
                 self._advance(entry)
 
     def _advance(self, entry: Entry) -> None:
         """Run the entry's next round. It counts as dropped until it has run both."""
-        indices = self._rounds[len(entry.standings)]
+        indices = self._rounds[len(entry.scores)]
         try:
             predictions = np.concatenate([self._predict(entry, index) for index in indices])
         except BadInput as failure:
             entry.status, entry.failure = "failed", failure
             return
         tested = np.concatenate([self._splits[index].test for index in indices])
-        entry.standings.append(Standing(self._metric, Unseen.of(self._sample, tested, predictions)))
-        entry.status = "finished" if len(entry.standings) == len(self._rounds) else "dropped"
+        held_out = OutOfFold.of(self._sample, tested, predictions)
+        entry.scores.append(CandidateScore(self._metric, held_out))
+        entry.status = "finished" if len(entry.scores) == len(self._rounds) else "dropped"
 
     def _predict(self, entry: Entry, index: int) -> Floats:
         if index not in entry.predictions:

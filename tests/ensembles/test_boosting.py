@@ -109,7 +109,7 @@ def test_adaboost_survives_missing_only_a_row_of_next_to_no_weight():
 
 
 def test_one_round_of_gradient_boosting_is_a_newton_step():
-    # From log-odds 0, each leaf's four rows pull by 4 x 0.5 against a curvature of 4 x 0.25 + 1.
+    # From log-odds 0, each leaf has a gradient of 4 x 0.5 and a Hessian of 4 x 0.25 + 1.
     values, target = np.arange(8.0)[:, None], [0] * 4 + [1] * 4
     model = GradientBoosting(n_estimators=1, learning_rate=0.5).fit(values, target)
     np.testing.assert_allclose(model.predict_proba([[7.0]])[0, 1], 1 / (1 + np.exp(-0.5)))
@@ -137,7 +137,7 @@ def test_boosted_trees_are_the_same_with_and_without_subtraction(columns, monkey
 
 
 def test_a_boosted_tree_splits_as_scikit_learns_regression_tree_does():
-    """The first round's curvatures are equal, so it is least squares on the labels."""
+    """The first round's Hessians are equal, so it is least squares on the labels."""
     values, target = make_classification(9000, 6, n_informative=4, flip_y=0.2, random_state=0)
     values = values.round(1)
     ours = GradientBoosting(n_estimators=1, max_depth=4, learning_rate=1).fit(values, target)

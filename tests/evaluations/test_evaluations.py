@@ -38,6 +38,15 @@ def codes(result):
     return [warning["code"] for warning in result["warnings"]]
 
 
+def test_weights_may_be_as_large_as_in_training(api):
+    frame = loans(1).assign(weight=lambda rows: (rows.index % 3) * 4e99)
+    (report,) = evaluate(api, frame, DEBT, weights="weight")["reports"]
+    expected = sk.roc_auc_score(frame.late, frame.debt, sample_weight=frame.index % 3)
+    assert report["metrics"]["auc"] == pytest.approx(expected)
+    response = post(api, frame.assign(weight=2e100), DEBT, weights="weight")
+    assert (response.status_code, response.json()["code"]) == (422, "invalid_weights")
+
+
 def test_a_version_is_judged_by_what_it_serves(api, version):
     frame = loans(1).assign(weight=lambda rows: rows.index % 3)
     answers = api.predict(version, frame.to_dict("records"))["predictions"]

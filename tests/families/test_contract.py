@@ -120,9 +120,9 @@ def test_follows_scikit_learns_conventions(family):
 
 
 def test_its_description_builds_the_same_family(family):
-    request = json.loads(json.dumps(catalog.describe(family)))
+    request = json.loads(json.dumps(family.describe()))
     rebuilt = catalog.build(TypeAdapter(catalog.Algorithm).validate_python(request))
-    assert catalog.describe(rebuilt) == request
+    assert rebuilt.describe() == request
 
 
 def test_cost_grows_with_the_data(family):
@@ -189,13 +189,13 @@ def test_the_seed_alone_decides_the_model(family):
 
 def test_learning_changes_neither_the_sample_nor_the_family(family):
     rows = rows_of(everything(2), weights=np.linspace(0, 2, 240))
-    sample, options = rows.encoded(Encoder.learn(rows.table)), catalog.describe(family)
+    sample, options = rows.encoded(Encoder.learn(rows.table)), family.describe()
     arrays = (sample.features.values, sample.features.words.counts, sample.target, sample.weights)
     copies = [array.copy() for array in arrays]
     family.learn(sample, Context()).summarize()
     for array, copy in zip(arrays, copies, strict=True):
         assert_array_equal(array, copy)
-    assert catalog.describe(family) == options
+    assert family.describe() == options
 
 
 @pytest.mark.parametrize("unit", [1e-4, 1, 1e4])
@@ -374,7 +374,7 @@ def untidy(api):
 def test_an_untidy_table_through_http(api, family, untidy):
     dataset, frame = untidy
     request = {"exclude": ["one", "each"], "types": {"note": "text"}}
-    version = api.train(dataset, "y", catalog.describe(family), **request)
+    version = api.train(dataset, "y", family.describe(), **request)
     described = api.read(version)
     assert described["positive_class"] == "2"
     assert api.read(f"{version}/report")["rows"] <= 177
@@ -393,7 +393,7 @@ def test_an_untidy_table_through_http(api, family, untidy):
 
 @pytest.mark.parametrize(("target", "advice"), [("one", "one"), ("each", "regression")])
 def test_a_target_with_no_classes_to_learn_is_refused(api, family, untidy, target, advice):
-    body = {"dataset": untidy[0], "target": target, "algorithm": catalog.describe(family)}
+    body = {"dataset": untidy[0], "target": target, "algorithm": family.describe()}
     reply = api.post("/models/refused/versions", params={"wait": 60}, json=body)
     assert reply.status_code == 422
     assert advice in reply.json()["detail"]

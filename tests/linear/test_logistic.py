@@ -11,7 +11,7 @@ from sklearn.preprocessing import scale
 
 from models.core.errors import BadInput
 from models.families.logistic import Logistic
-from models.family import Context
+from models.family import Context, Fitted
 from models.linear import design
 from tests.support.linear import by_term, codes, fit, fitted_probabilities, overlapping, sample_of
 
@@ -47,7 +47,7 @@ def test_a_start_that_is_certain_and_wrong_about_a_rare_level_is_mended(classes)
     right = fit(sample).scorer
     effects = right.level_effects.copy()
     effects[2, 1] = 50
-    mended = fit(sample, start=replace(right, level_effects=effects))
+    mended = fit(sample, start=Fitted(replace(right, level_effects=effects), dict))
     assert codes(mended) == []
     assert_allclose(mended.scorer.level_effects, right.level_effects, atol=1e-8)
 

@@ -146,7 +146,7 @@ STARTS = {
 def test_a_fold_does_not_depend_on_where_it_starts(case):
     sample, options = STARTS[case]
     whole, fold = fit(sample, **options), sample.take(np.flatnonzero(np.arange(len(sample)) % 5))
-    warm, cold = fit(fold, start=whole.scorer, **options), fit(fold, **options)
+    warm, cold = fit(fold, start=whole, **options), fit(fold, **options)
     assert warm.notices == cold.notices
     assert_allclose(
         warm.scorer.predict(sample.features), cold.scorer.predict(sample.features), atol=1e-9
@@ -172,6 +172,6 @@ def test_powers_of_a_year_are_kept_but_a_copy_of_one_is_not():
 def test_a_faint_penalty_does_not_let_the_start_show_in_a_fold(penalty, strength):
     sample = sample_of(np.random.default_rng(0).normal(size=(60, 40)), np.arange(60) % 2)
     options, fold = {"penalty": penalty, "strength": strength}, sample.take(np.arange(48))
-    warm, cold = fit(fold, fit(sample, **options).scorer, **options), fit(fold, **options)
+    warm, cold = fit(fold, fit(sample, **options), **options), fit(fold, **options)
     features = sample.features
     assert_allclose(warm.scorer.predict(features), cold.scorer.predict(features), atol=1e-6)

@@ -1,8 +1,7 @@
 """The kernel that grows a boosted tree. `grower.py` is its interface.
 
-A boosted tree is shallow, tries many columns, and mostly splits off a few rows at a time. So a
-large node keeps its histograms. Only its smaller child's rows are then added up, and the larger
-child's histograms are what is left.
+A boosted tree is shallow, tries many columns, and mostly splits off a few rows at a time. So it
+uses histogram subtraction: a larger child's histograms are its parent's less its sibling's.
 """
 
 from typing import Any, NamedTuple, Self

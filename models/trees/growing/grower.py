@@ -101,7 +101,7 @@ class Outline(NamedTuple):
 
 
 class BoostedGrower:
-    """Squared error on bins of one layer, for shallow trees on every row. See `subtracting.py`."""
+    """Squared error on bins of one layer, for shallow trees on every row. See `boosted_kernel`."""
 
     def __init__(self, bins: Bins, max_depth: int, max_features: int) -> None:
         rows, columns = bins.by_row.shape

@@ -1,4 +1,4 @@
-"""Stored trees, unpacked into the nodes that `walking.py` reads."""
+"""Stored trees, unpacked into the nodes that `walker_kernel.py` reads."""
 
 from typing import Any
 
@@ -11,10 +11,10 @@ from models.core.threads import cut
 from models.trees.intrinsics import WORD_LANES
 from models.trees.nodes import Trees
 from models.trees.scoring.cells import Tests
-from models.trees.scoring.walker_kernel import EVERY_ROW, HALVES, sweep, walk
+from models.trees.scoring.walker_kernel import EVERY_ROW, HALVES, walk, walk_by_node
 
 #: Up to this many nodes a tree, testing every node on a tile of rows is quicker than walking.
-SWEPT_NODES = 192
+SMALL_TREE_NODES = 192
 #: About how many nodes are unpacked at a time where they need not be kept.
 PASSING_NODES = 2_000_000
 #: Scorings before the nodes are kept. A job scores its final model twice, on a few rows.
@@ -78,9 +78,9 @@ class Walker:
     ) -> None:
         """Add to `totals` the leaf of each `wanted[tree, row]`, and then divide."""
         nodes, roots = packed
-        are_small = len(nodes) <= SWEPT_NODES * (len(roots) - 1)
+        are_small = len(nodes) <= SMALL_TREE_NODES * (len(roots) - 1)
         if are_small and 2 * len(cells) >= WORD_LANES and not len(wanted):
-            sweep(*self.arrays(packed), cells, totals, divisor)
+            walk_by_node(*self.arrays(packed), cells, totals, divisor)
         else:
             walk(*self.arrays(packed), cells, totals, divisor, wanted)
 

@@ -161,7 +161,7 @@ walk = kernel(*_signatures(reads(np.uint8, 2)), serving=True, _nrt=False)(_walk)
 
 
 @inlined
-def _sweep_tree(nodes: Any, root: int, end: int, slot_bits: int, by_slot: Any, at: Any) -> None:
+def _visit_nodes(nodes: Any, root: int, end: int, slot_bits: int, by_slot: Any, at: Any) -> None:
     """A node comes after its parent, so one pass brings every row of the tile to its leaf."""
     places = repeat_word(root)
     for node in range(root, end):
@@ -179,7 +179,7 @@ def _add_leaves(sums: Any, classes: int, rows: int, nodes: Any, at: Any, table: 
 
 
 @kernel(*_signatures(), serving=True)
-def sweep(
+def walk_by_node(
     packed: Array,
     roots: Integers,
     slot_bits: int,
@@ -201,7 +201,7 @@ def sweep(
                 by_slot[slot, i] = cells[first + i, slot]
         for tree in range(len(roots) - 1):
             at = pointer(places)
-            _sweep_tree(nodes, roots[tree], roots[tree + 1], slot_bits, pointer(by_slot), at)
+            _visit_nodes(nodes, roots[tree], roots[tree + 1], slot_bits, pointer(by_slot), at)
             if classes == 2:  # A constant, so that this copy of the loop holds no branch.
                 _add_leaves(sums, 2, rows, nodes, at, table)
             else:

@@ -14,10 +14,10 @@ from app.datasets import service as datasets
 from app.datasets.loading import Loader, Span, spans_of
 from app.datasets.tables import DatasetRow
 from app.jobs.handler import JobContext, Publish
-from app.reading.side_by_side import map_ahead
 from app.scoring.frames import block_rows, result_frame
 from app.scoring.predictor import Predictor
 from app.serving.cache import find_version, load_predictor
+from models.core.threads import map_ahead
 
 #: Room for the buffers of one block.
 KEPT_BYTES = 64 * MIB

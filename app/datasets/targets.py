@@ -11,6 +11,7 @@ from models.core.labels import label_of, loose_key
 from models.core.notice import Notice
 from models.data.encoder import Input
 from models.data.table import Table
+from models.reports.thresholds import Rule, Threshold
 
 #: The largest weight, and the largest target to fit. Beyond it, sums of squares overflow.
 LARGEST = 1e100
@@ -91,6 +92,16 @@ def choose_positive(
         if set(keys) == {negative, positive}:
             return Positive(keys.index(positive), guessed=False)
     return Positive(0 if counts[0] < counts[1] else 1, guessed=True)
+
+
+def refuse_guess(threshold: Threshold | None, classes: Sequence[str]) -> None:
+    """For a positive class that was guessed, since some rules depend on it."""
+    if isinstance(threshold, Rule) and threshold.needs_stated_positive:
+        raise BadInput(
+            "positive_class_required",
+            f"The rule `{threshold.rule}` depends on which class is positive. "
+            f"Set `positive_class` to one of {list(classes)}.",
+        )
 
 
 def guess_notice(column: str, label: str) -> Notice:

@@ -17,7 +17,6 @@ from models.core.notice import Notice
 from models.data.duplicates import find_copies
 from models.data.table import Kind, Table
 from models.reports.held_out import HeldOut
-from models.reports.thresholds import Rule
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,14 +91,9 @@ def _positive(
     is_inherited_guess = request.positive_class is None and any(
         targets.was_guessed(version.notices) for version in versions[:1]
     )
-    for rule in (candidate.threshold for candidate in request.candidates):
-        needs_it = isinstance(rule, Rule) and rule.needs_stated_positive
-        if needs_it and (chosen.guessed or is_inherited_guess):
-            raise BadInput(
-                "positive_class_required",
-                "The rules `cost` and `min_sensitivity` depend on which class is positive. "
-                f"Set `positive_class` to one of {list(classes)}.",
-            )
+    if chosen.guessed or is_inherited_guess:
+        for candidate in request.candidates:
+            targets.refuse_guess(candidate.threshold, classes)
     return chosen
 
 

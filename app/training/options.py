@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from app.datasets.targets import Positive, choose_positive
+from app.datasets.targets import Positive, choose_positive, refuse_guess
 from app.training.columns import Profile
 from app.training.schemas import TrainingRequest
 from models import catalog
@@ -10,7 +10,7 @@ from models.base.calibration import Calibration
 from models.core.errors import BadInput
 from models.core.labels import label_of, sort_labels
 from models.family import BootstrapFamily, Family
-from models.reports.thresholds import DEFAULT_THRESHOLD, Rule
+from models.reports.thresholds import DEFAULT_THRESHOLD
 from models.training.recipe import Recipe
 
 #: The profile cuts long values short.
@@ -47,13 +47,9 @@ def check_options(request: TrainingRequest, family: Family, target: Profile) -> 
 def settle_positive(
     request: TrainingRequest, classes: tuple[str, ...], counts: list[int]
 ) -> Positive:
-    positive, rule = choose_positive(classes, counts, request.positive_class), request.threshold
-    if positive.guessed and isinstance(rule, Rule) and rule.needs_stated_positive:
-        raise BadInput(
-            "positive_class_required",
-            f"The rule `{rule.rule}` depends on which class is positive. "
-            f"Set `positive_class` to one of {list(classes)}.",
-        )
+    positive = choose_positive(classes, counts, request.positive_class)
+    if positive.guessed:
+        refuse_guess(request.threshold, classes)
     return positive
 
 

@@ -1,5 +1,6 @@
 """The datasets that every server has. They live in the program, so no database can lack them."""
 
+import csv
 import hashlib
 import io
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from datetime import UTC, datetime
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import median
 
 from app.core.settings import Settings
 from app.datasets.columns import WholeColumns
@@ -57,6 +59,12 @@ def _breast_cancer() -> str:
     )
     names = [form.format(m) for form in ("mean {}", "{} error", "worst {}") for m in measures]
     return _from_scikit_learn("breast_cancer.csv", [*names, "diagnosis"])
+
+
+def median_tumour() -> dict[str, float]:
+    """A row for the prefilled requests."""
+    *columns, _ = zip(*csv.reader(_breast_cancer().splitlines()), strict=True)
+    return {name: median(map(float, cells)) for name, *cells in columns}
 
 
 def _iris() -> str:

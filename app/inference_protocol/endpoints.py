@@ -7,6 +7,7 @@ from fastapi import APIRouter, Body
 from sqlalchemy import select
 
 from app.core.runtime import Runtime
+from app.datasets.examples import median_tumour
 from app.inference_protocol.codec import read_inference, write_inference
 from app.inference_protocol.outputs import describe_outputs
 from app.inference_protocol.schemas import (
@@ -26,17 +27,17 @@ from app.registry.tables import AliasRow
 from app.scoring.predictor import Predictor
 from app.serving.cache import ModelCache
 from app.serving.call import Answer, Call
-from app.serving.example import BREAST_CANCER_ROW
 from app.serving.routes import scoring_route
 from app.web.dependencies import CurrentRuntime, Db
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 
+_ROW = median_tumour()
 _MATRIX = {
     "name": "input",
-    "shape": [1, len(BREAST_CANCER_ROW)],
+    "shape": [1, len(_ROW)],
     "datatype": "FP64",
-    "data": list(BREAST_CANCER_ROW.values()),
+    "data": list(_ROW.values()),
 }
 Request = Annotated[
     InferRequest,

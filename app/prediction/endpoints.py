@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Query
 
+from app.datasets.examples import median_tumour
 from app.prediction.body import read_query, read_rows
 from app.prediction.schemas import FILE_TYPES, PredictionsOut, PredictQuery, PredictRequest
 from app.reading.files import FileTable
@@ -12,20 +13,20 @@ from app.scoring.frames import result_frame, write_frame
 from app.scoring.predictor import Predictor
 from app.scoring.records import Scored
 from app.serving.call import JSON, Answer, Call
-from app.serving.example import BREAST_CANCER_ROW
 from app.serving.routes import scoring_route
 from models.core.errors import BadInput
 
 router = APIRouter(prefix="/api/v1", tags=["Predicting"])
 
+_ROW = median_tumour()
 Request = Annotated[
     PredictRequest,
     Body(
         openapi_examples={
-            "rows": {"summary": "One tumour", "value": {"rows": [BREAST_CANCER_ROW]}},
+            "rows": {"summary": "One tumour", "value": {"rows": [_ROW]}},
             "explained": {
                 "summary": "With an explanation",
-                "value": {"rows": [BREAST_CANCER_ROW], "explain": True},
+                "value": {"rows": [_ROW], "explain": True},
             },
         }
     ),

@@ -20,10 +20,10 @@ from models.families.adaboost import AdaBoost
 from models.families.gradient_boosting import GradientBoosting
 from models.families.random_forest import RandomForest
 from models.family import Context
-from models.trees.convert import tree_from_nodes, tree_from_sklearn
 from models.trees.nodes import Trees
 from models.trees.scoring import walker
 from models.trees.scoring.scorer import TreeScorer
+from tests.support.foreign_trees import tree_from_nodes, tree_from_sklearn
 
 
 def converted(forest, outputs):

@@ -29,7 +29,8 @@ class Sample:
     regression). In a fold, a class may have no rows. `positive` is set for two classes only.
     Rows that share one of the `groups` (numbered from 0, perhaps with gaps) must stay on one
     side of any split that a family makes, out-of-bag included. `origins` gives each row's
-    position in its dataset, where that is not its position here.
+    position in its dataset, where that is not its position here. `clusters` are the request's own
+    groups, whose rows are not independent; `groups` also holds copies and blocks of time.
     """
 
     features: Features
@@ -39,6 +40,7 @@ class Sample:
     weights: Floats | None = None
     groups: Integers | None = None
     origins: Integers | None = None
+    clusters: Integers | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.target)
@@ -61,6 +63,7 @@ class Sample:
             weights=None if self.weights is None else self.weights[rows],
             groups=None if self.groups is None else self.groups[rows],
             origins=rows if self.origins is None else self.origins[rows],
+            clusters=None if self.clusters is None else self.clusters[rows],
         )
 
 

@@ -95,7 +95,7 @@ def group_copies(rows: LabelledRows, evaluation: Evaluation) -> Grouped:
     coarse = copies.coarse and bool(rows.classes)
     # Only `auto` groups equal texts, yet splits the rows that repeat by chance.
     settled = "apart" if apart else "auto" if copies.natural else "together"
-    return Grouped(replace(rows, groups=groups), settled, notices, coarse)
+    return Grouped(replace(rows, groups=groups, clusters=rows.groups), settled, notices, coarse)
 
 
 def _copy_notices(copies: Copies, apart: bool) -> list[Notice]:

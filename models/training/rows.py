@@ -1,6 +1,6 @@
 """Labelled rows, before anything is learned from them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -27,6 +27,7 @@ class LabelledRows:
     groups: Integers | None = None
     times: Array | None = None
     origins: Integers | None = None
+    clusters: Integers | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.target)
@@ -40,6 +41,7 @@ class LabelledRows:
             groups=pick(self.groups, rows),
             times=pick(self.times, rows),
             origins=rows if self.origins is None else self.origins[rows],
+            clusters=pick(self.clusters, rows),
         )
 
     def encoded(self, encoder: Encoder, *, overwrite: bool = False) -> Sample:
@@ -51,6 +53,7 @@ class LabelledRows:
             self.weights,
             self.groups if self.times is None else self._time_blocks(self.times),
             self.origins,
+            clusters=self.clusters,
         )
 
     def _time_blocks(self, times: Array) -> Integers:

@@ -16,7 +16,7 @@ from app.scoring.fast_json.scanner import RowScanner
 from models.core.arrays import Array
 from models.core.errors import MAX_LISTED, BadInput, Fault
 from models.data.encoder import Encoder, Input
-from models.data.table import Column, Table
+from models.data.table import Column, RequestTexts, Table
 
 #: One column of a request: JSON values, or a tensor of numbers.
 Cells = Sequence[Any] | Array
@@ -34,7 +34,7 @@ class CellReader:
         self._encoder = encoder
         self._rule = CellRule.of(reading)
         self._missing_numbers = list(self._rule.missing_numbers)
-        self._columns = [Column(known.name, known.kind) for known in encoder.inputs]
+        self._number_columns = {c.name: c for c in encoder.columns if c.kind == "number"}
         self.names = [known.name for known in encoder.inputs]
         self.kinds = {known.name: known.kind for known in encoder.inputs}
         self.is_all_numbers = all(known.kind == "number" for known in encoder.inputs)
@@ -92,17 +92,19 @@ class CellReader:
         return RowScanner(names, levels)
 
     def _read(self, columns: Sequence[Cells]) -> Table:
-        described, cells = list(self._columns), list(columns)
-        for at, column in enumerate(self._columns):
-            if column.kind == "number":
-                cells[at] = self._numbers(cells[at])
+        described, cells = [], []
+        for known, given in zip(self._encoder.inputs, columns, strict=True):
+            if known.kind == "number":
+                column, values = self._number_columns[known.name], self._numbers(given)
             else:
-                levels, cells[at] = self._levels(cells[at])
-                described[at] = Column(column.name, column.kind, levels)
-        values = np.array(cells, np.float64).T.copy()
-        if "number" in self.kinds.values() and np.isinf(values).any():
+                read = self._categories if known.kind == "category" else self._texts
+                column, values = read(known.name, _listed(given))
+            described.append(column)
+            cells.append(values)
+        matrix = np.array(cells, np.float64).T.copy()
+        if self._number_columns and np.isinf(matrix).any():
             raise ValueError("infinity")
-        return Table(self._encoder.columns if self.is_all_numbers else tuple(described), values)
+        return Table(self._encoder.columns if self.is_all_numbers else tuple(described), matrix)
 
     def _numbers(self, cells: Cells) -> Cells:
         return cells if self._are_plain(cells) else [self._number(cell) for cell in _listed(cells)]
@@ -114,17 +116,21 @@ class CellReader:
         is_tensor = isinstance(cells, np.ndarray) and cells.dtype != np.bool_
         return is_tensor or _PLAIN_NUMBERS.issuperset(map(type, cells))
 
-    def _levels(self, cells: Cells) -> tuple[tuple[str, ...], list[float]]:
-        """The labels that the cells hold, and each cell's place among them."""
+    def _texts(self, name: str, cells: Sequence[Any]) -> tuple[Column, Cells]:
+        texts = [self._label(cell) for cell in cells]
+        places = [math.nan if text is None else row for row, text in enumerate(texts)]
+        return RequestTexts(name, "text", tuple(text or "" for text in texts)), places
+
+    def _categories(self, name: str, cells: Sequence[Any]) -> tuple[Column, Cells]:
         # The type is part of the key because True == 1, and they are different labels.
-        keys = [(type(cell), cell) for cell in _listed(cells)]
+        keys = [(type(cell), cell) for cell in cells]
         places: dict[Any, float] = dict.fromkeys(keys, math.nan)
         levels: list[str] = []
         for key in places:
             if (label := self._label(key[1])) is not None:
                 places[key] = len(levels)
                 levels.append(label)
-        return tuple(levels), [places[key] for key in keys]
+        return Column(name, "category", tuple(levels)), [places[key] for key in keys]
 
     def _code(self, known: Input, cell: Any) -> float:
         label = self._label(cell)

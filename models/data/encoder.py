@@ -95,7 +95,7 @@ class Encoder(Stored, tag="encoder"):
             values = values.take(self._dense, axis=1)
         for position, (known, column) in enumerate(zip(self.inputs, table.columns, strict=True)):
             if known.kind == "text":
-                texts.append(known.vocabulary.count(column.texts).gather(table.values[:, position]))
+                texts.append(column.words(known.vocabulary, table, position))
                 continue
             if known.levels is not column.levels and known.levels != column.levels:
                 values = values.copy() if values is table.values and not overwrite else values

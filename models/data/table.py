@@ -39,6 +39,21 @@ class Column(Stored, tag="column"):
         tokens = tuple(sorted({token for text in self.levels for token in tokenize(text)}))
         return tokens, Vocabulary(tokens).count(self.texts).matrix()
 
+    def words(self, vocabulary: Vocabulary, table: "Table", position: int) -> Words:
+        """Each row's counts of known words, where this is the table's column at `position`."""
+        words = vocabulary.count(self.texts).take(table.positions(position))
+        return words._replace(missing=np.isnan(table.values[:, [position]]))
+
+
+class RequestTexts(Column):
+    """A text column with one level for each row in turn, which spares a request the look-ups."""
+
+    def words(self, vocabulary: Vocabulary, table: "Table", position: int) -> Words:
+        words = vocabulary.count(Texts.of(self.levels))
+        if "" in self.levels:
+            return words._replace(missing=np.isnan(table.values[:, [position]]))
+        return words
+
 
 @dataclass(frozen=True, eq=False)
 class Table:

@@ -5,15 +5,13 @@ import unicodedata
 from collections.abc import Sequence
 from functools import cache
 from itertools import groupby, pairwise
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from models.core.arrays import Array, Floats, Integers, Mask
-from models.core.jit import kernel, writes
+from models.core.arrays import Floats, Integers, Mask
 
 #: A longer run of letters is cut into tokens of this length.
 MAX_TOKEN_LENGTH = 64
@@ -64,32 +62,10 @@ class Words(NamedTuple):
         missing = None if self.missing is None else self.missing[rows]
         return self.from_matrix(self.matrix()[rows], missing)
 
-    def gather(self, cells: Floats) -> Self:
-        """The row that each cell points to. A missing cell has no words."""
-        starts, indices, counts, missing = _gather.compiled(*self[:3], cells)
-        return type(self)(starts, indices, counts, self.width, missing)
-
     def matrix(self) -> sparse.csr_array:
         """A copy, since SciPy sorts entries in place and would part counts from their words."""
         shape = (len(self.starts) - 1, self.width)
         return sparse.csr_array((self.counts, self.indices, self.starts), shape=shape, copy=True)
-
-
-@kernel(
-    (writes(np.int64), writes(np.int32), writes(np.float64), numba.float64[:].copy(readonly=True)),
-    serving=True,
-)
-def _gather(starts: Integers, indices: Array, counts: Floats, cells: Floats) -> Any:
-    ends = np.zeros(len(cells) + 1, np.int64)
-    for row, cell in enumerate(cells):
-        length = starts[int(cell) + 1] - starts[int(cell)] if cell == cell else 0
-        ends[row + 1] = ends[row] + length
-    words, repeats = np.empty(ends[-1], np.int32), np.empty(ends[-1])
-    for row, cell in enumerate(cells):
-        for offset in range(ends[row + 1] - ends[row]):
-            words[ends[row] + offset] = indices[starts[int(cell)] + offset]
-            repeats[ends[row] + offset] = counts[starts[int(cell)] + offset]
-    return ends, words, repeats, np.isnan(cells).reshape(-1, 1)
 
 
 def tokenize(text: str) -> list[str]:

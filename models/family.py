@@ -31,6 +31,8 @@ class Sample:
     side of any split that a family makes, out-of-bag included. `origins` gives each row's
     position in its dataset, where that is not its position here. `clusters` are the request's own
     groups, whose rows are not independent; `groups` also holds copies and blocks of time.
+    If `counted`, a weight is a number of equal, independent rows; else only its relative size
+    matters. Counts come this way only when they are too many to come as rows.
     """
 
     features: Features
@@ -41,6 +43,7 @@ class Sample:
     groups: Integers | None = None
     origins: Integers | None = None
     clusters: Integers | None = field(default=None, kw_only=True)
+    counted: bool = field(default=False, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.target)

@@ -28,6 +28,7 @@ class LabelledRows:
     times: Array | None = None
     origins: Integers | None = None
     clusters: Integers | None = field(default=None, kw_only=True)
+    counted: bool = field(default=False, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.target)
@@ -54,6 +55,7 @@ class LabelledRows:
             self.groups if self.times is None else self._time_blocks(self.times),
             self.origins,
             clusters=self.clusters,
+            counted=self.counted,
         )
 
     def _time_blocks(self, times: Array) -> Integers:

@@ -29,8 +29,8 @@ class UnusualCells:
             return f"'{name}' holds a category that training never saw."
         if self.code == UNEXPECTED_MISSING:
             return f"'{name}' is missing, which it never was in training."
-        span = f"{self.column.low:g} to {self.column.high:g}"
-        return f"'{name}' is far outside its training range of {span}."
+        # The range's ends are two people's values, which a key that only predicts must not see.
+        return f"'{name}' is far outside its training range."
 
     def to_json(self) -> dict[str, Any]:
         column = self.column.name

@@ -10,10 +10,10 @@ from starlette.types import Scope
 
 from app.access.keyring import Identity, KeyRing
 from app.access.roles import RANK, Role
+from app.access.sessions import SESSION_COOKIE, identify_session
 from app.core.errors import Forbidden, Unauthorized, Unavailable
 from app.core.runtime import Runtime
 
-SESSION_COOKIE = "oddsmith_session"
 MAKE_A_KEY = "Make one with `oddsmith keys create --role admin`, or set ODDSMITH_API_KEY."
 
 _PORT = re.compile(r":\d+$")
@@ -24,15 +24,19 @@ Address = tuple[str, int] | None
 
 class Guard:
     def __init__(self, runtime: Runtime) -> None:
-        self._changes = runtime.changes
+        self._runtime = runtime
         self._keys = runtime.shared(KeyRing)
         self._catching_up: asyncio.Future[None] | None = None
 
     async def admit(self, scope: Scope, headers: dict[bytes, bytes], role: Role | None) -> str:
         """Return the caller's name, or raise."""
-        request = (scope["method"], scope.get("client"), headers, role)
+        request = (scope.get("client"), headers, role)
         if caller := self.admit_known(*request):
             return caller
+        if role and (cookie := _session_cookie(scope["method"], headers)):
+            identity = await asyncio.to_thread(identify_session, self._runtime, cookie)
+            if identity:
+                return _caller_with(role, identity)
         if b"authorization" not in headers and self._keys.is_loaded:
             raise Unauthorized("missing_key", "Send a key as `Authorization: Bearer KEY`.")
         await self._catch_up()
@@ -43,7 +47,7 @@ class Guard:
         raise Unauthorized("invalid_key", "That key is not known, or has been revoked.")
 
     def admit_known(
-        self, method: str, client: Address, headers: dict[bytes, bytes], role: Role | None
+        self, client: Address, headers: dict[bytes, bytes], role: Role | None
     ) -> str | None:
         """The same from memory alone, with None for a key that is not there."""
         if self._keys.is_open:
@@ -51,27 +55,29 @@ class Guard:
             return "local"
         if role is None:
             return "anonymous"
-        identity = self._identify(method, headers)
-        if identity and RANK[identity.role] < RANK[role]:
-            detail = f"This needs a key with the role `{role}`; yours has `{identity.role}`."
-            raise Forbidden("forbidden", detail)
-        return identity.caller if identity else None
-
-    def _identify(self, method: str, headers: dict[bytes, bytes]) -> Identity | None:
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() == b"bearer":
-            return self._keys.identify(key.strip())
-        # A cookie only reads, so another site cannot make a signed-in browser change anything.
-        if method == "GET" and b"cookie" in headers:
-            cookies = cookie_parser(headers[b"cookie"].decode("latin-1"))
-            return self._keys.identify_session(cookies.get(SESSION_COOKIE, ""))
-        return None
+        identity = self._keys.identify(key.strip()) if scheme.lower() == b"bearer" else None
+        return _caller_with(role, identity) if identity else None
 
     async def _catch_up(self) -> None:
         """Look again, for a key made a moment ago. Concurrent misses share one query."""
         if self._catching_up is None or self._catching_up.done():
-            self._catching_up = asyncio.ensure_future(asyncio.to_thread(self._changes.poll))
+            self._catching_up = asyncio.ensure_future(asyncio.to_thread(self._runtime.changes.poll))
         await asyncio.shield(self._catching_up)
+
+
+def _caller_with(role: Role, identity: Identity) -> str:
+    if RANK[identity.role] < RANK[role]:
+        detail = f"This needs a key with the role `{role}`; yours has `{identity.role}`."
+        raise Forbidden("forbidden", detail)
+    return identity.caller
+
+
+def _session_cookie(method: str, headers: dict[bytes, bytes]) -> str | None:
+    """A cookie only reads, so another site cannot make a signed-in browser change anything."""
+    if method != "GET" or headers.get(b"authorization", b"").lower().startswith(b"bearer"):
+        return None
+    return cookie_parser(headers.get(b"cookie", b"").decode("latin-1")).get(SESSION_COOKIE)
 
 
 @lru_cache(maxsize=64)

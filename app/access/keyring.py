@@ -1,14 +1,10 @@
 """The live keys, held in memory so that a request needs no database."""
 
-import hmac
-import time
 from dataclasses import dataclass
 
 from app.access.roles import Role
 from app.access.service import digest, list_keys
 from app.core.runtime import Runtime
-
-SESSION_SECONDS = 12 * 3600
 
 
 @dataclass(frozen=True)
@@ -24,7 +20,7 @@ class KeyRing:
         if key := runtime.settings.api_key:
             secret = key.get_secret_value().strip().encode()
             self._from_settings[digest(secret)] = Identity("ODDSMITH_API_KEY", Role.ADMIN)
-        self._by_digest = self._from_settings
+        self.by_digest = self._from_settings
         self.is_loaded = False
         #: True while no key has ever been made.
         self.is_open = False
@@ -32,7 +28,7 @@ class KeyRing:
 
     def reload(self) -> None:
         rows = list_keys(self._runtime)
-        self._by_digest = self._from_settings | {
+        self.by_digest = self._from_settings | {
             row.sha256: Identity(f"{row.name or 'key'} ({row.id})", Role(row.role))
             for row in rows
             if row.revoked_at is None
@@ -41,25 +37,7 @@ class KeyRing:
         self.is_loaded = True
 
     def has_live_key(self) -> bool:
-        return bool(self._by_digest)
+        return bool(self.by_digest)
 
     def identify(self, key: bytes) -> Identity | None:
-        return self._by_digest.get(digest(key))
-
-    def start_session(self, key: bytes) -> str:
-        """A cookie value that stands for the key on any replica, without revealing it."""
-        expires = str(int(time.time()) + SESSION_SECONDS)
-        return f"{expires}.{_sign(digest(key), expires)}"
-
-    def identify_session(self, session: str) -> Identity | None:
-        expires, _, signature = session.partition(".")
-        if not (expires.isdecimal() and len(expires) < 12 and int(expires) > time.time()):
-            return None
-        for key_digest, identity in self._by_digest.items():
-            if hmac.compare_digest(_sign(key_digest, expires).encode(), signature.encode()):
-                return identity
-        return None
-
-
-def _sign(key_digest: str, text: str) -> str:
-    return hmac.new(key_digest.encode(), text.encode(), "sha256").hexdigest()
+        return self.by_digest.get(digest(key))

@@ -32,6 +32,10 @@ def list_keys(runtime: Runtime) -> list[KeyRow]:
 
 
 def revoke_key(runtime: Runtime, key_id: str) -> None:
+    runtime.reserve.spend_on(lambda: _revoke(runtime, key_id))
+
+
+def _revoke(runtime: Runtime, key_id: str) -> None:
     with runtime.transaction() as db:
         row = db.get(KeyRow, key_id)
         if row is None:

@@ -5,14 +5,13 @@ A block is an Arrow stream, or a Parquet file.
 
 import io
 import tarfile
-import tempfile
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import BinaryIO
 
 import polars as pl
 
+from app.core.scratch import ScratchFolder
 from app.core.settings import MIB
 from app.scoring.file_formats import Format
 from app.scoring.frames import block_rows, with_plain_text
@@ -51,10 +50,10 @@ def as_text(archive: BinaryIO, format: Format) -> Iterator[bytes]:
 
 
 def as_one_parquet(archive: BinaryIO, columns: int) -> Iterator[bytes]:
-    with tempfile.TemporaryDirectory(prefix="oddsmith-batch-") as name:
-        paths, joined = [], Path(name, "joined")
+    with ScratchFolder() as folder:
+        paths, joined = [], folder / "joined"
         for position, block in enumerate(_blocks(archive)):
-            paths.append(Path(name, str(position)))
+            paths.append(folder / str(position))
             with_plain_text(block).write_ipc(paths[-1], compression="lz4")
         table = pl.scan_ipc(paths, glob=False)
         table.sink_parquet(joined, compression="snappy", row_group_size=block_rows(columns))

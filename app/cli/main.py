@@ -66,11 +66,11 @@ def compile_kernels() -> None:
     """Compile the kernels ahead of the first start."""
     import app.server.application  # noqa: F401  (declares the API's kernels)
     from app.core.settings import Settings
-    from app.worker.fork_server import start_fork_server
+    from app.worker.fork_server import fork_server
     from models.core.jit import load_kernels
 
-    start_fork_server(Settings())  # It warms up as a worker's does, which compiles the jobs'.
-    load_kernels()
+    with fork_server(Settings()):  # It warms up as a worker's does, which compiles the jobs'.
+        load_kernels()
 
 
 @cli.command()

@@ -32,6 +32,9 @@ from app.core.settings import Settings
 SQLITE_BUSY_SECONDS = 30
 SQLITE_PAGE_BYTES = 16 * 2**10
 SQLITE_LOG_BYTES = 8 * 2**20
+#: How long PostgreSQL lets a transaction hold its locks in silence. A request's may stay open
+#: while its reply is worked out, whereas a worker's must end for another to take its job over.
+IDLE_REQUEST_SECONDS, LEAST_IDLE_SECONDS = 120, 5
 
 
 class UtcDateTime(TypeDecorator[datetime]):
@@ -81,18 +84,20 @@ def database_url(settings: Settings) -> URL:
     except ValueError:  # Its text would quote the port, where part of a password may have landed.
         raise ArgumentError("The database's port is not a number.") from None
     if url.get_backend_name() in ("postgres", "postgresql"):
+        url = url.update_query_dict({"client_encoding": "utf8"})  # Python's text needs it.
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() != "sqlite":
         raise ArgumentError("The database is neither PostgreSQL nor SQLite.")
     return url
 
 
-def connect(settings: Settings) -> Engine:
+def connect(settings: Settings, *, runs_jobs: bool = False) -> Engine:
     url = database_url(settings)
     is_sqlite = url.get_backend_name() == "sqlite"
+    defaults = {"timeout": SQLITE_BUSY_SECONDS} if is_sqlite else postgres.default_arguments()
     engine = create_engine(
         url,
-        connect_args={"timeout": SQLITE_BUSY_SECONDS} if is_sqlite else postgres.CONNECT_ARGUMENTS,
+        connect_args={name: value for name, value in defaults.items() if name not in url.query},
         max_overflow=15,
         hide_parameters=True,
         json_serializer=lambda value: encode_json(value).decode(),
@@ -101,7 +106,8 @@ def connect(settings: Settings) -> Engine:
     if is_sqlite:
         event.listen(engine, "connect", _configure_sqlite)
     else:
-        postgres.watch_connections(engine)
+        patience = settings.worker_timeout_seconds if runs_jobs else IDLE_REQUEST_SECONDS
+        postgres.watch_connections(engine, max(patience, LEAST_IDLE_SECONDS))
     return engine
 
 

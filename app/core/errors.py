@@ -60,6 +60,13 @@ class Unavailable(ServiceError):
 class StorageFull(ServiceError):
     status = 507
 
+    @classmethod
+    def of_disk(cls) -> "StorageFull":
+        detail = (
+            "The disk is full. Delete datasets, batches or models, or add space, and try again."
+        )
+        return cls("storage_full", detail)
+
 
 def problem(status: int, code: str, detail: str, **extra: Any) -> dict[str, Any]:
     title = HTTPStatus(status).phrase
@@ -75,14 +82,15 @@ def problem_of(error: BaseException) -> dict[str, Any]:
 
 
 def _recognize(error: BaseException) -> ServiceError:
-    if _is_disk_full(error):
-        return StorageFull("storage_full", "The disk is full. Free some space, then try again.")
-    if isinstance(error, OperationalError | InterfaceError | PoolTimeout):
+    if is_disk_full(error):
+        return StorageFull.of_disk()
+    was_cut_off = isinstance(error, DBAPIError) and error.connection_invalidated
+    if was_cut_off or isinstance(error, OperationalError | InterfaceError | PoolTimeout):
         return Unavailable("database_unavailable", "The database is not answering. Try again soon.")
     return ServiceError("internal_error", f"An unexpected {type(error).__name__} was logged.")
 
 
-def _is_disk_full(error: BaseException) -> bool:
+def is_disk_full(error: BaseException) -> bool:
     cause = error.orig if isinstance(error, DBAPIError) else error
     return (
         getattr(cause, "sqlite_errorname", None) in _SQLITE_OUT_OF_SPACE

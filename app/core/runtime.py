@@ -10,16 +10,18 @@ from sqlalchemy.orm import Session, sessionmaker
 from app.core.blobs.store import BlobStore
 from app.core.changes import Changes
 from app.core.database import connect
+from app.core.reserve import reserve_for
 from app.core.settings import Settings
 
 T = TypeVar("T")
 
 
 class Runtime:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, runs_jobs: bool = False) -> None:
         self.settings = settings
-        self.engine = connect(settings)
-        self.blobs = BlobStore(self.engine)
+        self.engine = connect(settings, runs_jobs=runs_jobs)
+        self.reserve = reserve_for(self.engine)
+        self.blobs = BlobStore(self.engine, self.reserve)
         self.changes = Changes(self.engine)
         self._sessions = sessionmaker(self.engine, expire_on_commit=False)
         self._shared: dict[Any, Any] = {}

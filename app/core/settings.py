@@ -4,22 +4,36 @@ There is no setting named `host` or `port`: a Kubernetes Service called oddsmith
 `ODDSMITH_PORT=tcp://...` into every pod.
 """
 
-import os
 from pathlib import Path
 from typing import Annotated, Literal
 
 import platformdirs
-import psutil
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from app.core.capacity import container, machine_cores, machine_memory
+
 MIB = 2**20
+MODEL_CACHE_BYTES = 2048 * MIB
+#: About what the processes of `oddsmith serve` take while they are idle.
+CODE_BYTES = 512 * MIB
 
 Size = Annotated[ByteSize, Field(gt=0)]
 
 
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def default_model_cache(processes: int = 1) -> ByteSize:
+    limit = container().memory
+    share = _room_in(limit.size) // 4 // processes if limit else MODEL_CACHE_BYTES
+    return ByteSize(min(share, MODEL_CACHE_BYTES))
+
+
+def default_job_memory(total: int | None = None) -> ByteSize:
+    limit = container().memory
+    return ByteSize((total or (_room_in(limit.size) if limit else machine_memory())) * 3 // 4)
+
+
+def _room_in(container_bytes: int) -> int:
+    return max(container_bytes - CODE_BYTES, container_bytes // 4)
 
 
 class Settings(BaseSettings):
@@ -42,10 +56,9 @@ class Settings(BaseSettings):
     max_estimators: PositiveInt = 5_000
     max_queued_jobs: PositiveInt = 200
 
-    model_cache_bytes: Size = ByteSize(2048 * MIB)
-    job_threads: PositiveInt = Field(default_factory=_usable_cores)
+    model_cache_bytes: Size = Field(default_factory=lambda: default_model_cache())
+    job_threads: PositiveInt = Field(default_factory=lambda: container().cores or machine_cores())
     job_seconds: PositiveFloat = 3600
-    job_memory_bytes: Size = Field(
-        default_factory=lambda: ByteSize(psutil.virtual_memory().total * 3 // 4)
-    )
+    job_memory_bytes: Size = Field(default_factory=lambda: default_job_memory())
+    keep_jobs_days: float = Field(default=90, gt=0)
     worker_timeout_seconds: PositiveFloat = 10

@@ -62,8 +62,7 @@ def _background(runtime: Runtime) -> Iterator[tuple[ThreadPoolExecutor, list[Fut
             background.shutdown(cancel_futures=True)
             ids = [blob.result().id for blob in blobs if not (blob.cancelled() or blob.exception())]
             if ids:
-                with runtime.transaction() as db:
-                    runtime.blobs.release(db, *ids)
+                runtime.blobs.discard(*ids)
             raise
 
 

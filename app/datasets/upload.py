@@ -2,10 +2,8 @@
 
 import asyncio
 import shutil
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -14,6 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from app.core.runtime import Runtime
+from app.core.scratch import ScratchFolder
 from app.core.settings import MIB
 from app.datasets.ingest import Staged, ingest
 from app.datasets.upload_process import UploadProcesses
@@ -29,9 +28,9 @@ SMALL_BYTES = MIB // 2
 @asynccontextmanager
 async def receive(request: Request) -> AsyncIterator[tuple[Path, str | None]]:
     """The upload as a file in a folder that lasts for the block, and the name that it came with."""
-    folder = Path(tempfile.mkdtemp(prefix="oddsmith-upload-"))
+    folder = ScratchFolder()
     try:
-        path, name = folder / "upload", None
+        path, name = folder.path / "upload", None
         content_type = request.headers.get("content-type", "").lower()
         with path.open("wb") as file:
             if content_type.startswith("multipart/form-data") and "boundary=" in content_type:
@@ -41,8 +40,7 @@ async def receive(request: Request) -> AsyncIterator[tuple[Path, str | None]]:
         yield path, name
     finally:
         # Freeing a big file takes a while, which the reply need not wait for.
-        remove = partial(shutil.rmtree, folder, ignore_errors=True)
-        asyncio.get_running_loop().run_in_executor(None, remove)
+        asyncio.get_running_loop().run_in_executor(None, folder.remove)
 
 
 async def _save_body(request: Request, file: IO[bytes]) -> None:

@@ -6,9 +6,9 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
-from app.access.guard import SESSION_COOKIE
-from app.access.keyring import SESSION_SECONDS, KeyRing
+from app.access.keyring import KeyRing
 from app.access.roles import RANK, Role
+from app.access.sessions import SESSION_COOKIE, SESSION_SECONDS, end_session, start_session
 from app.pages.rendering import render
 from app.web.dependencies import CurrentRuntime
 
@@ -29,8 +29,8 @@ def sign_in(
     key: Annotated[str, Form()] = "",
     after: Annotated[str, Form()] = "/",
 ) -> Response:
-    keys, secret = runtime.shared(KeyRing), key.strip().encode()
-    identity = keys.identify(secret)
+    secret = key.strip().encode()
+    identity = runtime.shared(KeyRing).identify(secret)
     if identity is None or RANK[identity.role] < RANK[Role.READ]:
         error = "That key can only predict." if identity else "That key is not known."
         return render(request.scope, "sign_in.html", 401, after=after, error=error)
@@ -38,7 +38,7 @@ def sign_in(
     response = RedirectResponse(root + (after if _OWN_PAGE.fullmatch(after) else "/"), 303)
     response.set_cookie(
         SESSION_COOKIE,
-        keys.start_session(secret),
+        start_session(secret),
         max_age=SESSION_SECONDS,
         path=root or "/",
         secure=request.url.scheme == "https",
@@ -48,7 +48,8 @@ def sign_in(
 
 
 @router.post("/ui/sign-out")
-def sign_out(runtime: CurrentRuntime) -> Response:
+def sign_out(request: Request, runtime: CurrentRuntime) -> Response:
+    end_session(runtime, request.cookies.get(SESSION_COOKIE, ""))
     root = runtime.settings.path_prefix
     response = RedirectResponse(f"{root}/", 303)
     response.delete_cookie(SESSION_COOKIE, path=root or "/")

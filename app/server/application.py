@@ -17,6 +17,7 @@ from app.pages import endpoints as pages
 from app.prediction import endpoints as prediction
 from app.registry import endpoints as registry
 from app.server import openapi, operations
+from app.server.full_disk import RetryDeletes
 from app.server.gateway import Gateway
 from app.server.json_bodies import JsonBodies
 from app.server.problems import handle_errors
@@ -51,6 +52,7 @@ def create_api(runtime: Runtime) -> FastAPI:
     resources = (datasets, training, prediction, registry, jobs, evaluations, batches)
     for section in (*resources, inference_protocol, operations, pages, openapi):
         api.include_router(section.router)
+    api.add_middleware(RetryDeletes, runtime.reserve)
     handle_errors(api)
     openapi.document_shared_parts(api)
     return api

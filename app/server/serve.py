@@ -5,16 +5,17 @@ import logging
 import os
 import socket
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from app.access.startup import check_can_listen
+from app.core.capacity import machine_cores, machine_memory
 from app.core.database import new_id
 from app.core.logs import configure_logging
 from app.core.runtime import Runtime
-from app.core.settings import Settings
+from app.core.scratch import ScratchFolder, sweep_scratch
+from app.core.settings import Settings, default_job_memory, default_model_cache
 from app.jobs.signals import mailboxes
 from app.server.supervisor import SupervisedProcess, Supervisor
 from app.startup.migrate import prepare_database
@@ -28,6 +29,8 @@ logger = logging.getLogger(__name__)
 
 
 def serve(*, host: str, port: int, processes: int, worker: bool, migrate: bool) -> None:
+    sweep_scratch()
+    _set_defaults(processes, worker=worker)
     runtime = Runtime(Settings())
     configure_logging(runtime.settings)
     prepare_database(runtime.engine, upgrade=migrate)
@@ -38,6 +41,16 @@ def serve(*, host: str, port: int, processes: int, worker: bool, migrate: bool) 
     logger.info("Listening on http://%s:%d", address, listeners[0].getsockname()[1])
     with _shared_metrics() if processes > 1 else nullcontext():
         _supervise(listeners, worker=worker)
+
+
+def _set_defaults(processes: int, *, worker: bool) -> None:
+    """Those that depend on the flags. Every process below reads them from the environment."""
+    defaults: dict[str, int] = {"model_cache_bytes": default_model_cache(processes)}
+    if not worker:  # Jobs run elsewhere, so a small container must not refuse them by its own size.
+        defaults["job_memory_bytes"] = default_job_memory(machine_memory())
+        defaults["job_threads"] = machine_cores()
+    for name in defaults.keys() - Settings().model_fields_set:
+        os.environ[f"ODDSMITH_{name.upper()}"] = str(int(defaults[name]))
 
 
 def _supervise(listeners: list[socket.socket], *, worker: bool) -> None:
@@ -63,8 +76,8 @@ def _supervise(listeners: list[socket.socket], *, worker: bool) -> None:
 @contextmanager
 def _shared_metrics() -> Iterator[None]:
     """prometheus_client reads this variable on import, so only the children may import it."""
-    with tempfile.TemporaryDirectory(prefix="oddsmith-metrics-") as folder:
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+    with ScratchFolder(in_memory=True) as folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)
         yield
 
 
@@ -90,6 +103,7 @@ def _run_api(listeners: list[socket.socket], position: int) -> None:
     own = listeners.pop(position)
     _close(listeners)
     mailboxes.claim(position)
+    sweep_scratch()  # This process may be the replacement of a killed one.
     serve_http(own)
 
 
@@ -98,4 +112,4 @@ def _run_worker(listeners: list[socket.socket], worker_id: str) -> None:
 
     _close(listeners)
     mailboxes.claim(len(listeners))
-    Worker(Runtime(Settings()), worker_id).run()
+    Worker(Runtime(Settings(), runs_jobs=True), worker_id).run()

@@ -34,7 +34,7 @@ class FastPath:
         if head is None or head.length > getattr(settings, head.target.body_limit):
             return None
         try:
-            caller = self._guard.admit_known("POST", client, head.headers, head.target.role)
+            caller = self._guard.admit_known(client, head.headers, head.target.role)
         except ServiceError:
             return None
         return (head, caller, started) if caller else None

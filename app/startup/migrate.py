@@ -1,6 +1,8 @@
 """Brings the database's schema up to this release, or checks that it is."""
 
 import fcntl
+import logging
+import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,18 +17,23 @@ from sqlalchemy import Connection, Engine, func, select
 from sqlalchemy.exc import DBAPIError
 
 from app.core.database import SQLITE_PAGE_BYTES, autocommit
-from app.core.errors import ServiceError
+from app.core.errors import ServiceError, is_disk_full
+from app.core.reserve import reserve_for
 from app.jobs.queues import register_queues
 
 _LOCK_ID = 0x0DD5
+#: The first with RETURNING.
+_OLDEST_SQLITE = (3, 35)
+
+logger = logging.getLogger(__name__)
 
 
 def prepare_database(engine: Engine, *, upgrade: bool) -> None:
+    reserve = reserve_for(engine)
     try:
-        if upgrade:
-            migrate(engine)
-        else:
-            check_schema(engine)
+        _check_database(engine)
+        reserve.spend_on(lambda: migrate(engine) if upgrade else check_schema(engine))
+        reserve.refill()
     except DBAPIError as error:
         place = engine.url.set(query={}).render_as_string(hide_password=True)
         reason = str(error.orig).partition("\n")[0]
@@ -40,8 +47,13 @@ def migrate(engine: Engine) -> None:
         is_behind = _is_behind(engine)
         if engine.dialect.name == "sqlite":
             _prepare_file(engine)
-        DBOS.migrate(engine.url.render_as_string(hide_password=False))
-        register_queues(engine)
+        try:
+            DBOS.migrate(engine.url.render_as_string(hide_password=False))
+            register_queues(engine)
+        except DBAPIError as error:
+            if is_behind or not is_disk_full(error):
+                raise
+            logger.warning("The database's disk is full. Delete datasets, batches or models.")
         # Ours go last, so that a current revision vouches for DBOS's tables too.
         if is_behind:
             with _schema_transaction(engine) as connection:
@@ -60,6 +72,26 @@ def alembic_config(connection: Connection) -> Config:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", "migrations:.")
     return config
+
+
+def _check_database(engine: Engine) -> None:
+    """Refuses, before anything is written, one that would fail only once it is in use."""
+    if engine.dialect.name == "sqlite":
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise ServiceError(
+                "unsupported_database",
+                f"This Python has SQLite {sqlite3.sqlite_version}, and Oddsmith needs 3.35 or "
+                "later. Use a newer Python, such as uv or conda installs, or use PostgreSQL.",
+            )
+        return
+    with engine.connect() as connection:
+        encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+    if encoding != "UTF8":
+        raise ServiceError(
+            "unsupported_database",
+            f"The database's encoding is {encoding}, and Oddsmith needs UTF8 (UTF-8). Make one "
+            "with `createdb --encoding=UTF8 --locale=C --template=template0 NAME`.",
+        )
 
 
 def _is_behind(engine: Engine) -> bool:

@@ -9,12 +9,15 @@ from typing import Any
 from pydantic import ByteSize
 from sqlalchemy.exc import SQLAlchemyError
 
+from app.core.capacity import MemoryLimit, container
 from app.core.errors import problem
 from app.core.runtime import Runtime
+from app.core.settings import MIB
 from app.worker.job_processes import JobProcess, JobProcessDied
 from app.worker.tasks import Progress, Task
 
-LIMITS_SECONDS = 0.05
+#: How often the limits are checked: more often where passing one would kill the container.
+LIMITS_SECONDS, CONTAINER_LIMITS_SECONDS = 0.05, 0.01
 CHECK_IN_SECONDS = 0.5
 
 Problem = dict[str, Any]
@@ -44,8 +47,9 @@ class Attempt:
         settings = self._runtime.settings
         deadline = time.monotonic() + settings.job_seconds
         ceiling = child.own_bytes() + settings.job_memory_bytes
+        limit = container().memory
         while not (self._is_over.is_set() or self._stopping.is_set()):
-            if child.pipe.poll(LIMITS_SECONDS):
+            if child.pipe.poll(CONTAINER_LIMITS_SECONDS if limit else LIMITS_SECONDS):
                 message = json.loads(child.pipe.recv_bytes())
                 if "error" in message:
                     child.is_sound = message["error"] is None
@@ -55,6 +59,8 @@ class Attempt:
                 return _past_time_limit(settings.job_seconds)
             if child.own_bytes() > ceiling:
                 return _past_memory_limit(settings.job_memory_bytes)
+            if limit and _is_about_to_fill(limit, child):
+                return _past_container_limit(ByteSize(limit.size))
         return None
 
     def _check_in(self) -> None:
@@ -67,6 +73,23 @@ class Attempt:
                 elif (latest := self._progress) and latest != stored:
                     self._task.report(self._runtime, latest)
                     stored = latest
+
+
+def _is_about_to_fill(limit: MemoryLimit, child: JobProcess) -> bool:
+    """The other slot and the API share the container, and Kubernetes kills all of it at once.
+
+    A job that holds less than is left is spared for now, so that the larger one goes first.
+    """
+    margin = min(max(limit.size // 10, 96 * MIB), 1024 * MIB)
+    return limit.available() < min(margin, child.own_bytes())
+
+
+def _past_container_limit(limit: ByteSize) -> Problem:
+    detail = (
+        f"The job was stopped as its container neared its {limit.human_readable(separator=' ')} "
+        "of memory. Use fewer rows, columns or trees, or give the container more."
+    )
+    return problem(422, "memory_limit", detail)
 
 
 def _past_time_limit(seconds: float) -> Problem:

@@ -2,10 +2,11 @@
 
 import multiprocessing
 import os
-import shutil
-from multiprocessing.util import get_temp_dir
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from app.core.errors import ServiceError
+from app.core.scratch import ScratchFolder
 from app.core.settings import Settings
 
 FORKS = multiprocessing.get_context("forkserver")
@@ -19,8 +20,17 @@ _THREAD_VARIABLES = (
 )
 
 
-def start_fork_server(settings: Settings) -> None:
-    """Returns once it is warm, which on a first start takes as long as compiling the kernels."""
+@contextmanager
+def fork_server(settings: Settings) -> Iterator[None]:
+    """Enters once it is warm, which on a first start takes as long as compiling the kernels."""
+    with ScratchFolder(in_memory=True) as folder:
+        # Its socket would otherwise be in a folder that only a normal exit removes.
+        multiprocessing.current_process()._config["tempdir"] = str(folder)  # type: ignore[attr-defined]
+        _start(settings)
+        yield
+
+
+def _start(settings: Settings) -> None:
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(settings.job_threads)))
     # Or it would import an `app.py` or `models/` that the user keeps in the working folder.
     os.environ["PYTHONSAFEPATH"] = "1"
@@ -32,8 +42,3 @@ def start_fork_server(settings: Settings) -> None:
         detail = "The process that jobs are forked from did not start. Its error is logged above."
         raise ServiceError("worker_failed", detail) from error
     trial.join()
-
-
-def remove_fork_servers_folder() -> None:
-    """It holds the socket, and multiprocessing removes it only on a normal exit."""
-    shutil.rmtree(get_temp_dir(), ignore_errors=True)

@@ -52,7 +52,7 @@ def run_tasks(queue: str, settings: Settings, scratch: str, pipe: Connection) ->
     with suppress(OSError):  # If the machine runs out of memory, Linux should pick this process.
         Path("/proc/self/oom_score_adj").write_text("1000")
     threading.Thread(target=_exit_with_worker, args=(scratch,), daemon=True).start()
-    runtime = Runtime(settings)
+    runtime = Runtime(settings, runs_jobs=True)
     with suppress(EOFError, ConnectionError):
         while True:
             _run_and_report(pipe.recv(), runtime, Reporter(pipe))

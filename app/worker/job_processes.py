@@ -1,13 +1,12 @@
 """The worker's hold on the processes that run its tasks."""
 
-import shutil
 import signal
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import psutil
 
+from app.core.scratch import ScratchFolder
 from app.core.settings import MIB, Settings
 from app.jobs.queues import SMALL
 from app.worker.fork_server import FORKS
@@ -26,9 +25,9 @@ class JobProcess:
         #: Whether its last task ended well. After anything else, its state is not to be trusted.
         self.is_sound = False
         # Its temporary files go here, since a killed child cannot remove them.
-        self._scratch = tempfile.mkdtemp(prefix="oddsmith-job-")
+        self._scratch = ScratchFolder()
         self.pipe, childs_end = FORKS.Pipe()
-        arguments = (queue, settings, self._scratch, childs_end)
+        arguments = (queue, settings, str(self._scratch.path), childs_end)
         self._forked = FORKS.Process(target=run_tasks, args=arguments, name="job")
         try:
             with childs_end:
@@ -62,7 +61,7 @@ class JobProcess:
 
     def _clean_up(self) -> None:
         self.pipe.close()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._scratch.remove()
 
     def _resident_bytes(self) -> int:
         """Resident memory, less the pages of libraries where the system tells them apart."""

@@ -9,23 +9,24 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 
-from dbos import DBOS
 from sqlalchemy.exc import SQLAlchemyError
 
 from app.core.blobs.sweep import sweep
-from app.core.database import new_id, now
+from app.core.database import new_id
 from app.core.errors import problem_of
 from app.core.logs import configure_logging
 from app.core.runtime import Runtime
+from app.core.scratch import sweep_scratch
 from app.core.settings import Settings
 from app.startup.migrate import prepare_database
-from app.worker.fork_server import remove_fork_servers_folder, start_fork_server
+from app.worker.expiry import expire_jobs, prune_workflows
+from app.worker.fork_server import fork_server
 from app.worker.heartbeat import Heartbeat
 from app.worker.probe import start_probe
 from app.worker.runner import Runner
 
 SWEEP_SECONDS = 3
-PRUNE_SECONDS = 600
+EXPIRY_SECONDS = 3600
 HAND_BACK_SECONDS = 2
 #: Longer than any wait for the database, so that an outage does not fail the probe.
 STUCK_SECONDS = 120
@@ -34,7 +35,7 @@ logger = logging.getLogger(__name__)
 
 
 def work(*, migrate: bool, probe_port: int | None) -> None:
-    runtime = Runtime(Settings())
+    runtime = Runtime(Settings(), runs_jobs=True)
     configure_logging(runtime.settings)
     prepare_database(runtime.engine, upgrade=migrate)
     worker = Worker(runtime, new_id())
@@ -55,8 +56,14 @@ class Worker:
 
     def run(self) -> None:
         """Work until SIGTERM, then hand the running tasks back and end the process."""
-        # Warm first, so that a cold worker takes no task that a warm one could start at once.
-        start_fork_server(self._runtime.settings)
+        sweep_scratch()
+        self._repeat(self._sweep, SWEEP_SECONDS)  # First, since all else needs room on the disk.
+        # Warm, so that a cold worker takes no task that a warm one could start at once.
+        with fork_server(self._runtime.settings):
+            self._work()
+        os._exit(0)  # A normal exit would wait for DBOS's threads, which hold the tasks.
+
+    def _work(self) -> None:
         while not _try(self._heartbeat.beat):
             time.sleep(self._heartbeat.seconds)
         signal.signal(signal.SIGTERM, lambda *_: self._stopping.set())
@@ -64,14 +71,12 @@ class Worker:
         logger.info("Worker %s is ready.", self._id)
         self._repeat(self._beat, self._heartbeat.seconds)
         self._repeat(self._heartbeat.take_over, self._heartbeat.seconds)
-        self._repeat(self._sweep, SWEEP_SECONDS)
-        self._repeat(_prune_workflows, PRUNE_SECONDS)
+        kept_seconds = self._runtime.settings.keep_jobs_days * 86_400
+        self._repeat(self._expire, min(max(kept_seconds, 1), EXPIRY_SECONDS))
         self._stopping.wait()
         self._runner.stop(HAND_BACK_SECONDS)
         with suppress(SQLAlchemyError):
             self._heartbeat.leave()
-        remove_fork_servers_folder()
-        os._exit(0)  # A normal exit would wait for DBOS's threads, which hold the tasks.
 
     def is_alive(self) -> bool:
         """Whether the heartbeat is still being tried, with or without success."""
@@ -90,6 +95,10 @@ class Worker:
         self._last_beat = time.monotonic()
         self._heartbeat.beat()
 
+    def _expire(self) -> None:
+        expire_jobs(self._runtime)
+        prune_workflows()
+
     def _sweep(self) -> None:
         # A job may stage a value at its start, and keep it only at its end.
         longest_job = timedelta(seconds=min(self._runtime.settings.job_seconds, 1e9))
@@ -106,16 +115,3 @@ def _try(chore: Callable[[], None]) -> bool:
     else:
         return True
     return False
-
-
-def _prune_workflows() -> None:
-    """The jobs table keeps the history, so DBOS need not."""
-    finished = DBOS.list_workflows(
-        status="SUCCESS",
-        end_time=(now() - timedelta(hours=1)).isoformat(),
-        limit=10_000,
-        load_input=False,
-        load_output=False,
-    )
-    if finished:
-        DBOS.delete_workflows([workflow.workflow_id for workflow in finished])

@@ -1,5 +1,6 @@
 """A worker's liveness probe, for an orchestrator that can only ask over HTTP."""
 
+import socket
 import threading
 from collections.abc import Callable
 from http import HTTPStatus
@@ -29,5 +30,5 @@ def start_probe(port: int, is_alive: Callable[[], bool]) -> None:
 
     server = ThreadingHTTPServer(("", port), Probe, bind_and_activate=False)
     server.socket.close()
-    server.socket = listen_on("0.0.0.0", port)
+    server.socket = listen_on("::" if socket.has_dualstack_ipv6() else "0.0.0.0", port)
     threading.Thread(target=server.serve_forever, name="probe", daemon=True).start()

@@ -118,7 +118,7 @@ class Runner:
             _patiently(lambda: task.hand_back(runtime))
         elif error:
             logger.warning("Job %s failed: %s.", job.id, error["code"])
-            _patiently(lambda: task.fail(runtime, error))
+            _patiently(lambda: runtime.reserve.spend_on(lambda: task.fail(runtime, error)))
         with suppress(SQLAlchemyError):
             task.announce_end(runtime, job.queue)
 

@@ -72,7 +72,7 @@ def small_server(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TMPDIR", str(spool))
         server = Server("--no-worker", data_dir=data_dir, max_upload_bytes=100_000)
-    server.uploads = lambda: list(spool.glob("oddsmith-upload-*"))
+    server.uploads = lambda: list(spool.glob("oddsmith-tmp-*/upload"))
     server.runtime = Runtime(Settings(data_dir=data_dir))
     with server:
         yield server

@@ -23,6 +23,7 @@ NEVER_SHOWN = {
     "start_failed": "failed. Its error is above",
     "unknown_output": "There is no output",
     "unreachable": "No answer from",
+    "unsupported_database": "Oddsmith needs UTF8",
     "unsupported_extension": "extension is not supported",
     "worker_failed": "forked from did not start",
 }

@@ -7,7 +7,11 @@ from dataclasses import dataclass
 
 import pytest
 from sqlalchemy import text
+from sqlalchemy.exc import DBAPIError
 
+from app.core.runtime import Runtime
+from app.core.settings import Settings
+from app.jobs.service import hold_unfinished
 from tests.jobs.work import SMALL, Job, large, new_name, runtime_of, table
 from tests.support.processes import (
     descendants,
@@ -97,6 +101,19 @@ def test_a_frozen_worker_is_replaced_and_changes_nothing_when_it_wakes(cluster, 
     wait_until_gone([child])
     eventually(lambda: count(module_storage, "workers") == 2)
     job.assert_one_version()
+
+
+def test_a_worker_frozen_while_it_holds_a_job_loses_its_lock(cluster, module_storage):
+    if "database_url" not in module_storage:
+        pytest.skip("nothing can take SQLite's lock from a live process")
+    job = Job.start(cluster.api, cluster.forest)
+    children = freeze_a_part_each(cluster.workers)
+    as_a_worker = Runtime(Settings(worker_timeout_seconds=3, **module_storage), runs_jobs=True)
+    with pytest.raises(DBAPIError), as_a_worker.transaction() as silent:  # noqa: PT012
+        assert hold_unfinished(silent, job.id)
+        for child in children:
+            child.resume()
+        job.assert_one_version()
 
 
 def test_a_split_job_survives_a_killed_worker_and_equals_one_run_whole(cluster, module_storage):

@@ -1,6 +1,9 @@
 """The limits on a job's time and memory, and on how many may wait."""
 
+import socket
+
 import httpx
+import psutil
 
 from tests.jobs.work import SMALL, Job, large, new_name
 from tests.support.processes import (
@@ -43,6 +46,8 @@ def test_waiting_work_is_bounded_and_each_limit_stops_only_its_own_fit(storage):
             Job.start(api, SMALL).assert_one_version()
             assert fork_server(worker) == warm
             assert httpx.get(f"http://127.0.0.1:{port}/healthz", trust_env=False).is_success
+            if has_ipv6_loopback():
+                assert httpx.get(f"http://[::1]:{port}/healthz", trust_env=False).is_success
         assert api.delete(f"/datasets/{forest['dataset']}").is_success
 
 
@@ -50,6 +55,11 @@ def many_classes(api):
     """Its held-out probabilities alone take 160 MB."""
     rows = "".join(f"{n % 997},c{n % 500}\n" for n in range(40_000))
     return {"dataset": api.upload(f"x,y\n{rows}"), "target": "y", "algorithm": {"name": "lda"}}
+
+
+def has_ipv6_loopback():
+    addresses = [address for found in psutil.net_if_addrs().values() for address in found]
+    return any((each.family, each.address) == (socket.AF_INET6, "::1") for each in addresses)
 
 
 def assert_stopped(job, code, *words):

@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 from app.core.blobs.tables import BlobRow, ChunkRow
 from app.core.database import new_id
 from app.core.errors import NotFound, ServiceError
+from app.core.reserve import Reserve
 from models.core.errors import DamagedArtifact
 
 Pieces = Iterable[bytes | memoryview]
@@ -40,8 +41,9 @@ class Blob:
 
 
 class BlobStore:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, reserve: Reserve) -> None:
         self._engine = engine
+        self._reserve = reserve
 
     def stage(self, content: bytes | Pieces) -> Blob:
         """Write a value that is swept away unless kept. Call this outside any write transaction.
@@ -54,8 +56,7 @@ class BlobStore:
             return Blob(blob_id, self._write(blob_id, pieces))
         except Exception:
             # Most likely the disk is full, so the chunks written so far should go soon.
-            with suppress(SQLAlchemyError), Session(self._engine) as db, db.begin():
-                self.release(db, blob_id)
+            self.discard(blob_id)
             raise
 
     def keep(self, db: Session, blob: Blob) -> str:
@@ -68,6 +69,16 @@ class BlobStore:
     def release(self, db: Session, *blob_ids: str) -> None:
         """Give values up to the sweep, in the transaction that stops referring to them."""
         db.execute(update(BlobRow).where(BlobRow.id.in_(blob_ids)).values(state="released"))
+
+    def discard(self, *blob_ids: str) -> None:
+        """Release values that will never be kept. If that fails, they go once abandoned."""
+
+        def release() -> None:
+            with Session(self._engine) as db, db.begin():
+                self.release(db, *blob_ids)
+
+        with suppress(SQLAlchemyError):
+            self._reserve.spend_on(release)
 
     def read(self, blob_id: str) -> bytes:
         return b"".join(self.chunks(blob_id))
@@ -104,6 +115,7 @@ class BlobStore:
                 {"blob_id": blob_id, "position": position, "content": chunk}
                 for position, chunk in enumerate(some, first)
             ]
+            self._reserve.check_room(sum(map(len, some)))
             with self._engine.begin() as connection:
                 if first == 0:
                     connection.execute(insert(BlobRow), {"id": blob_id})

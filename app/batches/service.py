@@ -13,8 +13,8 @@ from app.core.errors import Conflict, NotFound
 from app.core.runtime import Runtime
 from app.datasets import service as datasets
 from app.datasets.tables import DatasetRow
-from app.jobs import service as jobs
 from app.jobs.service import JobOrder
+from app.jobs.tables import JobRow
 from app.reading.names import match_names
 from app.registry.service import resolve
 from app.registry.tables import VersionRow
@@ -47,13 +47,15 @@ def _seconds(version: VersionRow, dataset: DatasetRow, keep: Sequence[str]) -> f
 
 def get(db: Session, batch_id: str) -> BatchRow:
     # The job is read first: once it has succeeded, its batch is there unless it was deleted.
-    job = jobs.get(db, batch_id)
-    if batch := db.get(BatchRow, batch_id):
+    is_id = batch_id.isascii() and batch_id.isalnum()
+    job = db.get(JobRow, batch_id) if is_id else None  # A batch outlives its job.
+    if is_id and (batch := db.get(BatchRow, batch_id)):
         return batch
-    if job.kind == "batch" and job.status != "succeeded":
+    if job and job.kind == "batch" and job.status != "succeeded":
         detail = f"The batch has no result: its job's status is {job.status}. See /jobs/{job.id}."
         raise Conflict("batch_not_finished", detail)
-    raise NotFound("batch_not_found", f"There is no batch {batch_id}. GET /batches lists them.")
+    detail = f"There is no batch {batch_id[:80]!r}. GET /batches lists them."
+    raise NotFound("batch_not_found", detail)
 
 
 def remove(runtime: Runtime, db: Session, batch_id: str) -> None:

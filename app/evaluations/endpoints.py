@@ -51,6 +51,12 @@ def get_evaluation(id: str, db: Db) -> EvaluationOut:
     return EvaluationOut.model_validate(_overview(row) | {"result": row.result})
 
 
+@router.delete("/{id}", status_code=204)
+def delete_evaluation(id: str, db: Db) -> None:
+    """Delete an evaluation. Its job stays in the list of jobs."""
+    service.remove(db, id)
+
+
 def _overview(row: EvaluationRow) -> dict[str, Any]:
     columns = ("id", "dataset", "created_at", "created_by")
     return row.overview | {name: getattr(row, name) for name in columns}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from app.core.errors import NotFound
@@ -43,6 +44,10 @@ def store(db: Session, job_id: str, request: EvaluationIn, result: dict[str, Any
             id=job_id, dataset=request.dataset, overview=overview, result=result, created_by=by
         )
     )
+
+
+def remove(db: Session, evaluation_id: str) -> None:
+    db.execute(delete(EvaluationRow).filter_by(id=get(db, evaluation_id).id))
 
 
 def get(db: Session, evaluation_id: str) -> EvaluationRow:

@@ -37,5 +37,15 @@ async def get_job(job_id: str, runtime: CurrentRuntime, wait: Wait = 0) -> Respo
 @router.post("/{job_id}/cancel")
 def cancel_job(job_id: str, runtime: CurrentRuntime) -> JobOut:
     """Stop a job that is queued or running. It leaves nothing behind."""
-    with runtime.transaction() as db:
-        return JobOut.model_validate(service.cancel(runtime, db, job_id))
+
+    def cancel() -> JobOut:
+        with runtime.transaction() as db:
+            return JobOut.model_validate(service.cancel(runtime, db, job_id))
+
+    return runtime.reserve.spend_on(cancel)  # A job keeps its dataset from being deleted.
+
+
+@router.delete("/{job_id}", status_code=204)
+def delete_job(job_id: str, db: Db) -> None:
+    """Delete the record of a job that has ended, and its Idempotency-Key. What it made stays."""
+    service.remove(db, job_id)

@@ -120,6 +120,13 @@ def cancel(runtime: Runtime, db: Session, job_id: str) -> JobRow:
     return job
 
 
+def remove(db: Session, job_id: str) -> None:
+    job = get(db, job_id)
+    if not job.has_ended:
+        raise Conflict("job_not_ended", f"The job is {job.status}. Wait for it, or cancel it.")
+    db.execute(delete(JobRow).filter_by(id=job.id))
+
+
 def hold_unfinished(db: Session, job_id: str) -> JobRow | None:
     """The job, locked until the transaction ends; or None if the job has ended."""
     unfinished = update(JobRow).where(JobRow.id == job_id, JobRow.status.in_(UNFINISHED))

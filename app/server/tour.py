@@ -36,8 +36,8 @@ TAKERS_OF_ID = {
     "upload_dataset": dict.fromkeys(
         ("get_dataset", "get_dataset_rows", "delete_dataset"), "dataset_id"
     ),
-    "train_model": {"get_job": "job_id", "cancel_job": "job_id"},
-    "create_evaluation": {"get_evaluation": "id", "get_job": "job_id"},
+    "train_model": dict.fromkeys(("get_job", "cancel_job", "delete_job"), "job_id"),
+    "create_evaluation": {"get_evaluation": "id", "delete_evaluation": "id", "get_job": "job_id"},
     "start_batch": {
         **dict.fromkeys(("get_batch", "download_batch", "delete_batch"), "id"),
         "get_job": "job_id",

@@ -50,6 +50,9 @@ class Settings(BaseSettings):
     max_upload_bytes: Size = ByteSize(1024 * MIB)
     max_prediction_bytes: Size = ByteSize(32 * MIB)
     max_request_bytes: Size = ByteSize(MIB)
+    max_reply_bytes: Size = ByteSize(128 * MIB)
+    max_connections: PositiveInt = 4096
+    idle_seconds: PositiveFloat = 75
     max_columns: PositiveInt = 10_000
     max_classes: PositiveInt = 1_000
     max_nesting: PositiveInt = 4

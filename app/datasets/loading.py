@@ -28,6 +28,9 @@ from models.data.table import Kind, Table
 
 Reading = Mapping[str, Any]
 
+#: A short number, or the quotes around a text, with its punctuation.
+_CELL_BYTES = 12
+
 
 class Span(NamedTuple):
     """`rows` rows of one part, from its row `start`, which is the dataset's `first_row`."""
@@ -98,15 +101,28 @@ def load_table(
 
 
 def load_rows(runtime: Runtime, dataset: DatasetRow, offset: int, limit: int) -> pl.DataFrame:
-    """A page of rows, from only the parts that hold it."""
+    """A page of rows, from only the parts that hold it, if it fits in a reply."""
     wanted = _as_stored(dataset, [column["name"] for column in dataset.columns])
-    pages, start = [], 0
+    pages, start, room = [], 0, int(runtime.settings.max_reply_bytes)
     for blob_id, rows in dataset.parts:
         first, last = max(offset - start, 0), min(offset + limit - start, rows)
         if first < last:
             pages.append(_typed(_part(runtime, blob_id), slice(first, last), wanted, dataset))
+            room -= sum(map(_json_bytes, pages[-1].get_columns()))
+            if room < 0:
+                raise BadInput(
+                    "page_too_large",
+                    f"These rows are over the limit of {runtime.settings.max_reply_bytes:,} bytes "
+                    "(ODDSMITH_MAX_REPLY_BYTES). Ask for fewer with `limit`.",
+                )
         start += rows
     return pl.concat(pages) if pages else pl.DataFrame()
+
+
+def _json_bytes(column: pl.Series) -> int:
+    """Roughly, where each row repeats the column's name."""
+    texts = column.str.len_bytes().cast(pl.Int64).sum() if column.dtype == pl.String else 0
+    return int(texts) + len(column) * (len(column.name.encode()) + _CELL_BYTES)
 
 
 def load_order(runtime: Runtime, dataset: DatasetRow, column: str) -> Floats:

@@ -24,9 +24,8 @@ _MISSING_AS_TEXT = ("None", "nan", "<NA>")
 
 
 def read_inference(predictor: Predictor, call: Call) -> tuple[InferRequest, Table, ScoringOptions]:
-    content = call.content()
-    call.offload_if_over(len(content))
-    header, binary = _split(content, call.headers.get(HEADER_LENGTH))
+    call.offload_if_over(len(call.body))
+    header, binary = _split(call.body, call.headers.get(HEADER_LENGTH))
     request = read_request(header)
     parameters = request.parameters or {}
     given = {name: parameters[name] for name in ("threshold", "strict") if name in parameters}

@@ -111,7 +111,7 @@ async def is_version_ready(
 def infer(predictor: Predictor, call: Call) -> Answer:
     """Score JSON or binary tensors."""
     request, table, options = read_inference(predictor, call)
-    return write_inference(predictor, call.score(predictor, table, options), request)
+    return write_inference(predictor, call.score(predictor, table, options, "tensors"), request)
 
 
 async def _metadata(runtime: Runtime, name: str, version: str) -> ModelMetadata:

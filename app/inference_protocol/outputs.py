@@ -35,7 +35,7 @@ def write_outputs(
     defaults = ["predict"] if "content_type" in parameters else available
     asked = request.outputs or [RequestedOutput(name=name) for name in defaults]
     tensors, contents = [], []
-    for output in asked:
+    for output in {each.name: each for each in asked}.values():  # Each once, however often asked.
         own = output.parameters or {}
         _check(output.name, own, available)
         datatype, shape = available[output.name]

@@ -53,16 +53,15 @@ def predict(predictor: Predictor, call: Call) -> Answer:
     query = read_query(call.query)
     if query.format:
         call.leave_loop()
-    content = call.content()
-    table, options = read_rows(predictor, content, query, call)
+    table, options = read_rows(predictor, call.body, query, call)
     if options.explain and query.format:
         raise BadInput("invalid_request", "A file holds no explanations. Leave `format` out.")
     if options.explain or query.format:
-        call.offload_if_over(len(content))
-    scored = call.score(predictor, table, options)
+        call.offload_if_over(len(call.body))
+    scored = call.score(predictor, table, options, query.format or "predictions")
     if query.format:
         return _as_file(predictor, scored, query.format)
-    explanations = predictor.explain(scored) if options.explain else None
+    explanations = call.explain(predictor, scored) if options.explain else None
     notices = table.notices if isinstance(table, FileTable) else ()
     return Answer.of(scored, predictor.writer.write(scored, explanations, notices), [JSON])
 

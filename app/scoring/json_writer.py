@@ -6,6 +6,7 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
+from msgspec import Raw
 
 from app.core.json_values import encode_json, encode_numbers
 from app.scoring.fast_json.templates import RowTemplates
@@ -33,7 +34,7 @@ class ReplyWriter:
     def write(
         self,
         scored: Scored,
-        explanations: list[dict[str, Any]] | None = None,
+        explanations: list[Raw] | None = None,
         notices: Sequence[Notice] = (),
     ) -> bytes:
         answers, decided, findings = scored.answers, scored.decided, scored.findings

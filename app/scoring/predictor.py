@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from app.core.json_values import encode_json
 from app.scoring.cells import CellReader
 from app.scoring.json_writer import ReplyWriter, explain
 from app.scoring.records import Scored, Version
@@ -30,6 +31,10 @@ class Predictor:
         self.outputs = len(model.classes) or 1
         self.cells = CellReader(model.encoder, version.reading)
         self.writer = ReplyWriter(version, model)
+        labels = [len(encode_json(label)) for label in model.classes]
+        #: What the labels and the columns' names take in a reply.
+        self.all_labels_bytes, self.longest_label_bytes = sum(labels), max(labels, default=0)
+        self.all_names_bytes = len(encode_json({known.name: 0 for known in model.encoder.inputs}))
         self._inspector = Inspector(model.encoder)
         self._explained: set[str | None] = set()
         #: Whether the cache should count this version's memory again.

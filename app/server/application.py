@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI, Request
 from starlette.types import ASGIApp
 
 from app.batches import endpoints as batches
@@ -22,8 +22,10 @@ from app.server.gateway import Gateway
 from app.server.json_bodies import JsonBodies
 from app.server.problems import handle_errors
 from app.server.scoring_door import ScoringDoor
+from app.server.targets import PROBES
 from app.serving.pipeline import Pipeline
 from app.training import endpoints as training
+from app.web.queries import query_names, refuse_unknown_parameters
 
 
 def create_app(runtime: Runtime) -> ASGIApp:
@@ -46,6 +48,7 @@ def create_api(runtime: Runtime) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
         lifespan=lifespan,
+        dependencies=[Depends(_check_query)],
     )
     api.state.runtime = runtime
     # Swagger UI lists routes in this order, which is the order that a newcomer needs them in.
@@ -56,3 +59,10 @@ def create_api(runtime: Runtime) -> FastAPI:
     handle_errors(api)
     openapi.document_shared_parts(api)
     return api
+
+
+async def _check_query(request: Request) -> None:
+    """Links to pages pick up tracking parameters, and monitors add their own to probes."""
+    path, query = request.scope["path"], request.scope["query_string"]
+    if query and path.startswith(("/api/", "/v2", "/metrics")) and path not in PROBES:
+        refuse_unknown_parameters(query, query_names(request.scope["route"]))

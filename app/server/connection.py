@@ -1,44 +1,39 @@
-"""uvicorn's HTTP connection, with a fast path for plain scoring requests.
+"""An HTTP connection with a fast path for plain scoring requests.
 
 A task, a scope and a timer for each request take longer than all of Oddsmith's own work. So a
 request that can be answered at once is, and uvicorn gets the bytes of any other, untouched.
 """
 
-import asyncio
-from time import monotonic
+from math import inf
 from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
-
+from app.core.runtime import Runtime
+from app.server.bounded_connection import BoundedConnection
+from app.server.rooms import Claim
 from app.server.scoring_door import STOPPED_BY
 from app.server.socket_fast_path import Admitted, FastPath
 
 
-class ScoringConnection(HttpToolsProtocol):
-    def __init__(self, fast_path: FastPath, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self._fast_path = fast_path
-        self._is_parsing = False
-        self._last_heard = monotonic()
+class ScoringConnection(BoundedConnection):
+    def __init__(self, runtime: Runtime, *arguments: Any, **options: Any) -> None:
+        super().__init__(runtime, *arguments, **options)
+        self._fast_path = runtime.shared(FastPath)
+        self._held = Claim(self._rooms.bodies["max_prediction_bytes"])
         #: The request in hand: its bytes so far, head first, and how many more are to come.
         self._waiting: Admitted | None = None
         self._chunks: list[bytes | memoryview] = []
         self._missing = 0
         self._unsent: tuple[bytes, bytes] | None = None
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self.timeout_keep_alive_handler()
-
     def data_received(self, data: bytes) -> None:
         part: bytes | memoryview = data
-        self._last_heard = monotonic()
         if self._unsent:
             self._send()
         if self._waiting is None:
             self._waiting = self._admit(data)
             if self._waiting is None:
                 return super().data_received(data)
+            self._note_progress()
             head = self._waiting[0]
             self._chunks, self._missing = [head.content], head.length
             part = memoryview(data)[len(head.content) :]
@@ -46,41 +41,42 @@ class ScoringConnection(HttpToolsProtocol):
         self._missing -= len(part)
         if self._missing <= 0:
             self._finish(self._waiting)
+        elif part:
+            self._note_body(len(part))
+            if not self._held.grow(len(part)):
+                self._hand_over()
         return None
+
+    def eof_received(self) -> bool:  # type: ignore[override]
+        self._leave_fast_path()
+        return super().eof_received()
 
     def connection_lost(self, error: Exception | None) -> None:
         del self._chunks[1:]
         self._hand_over()  # So that the request is counted as one whose client left.
         super().connection_lost(error)
-        self._unset_keepalive_if_required()
+
+    def retire(self, within: float) -> None:
+        self._leave_fast_path()
+        super().retire(within)
 
     def shutdown(self) -> None:
-        self._send()
-        self._hand_over()
+        self._leave_fast_path()
         super().shutdown()
 
-    def on_message_begin(self) -> None:
-        self._is_parsing = True
-        super().on_message_begin()
+    def _time_out(self) -> None:
+        self._leave_fast_path()
+        super()._time_out()
 
-    def on_message_complete(self) -> None:
-        self._is_parsing = False
-        super().on_message_complete()
-
-    def timeout_keep_alive_handler(self) -> None:
-        """The fast path leaves the timer running, so see whether it has been used since."""
-        remaining = self._last_heard + self.timeout_keep_alive - monotonic()
-        if remaining <= 0:
-            return super().timeout_keep_alive_handler()
-        self.timeout_keep_alive_task = self.loop.call_later(
-            remaining, self.timeout_keep_alive_handler
-        )
-        return None
+    def _is_spare(self, before: float) -> bool:
+        return self._waiting is None and super()._is_spare(before)
 
     def _admit(self, data: bytes) -> Admitted | None:
-        """Only if no earlier request or reply is in the way."""
+        """Only if no earlier request or reply is in the way, and the connection is to stay open."""
         is_answering = self.cycle is not None and not self.cycle.response_complete
         if self._is_parsing or is_answering or self.flow.write_paused:
+            return None
+        if self.deadline != inf or self._outlet.is_closing() or self._rooms.replies.free <= 0:
             return None
         return self._fast_path.admit(data, self.client)
 
@@ -97,6 +93,8 @@ class ScoringConnection(HttpToolsProtocol):
         if self._unsent is None:
             return self._hand_over()
         self._waiting, self._chunks = None, []
+        if self._held.size:
+            self._held.release()
         # Replies that leave together take less of the kernel's time than each alone.
         self.loop.call_soon(self._send)
         return None
@@ -106,7 +104,12 @@ class ScoringConnection(HttpToolsProtocol):
         if reply and not self.transport.is_closing():
             self.transport.writelines(reply)
 
+    def _leave_fast_path(self) -> None:
+        self._send()
+        self._hand_over()
+
     def _hand_over(self) -> None:
+        self._held.release()
         chunks, self._waiting, self._chunks = self._chunks, None, []
         if chunks:
             super().data_received(b"".join(chunks))

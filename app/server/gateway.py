@@ -5,17 +5,20 @@ It is plain ASGI because a one-row prediction leaves only microseconds for all o
 
 import logging
 from time import perf_counter
+from urllib.parse import quote
 
 from starlette.requests import ClientDisconnect
+from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.access.guard import Guard
 from app.core.errors import NotFound, problem_of
 from app.core.runtime import Runtime
-from app.server.limits import limit_body
+from app.server.bodies import Body
 from app.server.problems import error_response
 from app.server.request_log import RequestIds, record_request
-from app.server.targets import PROBES, find_target
+from app.server.rooms import FREE_BYTES, Rooms, no_room
+from app.server.targets import PROBES, Target, find_target
 
 #: As nginx records a request whose client left before the reply.
 CLIENT_LEFT = 499
@@ -28,6 +31,7 @@ class Gateway:
         self._app = app
         self._settings = runtime.settings
         self._guard = runtime.shared(Guard)
+        self._rooms = runtime.shared(Rooms)
         self._ids = RequestIds()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -41,6 +45,8 @@ class Gateway:
         async def send_with_id(message: Message) -> None:
             nonlocal status
             if not status:
+                if self._rooms.replies.free <= 0 and _can_be_put_off(target, message):
+                    raise no_room("replies")
                 status = message["status"]
                 message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
             await send(message)
@@ -50,15 +56,11 @@ class Gateway:
             scope["scheme"] = "https"
         prefix = scope["path_prefix"] = self._settings.path_prefix
         target = scope["target"] = find_target(scope["method"], scope["path"], prefix)
-        path = scope["path"] = target.path
+        scope["path"] = target.path
+        body = Body(self._settings, self._rooms, target.body_limit)
         try:
-            if path not in PROBES:
-                scope["caller"] = await self._guard.admit(scope, headers, target.role)
-            if "\0" in path:
-                raise NotFound("not_found", "No path holds a NUL character.")
-            length = headers.get(b"content-length")
-            receive = limit_body(self._settings, target.body_limit, length, receive)
-            await self._app(scope, receive, send_with_id)
+            app = await self._admit(scope, headers, target)
+            await app(scope, body.open(headers, receive), send_with_id)
         except ClientDisconnect:
             status = CLIENT_LEFT
         except Exception as error:
@@ -67,6 +69,26 @@ class Gateway:
                 logger.error(problem["code"], exc_info=error)
             if not status:
                 await error_response(problem, scope)(scope, receive, send_with_id)
+        finally:
+            body.release()
         route = getattr(target.scoring or scope.get("route"), "name", "none")
         record_request(target, route, status, started, scope.get("caller"), is_traced, "asgi")
         return None
+
+    async def _admit(self, scope: Scope, headers: dict[bytes, bytes], target: Target) -> ASGIApp:
+        """What answers the request, if it may go on."""
+        if target.moved_to:
+            query = scope["query_string"].decode("latin-1")
+            path = self._settings.path_prefix + quote(target.moved_to)
+            return RedirectResponse(f"{path}?{query}" if query else path, 308)
+        if target.path not in PROBES:
+            scope["caller"] = await self._guard.admit(scope, headers, target.role)
+        if "\0" in target.path:
+            raise NotFound("not_found", "No path holds a NUL character.")
+        return self._app
+
+
+def _can_be_put_off(target: Target, start: Message) -> bool:
+    """Whether a reply is large, and its request changed nothing."""
+    is_large = int(dict(start["headers"]).get(b"content-length", 0)) > FREE_BYTES
+    return is_large and start["status"] == 200 and bool(target.method == "GET" or target.scoring)

@@ -4,6 +4,7 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import iter_route_contexts
 from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
@@ -28,10 +29,19 @@ def handle_errors(api: FastAPI) -> None:
     async def respond(request: Request, error: Exception) -> Response:
         response = error_response(_describe(request, error), request.scope)
         response.headers.update(getattr(error, "headers", None) or {})
+        if response.status_code == 405:
+            response.headers["Allow"] = _methods_of(api, request.scope["path"])
         return response
 
     for kind in (RequestValidationError, HTTPException, Exception):
         api.add_exception_handler(kind, respond)
+
+
+def _methods_of(api: FastAPI, path: str) -> str:
+    """FastAPI names only those of the first route that has this path."""
+    routes = [route for route in iter_route_contexts(api.routes) if route.path_regex.match(path)]
+    methods = {method for route in routes for method in route.methods or ()}
+    return ", ".join(sorted(methods | {"HEAD"} if "GET" in methods else methods))
 
 
 def _describe(request: Request, error: Exception) -> dict[str, Any]:

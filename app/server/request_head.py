@@ -5,15 +5,16 @@ from functools import lru_cache
 
 import httptools
 
+from app.server.bodies import MAX_LENGTH_DIGITS
 from app.server.scoring_door import is_form
 from app.server.targets import Target, find_target
 from app.serving.call import INLINE_BYTES
 from app.serving.routes import ScoringRoute
 
-MAX_HEAD_BYTES = 4096
+PLAIN_HEAD_BYTES = 4096
 END_OF_HEAD = b"\r\n\r\n"
 
-_NOT_PLAIN = frozenset({b"transfer-encoding", b"expect", b"upgrade"})
+_NOT_PLAIN = frozenset({b"transfer-encoding", b"expect", b"content-encoding"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +35,8 @@ def read_head(content: bytes, prefix: str) -> Head | None:
         return None
     raw_path, _, query = parts.url.partition(b"?")
     path, headers = raw_path.decode("latin-1"), parts.headers
-    length = int(headers.get(b"content-length", 0))
+    digits = headers.get(b"content-length", b"0")
+    length = int(digits) if len(digits) <= MAX_LENGTH_DIGITS else 0
     is_literal = parts.url.isascii() and "%" not in path and b"#" not in parts.url
     is_short = 0 < length <= INLINE_BYTES and _NOT_PLAIN.isdisjoint(headers)
     target = find_target("POST", path, prefix)
@@ -49,15 +51,22 @@ class _Parts:
     def __init__(self) -> None:
         self.url = b""
         self.headers: dict[bytes, bytes] = {}
+        self._parser = httptools.HttpRequestParser(self)
+        self._stays_open = False
 
     def parse(self, content: bytes) -> bool:
         """Whether this is valid HTTP/1.1 that leaves the connection open."""
-        parser = httptools.HttpRequestParser(self)
         try:
-            parser.feed_data(content)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self._parser.feed_data(content)
+        except httptools.HttpParserUpgrade:
+            pass  # An offer, which Java's client makes with every request, and which is ignored.
+        except httptools.HttpParserError:
             return False
-        return parser.get_http_version() == "1.1" and parser.should_keep_alive()
+        return self._stays_open
+
+    def on_headers_complete(self) -> None:
+        parser = self._parser
+        self._stays_open = parser.get_http_version() == "1.1" and parser.should_keep_alive()
 
     def on_url(self, url: bytes) -> None:
         self.url += url

@@ -22,7 +22,7 @@ from app.startup.migrate import prepare_database
 from app.startup.sockets import listen_on
 
 #: Together they stay within the 30 s that Kubernetes allows by default.
-API_STOP_SECONDS = 22
+API_STOP_SECONDS = 24
 WORKER_STOP_SECONDS = 5
 
 logger = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from time import perf_counter
 from app.access.guard import Address, Guard
 from app.core.errors import ServiceError
 from app.core.runtime import Runtime
-from app.server.request_head import END_OF_HEAD, MAX_HEAD_BYTES, Head, read_head
+from app.server.request_head import END_OF_HEAD, PLAIN_HEAD_BYTES, Head, read_head
 from app.server.request_log import RequestIds, record_request
 from app.serving.call import Call, Headers
 from app.serving.pipeline import Pipeline
@@ -29,7 +29,7 @@ class FastPath:
     def admit(self, data: bytes, client: Address) -> Admitted | None:
         """The request that the data starts with, if it is plain and allowed."""
         started, settings = perf_counter(), self._settings
-        end = data.find(END_OF_HEAD, 0, MAX_HEAD_BYTES)
+        end = data.find(END_OF_HEAD, 0, PLAIN_HEAD_BYTES)
         head = read_head(data[: end + len(END_OF_HEAD)], settings.path_prefix) if end > 0 else None
         if head is None or head.length > getattr(settings, head.target.body_limit):
             return None

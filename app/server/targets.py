@@ -20,15 +20,26 @@ class Target:
     role: Role | None
     body_limit: str
     scoring: ScoringRoute | None = None
+    #: For a page whose address was typed loosely: its own path.
+    moved_to: str | None = None
 
 
 @lru_cache(maxsize=256)
 def find_target(method: str, path: str, prefix: str = "") -> Target:
     path = _without_prefix(path, prefix)
+    if path == "/v2/":  # The protocol's own OpenAPI document spells it so.
+        path = "/v2"
     if method == "POST" and (scoring := find_scoring_route(path)):
         return Target(method, path, Role.PREDICT, "max_prediction_bytes", scoring)
     body_limit = "max_upload_bytes" if path == _UPLOAD_PATH else "max_request_bytes"
-    return Target(method, path, required_role(method, path), body_limit)
+    return Target(method, path, required_role(method, path), body_limit, moved_to=_page(path))
+
+
+def _page(path: str) -> str | None:
+    bare = path.rstrip("/")
+    if bare == "/ui":
+        return "/"
+    return bare if bare != path and (bare == "/docs" or bare.startswith("/ui/")) else None
 
 
 def _without_prefix(path: str, prefix: str) -> str:

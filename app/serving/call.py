@@ -1,22 +1,24 @@
 """One scoring request and its answer, in a form that can cross to the scoring process."""
 
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeVar
 
 import numpy as np
+from msgspec import Raw
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
-from app.core.errors import Malformed, TooLarge, Unsupported
+from app.core.errors import Malformed
+from app.core.json_values import encode_json
 from app.core.settings import Settings
 from app.scoring.cells import Cells
 from app.scoring.predictor import Predictor
 from app.scoring.records import Scored
 from app.scoring.unusual import UNKNOWN_CATEGORY, refuse
 from app.serving.options import ScoringOptions
+from app.serving.reply_size import Layout, bytes_of_rows, bytes_of_warnings, check_reply_size
 from app.web.validation import invalid_request
 from models.data.table import Table
 
@@ -31,6 +33,8 @@ THREAD_PYTHON_BYTES = 2**16
 ALWAYS_INLINE_ROWS = 8
 #: How much longer explaining a row takes than scoring it, roughly.
 EXPLAIN_FACTOR = 50
+#: Rows are explained in blocks of about so many contributions to one class.
+EXPLAIN_BLOCK = 2**16
 
 Schema = TypeVar("Schema", bound=BaseModel)
 Headers = list[tuple[bytes, bytes]]
@@ -59,25 +63,8 @@ class Call:
     query: bytes
     settings: Settings
     place: Place = Place.LOOP
-
-    def content(self) -> bytes:
-        """The body, inflated if its Content-Encoding says so."""
-        encoding = self.headers.get(b"content-encoding")
-        if encoding is None or encoding.lower() == b"identity":
-            return self.body
-        if encoding.lower() not in (b"gzip", b"deflate"):
-            raise Unsupported("unsupported_encoding", "Content-Encoding must be gzip or deflate.")
-        limit, is_inline = self.settings.max_prediction_bytes, self.place is Place.LOOP
-        content = _inflate(self.body, min(limit, INLINE_PYTHON_BYTES) if is_inline else limit)
-        if content is not None:
-            return content
-        if is_inline and limit > INLINE_PYTHON_BYTES:
-            raise NeedsOffload
-        raise TooLarge(
-            "too_large",
-            f"The body inflates past {limit:,} bytes (ODDSMITH_MAX_PREDICTION_BYTES). "
-            "Send fewer rows at a time, or use /batches.",
-        )
+    #: An estimate, once the rows are read.
+    reply_bytes: int = 0
 
     def offload_if_over(self, size: int) -> None:
         """Call this before Python code that goes through so many bytes or values."""
@@ -97,28 +84,44 @@ class Call:
             raise NeedsOffload
         return predictor.cells.from_columns(columns)
 
-    def score(self, predictor: Predictor, table: Table, options: ScoringOptions) -> Scored:
+    def score(
+        self, predictor: Predictor, table: Table, options: ScoringOptions, layout: Layout
+    ) -> Scored:
         """The last chance to be offloaded, and then the one scoring of this request."""
-        self._admit(predictor, len(table.values), options.explain)
+        rows = len(table.values)
+        self.reply_bytes = bytes_of_rows(predictor, rows, layout, options.explain)
+        self._admit(predictor, rows, options.explain)
         features, findings = predictor.encode(table)
         if findings:
             if options.strict:
                 raise refuse(findings)
+            self.reply_bytes += bytes_of_warnings(findings, layout)
+            self._admit(predictor, rows, options.explain)
             self.offload_if_over(sum(len(finding.rows) for finding in findings))
         return predictor.score(features, findings, options.threshold)
 
+    def explain(self, predictor: Predictor, scored: Scored) -> list[Raw]:
+        """Each row's explanation as JSON. Families add fields, so it is counted as it is made."""
+        rows, explanations = len(scored.decided), []
+        size = self.reply_bytes - rows * predictor.all_names_bytes
+        step = max(EXPLAIN_BLOCK // (len(predictor.model.encoder.inputs) * predictor.outputs), 1)
+        for start in range(0, rows, step):
+            block = (
+                scored if rows <= step else scored.take(np.arange(start, min(start + step, rows)))
+            )
+            for explanation in map(encode_json, predictor.explain(block)):
+                size += len(explanation)
+                check_reply_size(size, self.settings)
+                explanations.append(Raw(explanation))
+        return explanations
+
     def _admit(self, predictor: Predictor, rows: int, explain: bool) -> None:
         """Stop work that is too long for the event loop, or whose reply is too big to hold."""
+        check_reply_size(self.reply_bytes, self.settings)
+        if self.reply_bytes > INLINE_BYTES:
+            self.leave_loop()
         if rows <= ALWAYS_INLINE_ROWS:
             return
-        numbers = rows * (predictor.outputs + explain * len(predictor.model.encoder.inputs))
-        limit = self.settings.max_prediction_bytes // 2
-        if numbers > limit:
-            raise TooLarge(
-                "reply_too_large",
-                f"The reply would hold {numbers:,} numbers, and the limit is {limit:,} (half of "
-                "ODDSMITH_MAX_PREDICTION_BYTES). Send fewer rows at a time, or use /batches.",
-            )
         work = rows * EXPLAIN_FACTOR if explain else rows
         if self.place is Place.LOOP and work * predictor.seconds_per_row > INLINE_SECONDS:
             raise NeedsOffload
@@ -160,17 +163,3 @@ def validate(schema: type[Schema], content: Any) -> Schema:
         return schema.model_validate(content)
     except ValidationError as error:
         raise invalid_request(error.errors(include_url=False), content) from None
-
-
-def _inflate(body: bytes, limit: int) -> bytes | None:
-    """None if the content is longer than the limit."""
-    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)  # Takes a gzip or a zlib header.
-    try:
-        content = inflater.decompress(body, limit + 1)
-    except zlib.error:
-        content = b""
-    if len(content) > limit:
-        return None
-    if not inflater.eof or inflater.unused_data:
-        raise Malformed("malformed_body", "The body is not one whole gzip or deflate stream.")
-    return content

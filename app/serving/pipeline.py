@@ -12,13 +12,14 @@ from app.serving.cache import ModelCache
 from app.serving.call import INLINE_BYTES, Answer, Call, NeedsOffload, Place
 from app.serving.offload import Offload
 from app.serving.routes import ScoringRoute
+from app.web.queries import refuse_unknown_parameters
 from models.core.jit import load_kernels
 
 
 class Pipeline:
     def __init__(self, runtime: Runtime) -> None:
         self._models = runtime.shared(ModelCache)
-        self._offload = Offload(runtime)
+        self._offload = Offload()
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -28,11 +29,13 @@ class Pipeline:
 
     def answer_at_once(self, route: ScoringRoute, call: Call) -> Answer | None:
         """None if the version has to be waited for. May raise `NeedsOffload`."""
+        refuse_unknown_parameters(call.query, route.parameters)
         predictor = self._models.peek(route.model, self._pick_version(route))
         return self._follow(predictor, route.handler(predictor, call)) if predictor else None
 
     async def answer(self, route: ScoringRoute, call: Call, chunks: list[bytes]) -> Answer:
         """The body is in `chunks`, since even joining them may take too long for the event loop."""
+        refuse_unknown_parameters(call.query, route.parameters)
         predictor = await self._models.get(route.model, self._pick_version(route))
         answer = None
         if call.place is Place.LOOP and sum(map(len, chunks)) <= INLINE_BYTES:

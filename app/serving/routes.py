@@ -7,15 +7,17 @@ from inspect import Parameter, Signature
 from typing import Any
 
 from fastapi import APIRouter
+from fastapi.routing import APIRoute
 
 from app.registry.schemas import ModelName, VersionName
 from app.serving.call import Handler
+from app.web.queries import query_names
 
 _PARAMETER = re.compile(r"\{\w+\}")
 _VERSION = {"version": VersionName}
 
-#: Each path's pattern, with its operation's id and its handler.
-SCORING_ROUTES: dict[re.Pattern[str], tuple[str, Handler]] = {}
+#: Each path's pattern, with its operation's id, its handler and its query's parameters.
+SCORING_ROUTES: dict[re.Pattern[str], tuple[str, Handler, tuple[str, ...]]] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +26,7 @@ class ScoringRoute:
 
     name: str
     handler: Handler
+    parameters: tuple[str, ...]
     model: str
     version: str | None = None
 
@@ -44,23 +47,23 @@ def scoring_route(
             (f"{action}_with_version", "/versions/{version}", _VERSION, "any version"),
         ):
             path = f"/models/{{name}}{path}/{action}"
-            SCORING_ROUTES[re.compile(_PARAMETER.sub("([^/]+)", router.prefix + path))] = (
-                name,
-                handler,
-            )
             describe = router.post(
                 path, name=name, description=f"{summary} with {which}.", **openapi
             )
             describe(_taking({"name": ModelName, **version, **parameters}))
+            described = router.routes[-1]
+            assert isinstance(described, APIRoute)
+            pattern = re.compile(_PARAMETER.sub("([^/]+)", router.prefix + path))
+            SCORING_ROUTES[pattern] = name, handler, query_names(described)
         return handler
 
     return declare
 
 
 def find_scoring_route(path: str) -> ScoringRoute | None:
-    for pattern, (name, handler) in SCORING_ROUTES.items():
+    for pattern, declared in SCORING_ROUTES.items():
         if match := pattern.fullmatch(path):
-            return ScoringRoute(name, handler, *match.groups())
+            return ScoringRoute(*declared, *match.groups())
     return None
 
 

@@ -19,7 +19,7 @@ NICENESS = 5
 
 class ScoringProcess(SubprocessPool):
     def __init__(self) -> None:
-        handlers = {handler.__module__ for _, handler in SCORING_ROUTES.values()}
+        handlers = {handler.__module__ for _, handler, _ in SCORING_ROUTES.values()}
         super().__init__(__name__, 1, NICENESS, handlers)
 
     async def answer(

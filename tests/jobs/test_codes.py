@@ -70,15 +70,9 @@ def test_a_waiting_batch_has_no_result_and_holds_its_dataset(server):
     assert_refused(api.delete(f"/datasets/{dataset}"), 409, "dataset_in_use", "unfinished job")
 
 
-def test_a_reply_past_the_limit_is_refused(server):
-    body = {"columns": list(ROW), "rows": [[1, 1, ""]] * 201_000, "explain": True}
-    reply = server.api.post(PREDICT, json=body)
-    assert_refused(reply, 413, "reply_too_large", "ODDSMITH_MAX_PREDICTION_BYTES")
-
-
 def test_large_requests_behind_a_stalled_helper_are_turned_away(server):
-    with ThreadPoolExecutor(10) as pool:
-        replies = [pool.submit(server.api.post, PREDICT, content=SLOW_BODY) for _ in range(10)]
+    with ThreadPoolExecutor(20) as pool:
+        replies = [pool.submit(server.api.post, PREDICT, content=SLOW_BODY) for _ in range(20)]
         try:
             reply = first_reply(server, psutil.Process.suspend, replies)
         finally:

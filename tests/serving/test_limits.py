@@ -1,19 +1,16 @@
-import asyncio
 import json
-from types import SimpleNamespace
 
 import pytest
 
-from app.core.errors import TooBusy, TooLarge
+from app.core.errors import TooLarge
 from app.core.settings import Settings
 from app.prediction.endpoints import predict
 from app.scoring.cells import CellReader
-from app.serving.call import INLINE_SECONDS, Answer, Call, NeedsOffload, Place
-from app.serving.offload import MAX_WAITING_BODIES, Offload
+from app.serving.call import INLINE_SECONDS, Call, NeedsOffload, Place
 from models.data.encoder import Encoder, Input
 
 ROW = {"n": 1, "c": "a"}
-SMALL_LIMIT = Settings(max_prediction_bytes=1000)
+SMALL_LIMIT = Settings(max_reply_bytes=10_000)
 
 
 def call(rows, settings, **options):
@@ -21,11 +18,19 @@ def call(rows, settings, **options):
     return Call(body, {}, b"", settings)
 
 
-def test_a_reply_too_large_to_hold_is_refused(predictor):
-    assert sum(predict(predictor, call(250, SMALL_LIMIT)).rows_by_class.values()) == 250
-    for request in (call(251, SMALL_LIMIT), call(126, SMALL_LIMIT, explain=True)):
-        with pytest.raises(TooLarge, match="limit is 500"):
-            predict(predictor, request)
+@pytest.mark.parametrize("options", [{}, {"explain": True}])
+def test_a_reply_is_refused_at_about_its_limit(predictor, options):
+    fitting = 10_000 * 100 // len(predict(predictor, call(100, Settings(), **options)).body)
+    assert len(predict(predictor, call(fitting * 8 // 10, SMALL_LIMIT, **options)).body) < 10_000
+    with pytest.raises(TooLarge, match="limit of 10,000 bytes"):
+        predict(predictor, call(fitting * 13 // 10, SMALL_LIMIT, **options))
+
+
+def test_rows_explained_in_blocks_keep_their_own_explanations(predictor, monkeypatch):
+    body = json.dumps({"rows": [ROW | {"n": n / 4} for n in range(11)], "explain": True}).encode()
+    whole = predict(predictor, Call(body, {}, b"", Settings())).body
+    monkeypatch.setattr("app.serving.call.EXPLAIN_BLOCK", 12)
+    assert predict(predictor, Call(body, {}, b"", Settings())).body == whole
 
 
 def test_slow_work_is_kept_off_the_event_loop(predictor, monkeypatch):
@@ -62,18 +67,3 @@ def test_a_thread_takes_a_long_request_only_if_kernels_do_its_work(predictor):
     for row, explain in ({"n": "1", "c": "a"}, False), ({"n": 1e9, "c": "a"}, False), (ROW, True):
         with pytest.raises(NeedsOffload):
             in_thread(row, explain=explain)
-
-
-def test_waiting_bodies_are_bounded_and_their_room_is_given_back(predictor):
-    request = call(1, SMALL_LIMIT)
-    chunks = [request.body.ljust(1000)]
-
-    async def crowd(offload):
-        asks = [offload.answer(predict, predictor, request, chunks) for _ in range(10)]
-        return [type(outcome) for outcome in await asyncio.gather(*asks, return_exceptions=True)]
-
-    async def twice():
-        offload = Offload(SimpleNamespace(settings=SMALL_LIMIT))
-        return [await crowd(offload), await crowd(offload)]
-
-    assert asyncio.run(twice()) == [[Answer] * MAX_WAITING_BODIES + [TooBusy] * 2] * 2

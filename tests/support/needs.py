@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +15,13 @@ def unavailable(reason):
     if os.environ.get("CI"):
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+def program(name):
+    """Its path. Debian keeps servers in a folder that only root has on its PATH."""
+    return (
+        shutil.which(name) or shutil.which(name, path="/usr/sbin") or unavailable(f"needs {name}")
+    )
 
 
 def shared_file(name):

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from app.datasets.event_words import find_event
 from models.core.arrays import Array, Floats, Integers, Mask
 from models.core.errors import BadInput
-from models.core.labels import label_of, loose_key
+from models.core.labels import label_of
 from models.core.notice import Notice
 from models.data.encoder import Input
 from models.data.table import Table
@@ -16,9 +17,6 @@ from models.reports.thresholds import Rule, Threshold
 #: The largest weight, and the largest target to fit. Beyond it, sums of squares overflow.
 LARGEST = 1e100
 GUESSED = "positive_class_guessed"
-
-#: Negative, then positive.
-_CONVENTIONS = (("no", "yes"), ("n", "y"), ("false", "true"), ("0", "1"), ("-1", "1"), ("-1", "+1"))
 
 
 class Positive(NamedTuple):
@@ -76,9 +74,9 @@ def _class_positions(table: Table, classes: tuple[str, ...]) -> Integers:
 
 
 def choose_positive(
-    classes: Sequence[str], counts: Sequence[int], asked: str | float | bool | None
+    classes: Sequence[str], counts: Sequence[float], asked: str | float | bool | None
 ) -> Positive:
-    """The class asked for; else the one that convention makes positive; else the rarer."""
+    """The class asked for; else the one whose label names an event; else the rarer."""
     if asked is not None:
         position = Input("", "category", False, tuple(classes)).code(label_of(asked))
         if position < 0:
@@ -87,10 +85,8 @@ def choose_positive(
                 f"`positive_class` is {label_of(asked)!r}, but the classes are {list(classes)}.",
             )
         return Positive(int(position), guessed=False)
-    keys = [loose_key(label) for label in classes]
-    for negative, positive in _CONVENTIONS:
-        if set(keys) == {negative, positive}:
-            return Positive(keys.index(positive), guessed=False)
+    if (event := find_event(classes)) is not None:
+        return Positive(event, guessed=False)
     return Positive(0 if counts[0] < counts[1] else 1, guessed=True)
 
 

@@ -67,6 +67,6 @@ def stage_from_version(
         if isinstance(threshold, Rule):
             extras = held_out.extras | {"threshold_rule": threshold.model_dump()}
             held_out = replace(held_out, extras=extras)
-    # The number, since training would learn a rule from other predictions and serve another one.
-    row.request = without_alias(source.request) | {"threshold": row.threshold}
+    asked = threshold.model_dump() if isinstance(threshold, Rule) else threshold
+    row.request = without_alias(source.request) | {"threshold": asked}
     return StagedVersion(row, [stage_report(runtime, row, held_out)], alias)

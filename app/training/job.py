@@ -31,9 +31,11 @@ def _publisher(job: JobContext, staged: StagedVersion) -> Publish:
 
 
 def _plan(job: JobContext) -> tuple[Loaded, Plan]:
-    request = TrainingRequest.model_validate(job.payload["request"])
-    loaded = load(job.runtime, request)
-    plan = Plan(loaded.rows, recipe_of(request), request.evaluation, request.seed, loaded.test)
+    asked = TrainingRequest.model_validate(job.payload["request"])
+    loaded = load(job.runtime, asked, dict(job.payload.get("ids", ())))
+    request = loaded.request
+    recipe = recipe_of(request)
+    plan = Plan(loaded.rows, recipe, request.evaluation, request.seed, loaded.test, loaded.ids)
     return loaded, plan
 
 
@@ -56,8 +58,10 @@ def _train_part(job: JobContext, index: int, count: int, hand_in: HandIn) -> New
 
 
 def _describe(job: JobContext, loaded: Loaded, outcome: Outcome) -> NewVersion:
-    request = _as_run(job.payload["request"], outcome)
-    left_out = [Notice(**warning) for warning in job.payload["warnings"]]
+    request = _as_run(job.payload["request"], loaded.request, outcome)
+    warnings = [Notice(**warning) for warning in job.payload["warnings"]]
+    group = loaded.request.evaluation.group
+    left_out = [n for n in warnings if (n.code, n.column) != ("identifier_column", group)]
     return NewVersion(
         name=job.payload["model"],
         dataset=loaded.dataset.id,
@@ -79,10 +83,11 @@ def _describe(job: JobContext, loaded: Loaded, outcome: Outcome) -> NewVersion:
     )
 
 
-def _as_run(request: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
+def _as_run(request: dict[str, Any], settled: TrainingRequest, outcome: Outcome) -> dict[str, Any]:
     """Fill in the defaults that took the rows to settle."""
     classes, positive = outcome.model.classes, outcome.model.positive
     return request | {
+        **settled.model_dump(include={"features", "types", "weights_are"}),
         "positive_class": None if positive is None else classes[positive],
         "evaluation": outcome.evaluation.model_dump(exclude_none=True),
     }

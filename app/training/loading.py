@@ -1,5 +1,6 @@
 """Reads the datasets that a settled request names into labelled rows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,12 +10,15 @@ from app.datasets import service as datasets
 from app.datasets import targets
 from app.datasets.loading import load_order, load_table
 from app.datasets.tables import DatasetRow
+from app.datasets.weights import counts_notice, holds_counts, is_cross_table, require_whole
 from app.training.columns import one_class
 from app.training.options import refuse_two_class_options, settle_positive
+from app.training.repeated_ids import settle_ids
 from app.training.schemas import TrainingRequest
 from models.core.arrays import Integers
 from models.core.errors import BadInput
 from models.core.notice import Notice
+from models.data.counts import expand
 from models.data.table import Kind, Table
 from models.training.rows import LabelledRows
 
@@ -23,33 +27,66 @@ _CELLS_AT_A_TIME = 2**15
 
 @dataclass(frozen=True)
 class Loaded:
+    """`request` has the defaults that took the rows to settle. `ids` repeat, but are no group."""
+
     dataset: DatasetRow
+    request: TrainingRequest
     rows: LabelledRows
     test: LabelledRows | None
+    ids: dict[str, Integers]
     notices: list[Notice]
 
 
-def load(runtime: Runtime, request: TrainingRequest) -> Loaded:
-    test_id = request.evaluation.dataset
+def load(runtime: Runtime, asked: TrainingRequest, id_candidates: Mapping[str, bool]) -> Loaded:
+    test_id = asked.evaluation.dataset
     with runtime.transaction() as db:
-        dataset = datasets.get(db, request.dataset)
+        dataset = datasets.get(db, asked.dataset)
         test_set = None if test_id is None else datasets.get(db, test_id)
+    found = settle_ids(runtime, dataset, asked, id_candidates)
+    request = _settle_weights(runtime, dataset, found.request)
     rows, notices = _read(runtime, request, dataset)
+    notices += found.notices
+    if request.weights and request.weights_are == "counts" and asked.weights_are == "auto":
+        total = len(rows) if rows.weights is None else rows.weights.sum()
+        notices.append(counts_notice(request.weights, total))
     if request.task == "classification":
-        rows = _with_present_classes(rows, request.target)
-    if len(rows.classes) == 2:
-        counts = np.bincount(rows.target).tolist()
-        positive, guessed = settle_positive(request, rows.classes, counts)
-        rows = replace(rows, positive=positive)
-        notices += [targets.guess_notice(request.target, rows.classes[positive])] * guessed
-    elif rows.classes:
-        refuse_two_class_options(request, f"`{request.target}` has {len(rows.classes)}")
-    training = Loaded(dataset, rows, None, notices)
+        rows, guesses = _with_positive(_with_present_classes(rows, request.target), request)
+        notices += guesses
+    kept = slice(None) if rows.origins is None else rows.origins
+    ids = {name: groups[kept] for name, groups in found.ungrouped.items()}
+    training = Loaded(dataset, request, rows, None, ids, notices)
     if test_set is None:
         return training
     test, test_notices = _read(runtime, request, test_set, training)
     notices += test_notices + _shared_groups(runtime, request.evaluation.group, dataset, test_set)
-    return Loaded(dataset, rows, replace(test, positive=rows.positive), notices)
+    return replace(training, test=replace(test, positive=rows.positive))
+
+
+def _settle_weights(
+    runtime: Runtime, dataset: DatasetRow, request: TrainingRequest
+) -> TrainingRequest:
+    if request.weights is None or request.weights_are == "counts":
+        return request
+    table = (runtime, dataset, request.target, request.weights)
+    if request.weights_are == "auto" and holds_counts(*table):
+        return request.model_copy(update={"weights_are": "counts"})
+    evaluation = request.evaluation
+    if evaluation.duplicates == "auto" and is_cross_table(*table):
+        # A model that saw only a cell's other classes would get the cell exactly wrong.
+        evaluation = evaluation.model_copy(update={"duplicates": "together"})
+    return request.model_copy(update={"weights_are": "sampling", "evaluation": evaluation})
+
+
+def _with_positive(
+    rows: LabelledRows, request: TrainingRequest
+) -> tuple[LabelledRows, list[Notice]]:
+    if len(rows.classes) != 2:
+        refuse_two_class_options(request, f"`{request.target}` has {len(rows.classes)}")
+        return rows, []
+    counts = np.bincount(rows.target, rows.weights if rows.counted else None).tolist()
+    positive, guessed = settle_positive(request, rows.classes, counts)
+    notices = [targets.guess_notice(request.target, rows.classes[positive])] * guessed
+    return replace(rows, positive=positive), notices
 
 
 def _shared_groups(
@@ -93,18 +130,22 @@ def _read(
     if len(usable) < len(rows):
         rows = rows.take(usable)
     groups = None if rows.groups is None else np.unique(rows.groups, return_inverse=True)[1]
-    return replace(rows, table=_compact(whole, usable, len(kinds)), groups=groups), notices
+    rows = replace(rows, table=_compact(whole, usable, len(kinds)), groups=groups)
+    if request.weights and request.weights_are == "counts" and rows.weights is not None:
+        require_whole(rows.weights, request.weights)
+        repeated, counts = expand(rows.weights, len(kinds))
+        rows = replace(rows.take(repeated), weights=counts, counted=counts is not None)
+    return rows, notices
 
 
 def _other_columns(request: TrainingRequest, dataset: DatasetRow) -> dict[str, Kind]:
     """The target, weights and groups. A test set need not have the last two."""
     present = {column["name"] for column in dataset.columns}
-    target: Kind = "number" if request.task == "regression" else "category"
     optional: dict[str | None, Kind] = {
         request.weights: "number",
         request.evaluation.group: "category",
     }
-    return {request.target: target} | {
+    return {request.target: request.target_kind} | {
         n: kind for n, kind in optional.items() if n and n in present
     }
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from app.datasets.targets import Positive, choose_positive, refuse_guess
+from app.datasets.weights import check_weights_are
 from app.training.columns import Profile
 from app.training.schemas import TrainingRequest
 from models import catalog
@@ -29,6 +30,7 @@ def settle_calibration(request: TrainingRequest, family: Family) -> Calibration:
 
 
 def check_options(request: TrainingRequest, family: Family, target: Profile) -> None:
+    check_weights_are(request.weights_are, request.weights)
     if request.evaluation.method == "out_of_bag" and not isinstance(family, BootstrapFamily):
         able = _names(lambda other: isinstance(other, BootstrapFamily))
         raise _invalid(
@@ -45,7 +47,7 @@ def check_options(request: TrainingRequest, family: Family, target: Profile) -> 
 
 
 def settle_positive(
-    request: TrainingRequest, classes: tuple[str, ...], counts: list[int]
+    request: TrainingRequest, classes: tuple[str, ...], counts: list[float]
 ) -> Positive:
     positive = choose_positive(classes, counts, request.positive_class)
     if positive.guessed:

@@ -6,12 +6,15 @@ from typing import Any
 
 from app.core.settings import Settings
 from app.datasets.tables import DatasetRow
+from app.datasets.weights import is_named_as_count
 from app.training import limits
 from app.training.columns import ColumnIndex, Roles, choose_features, find_roles
 from app.training.options import check_options, recipe_of, settle_calibration
+from app.training.repeated_ids import find_candidates
 from app.training.schemas import TrainingRequest
 from models import catalog
 from models.core.notice import Notice
+from models.data.counts import most_rows
 from models.data.encoder import MAX_LEVELS
 from models.data.table import Kind
 from models.family import BootstrapFamily, Family, Shape
@@ -21,12 +24,16 @@ from models.training.cost import Work
 
 @dataclass(frozen=True)
 class Settled:
-    """`seconds` is the estimate for one core, and `parts` the most that the job splits into."""
+    """`seconds` is the estimate for one core, and `parts` the most that the job splits into.
+
+    `ids` are the columns that may be ids that repeat, each with whether `features` named it.
+    """
 
     request: dict[str, Any]
     notices: list[Notice]
     seconds: float
     parts: int
+    ids: dict[str, bool]
 
 
 def settle(
@@ -53,7 +60,9 @@ def settle(
     )
     limits.check_cost(work, settings)
     shards = family.members() if isinstance(family, BootstrapFamily) else 1
-    return Settled(filled, notices, work.cost.seconds, work.refits + shards)
+    named = columns.names(request.features or ())
+    ids = {name: name in named for name in find_candidates(columns.dataset, roles)}
+    return Settled(filled, notices, work.cost.seconds, work.refits + shards, ids)
 
 
 def _reads_text(request: TrainingRequest, family: Family) -> bool:
@@ -69,7 +78,12 @@ def _shape(
         for name, kind in kinds.items()
     )
     outputs = 1 if request.task == "regression" else roles.target["distinct"]
-    return Shape(columns.dataset.rows - roles.target["missing"], len(kinds), terms, outputs)
+    rows = columns.dataset.rows - roles.target["missing"]
+    if (weights := roles.weights) is not None and weights["whole"]:
+        is_guessed = request.weights_are == "auto" and is_named_as_count(weights["name"])
+        if is_guessed or request.weights_are == "counts":
+            rows = int(min(rows * max(weights["median"], 1), most_rows(rows, len(kinds))))
+    return Shape(rows, len(kinds), terms, outputs)
 
 
 def _characters(columns: ColumnIndex, kinds: dict[str, Kind]) -> int:

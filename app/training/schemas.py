@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictBool, ValidatorFunctionWrapHandler, WrapValidator
 
+from app.datasets.weights import WeightsAre
 from app.registry.schemas import VersionReference
 from app.web.schemas import Name, RequestBody, ShortText
 from models.base.calibration import Calibration
@@ -34,9 +35,12 @@ class TrainingRequest(RequestBody):
     types: dict[str, Kind] = Field(default={}, description="Overrides the inferred types.")
     task: Literal["classification", "regression"] = "classification"
     positive_class: str | StrictBool | int | float | None = Field(
-        default=None, description="For two classes. Default: yes, true or 1; else the rarer."
+        default=None,
+        description="For two classes. Default: the one that names an event, such as yes, 1, dead "
+        "or fraud; else the rarer.",
     )
     weights: str | None = Field(default=None, description="A column of row weights.")
+    weights_are: WeightsAre = "auto"
     alias: Alias = None
     threshold: Threshold | None = Field(default=None, description=f"{_THRESHOLD} Default: 0.5.")
     calibration: Calibration = Field(
@@ -46,6 +50,10 @@ class TrainingRequest(RequestBody):
     )
     evaluation: Evaluation = Evaluation()
     seed: int = Field(default=0, ge=0, lt=2**32, description="The same seed gives the same model.")
+
+    @property
+    def target_kind(self) -> Kind:
+        return "number" if self.task == "regression" else "category"
 
 
 class ThresholdChange(RequestBody):

@@ -37,5 +37,6 @@ def _training_job(runtime: Runtime, db: Session, request: TrainingRequest) -> Jo
     ids = sorted(i for i in {request.dataset, request.evaluation.dataset} if i is not None)
     held = {dataset_id: datasets.hold(db, dataset_id) for dataset_id in ids}
     settled = settle(request, held, runtime.settings)
-    payload = {"request": settled.request, "warnings": [n.to_json() for n in settled.notices]}
+    warnings = [notice.to_json() for notice in settled.notices]
+    payload = {"request": settled.request, "warnings": warnings, "ids": list(settled.ids.items())}
     return JobOrder(payload, ids, settled.seconds, settled.parts)

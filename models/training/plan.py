@@ -4,7 +4,7 @@ A task's result depends only on the rows, the request and its own index, so the 
 report are the same however the tasks are shared among threads and workers.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from models.base.model import Model
+from models.core.arrays import Integers
 from models.core.notice import Notice
 from models.core.stored import Stored
 from models.data.encoder import Encoder
+from models.data.splits import Split
 from models.family import BootstrapFamily, Context, Sample
 from models.reports.drift import Baseline
 from models.reports.held_out import HeldOut
@@ -29,6 +31,7 @@ from models.training.recipe import Recipe, Trained
 from models.training.resampling import arrange, group_copies
 from models.training.rows import LabelledRows
 from models.training.runner import FitTask, Progress, one_blas_thread, run_tasks
+from models.training.unseen_ids import id_folds, measure_unseen, unseen_notice
 
 #: Keeps the seeds of folds apart from those of an ensemble's members.
 _FOLD_BRANCH = 2**32 - 2
@@ -66,7 +69,10 @@ class Outcome:
 
 
 class Plan:
-    """`test` holds the rows of the test set, for the method `dataset`."""
+    """`test` holds the rows of the test set, for the method `dataset`.
+
+    `ids` are columns whose values repeat across the splits. Further folds keep each one's apart.
+    """
 
     def __init__(
         self,
@@ -75,6 +81,7 @@ class Plan:
         evaluation: Evaluation,
         seed: int = 0,
         test: LabelledRows | None = None,
+        ids: Mapping[str, Integers] | None = None,
     ) -> None:
         self._resampling = arrange(rows, evaluation, recipe.family, seed)
         self._rows = self._resampling.rows
@@ -83,6 +90,9 @@ class Plan:
         self._asked = evaluation
         self._seed = seed
         self._test = test
+        is_split = self._method not in ("none", "dataset")
+        self._id_folds = id_folds(self._rows, ids, seed) if ids and is_split else []
+        self._refits = self._resampling.refits + len(self._id_folds)
 
     def run(self, threads: int = 1, progress: Progress | None = None) -> Outcome:
         return self.finish([self.run_part(0, 1, threads, progress)], threads)
@@ -90,8 +100,8 @@ class Plan:
     def run_part(
         self, index: int, count: int, threads: int = 1, progress: Progress | None = None
     ) -> PlanPart:
-        folds = range(index, self._resampling.refits, count)
-        steps = self._resampling.refits
+        folds = range(index, self._refits, count)
+        steps = self._refits
         at_once = fits_at_once(self._recipe.family, shape_of(self._rows), threads)
         with one_blas_thread():
             final = self._final_task(index, count)
@@ -106,11 +116,15 @@ class Plan:
 
     def finish(self, parts: Sequence[PlanPart], threads: int = 1) -> Outcome:
         count = len(parts)
-        folds = [parts[f % count].folds[f // count] for f in range(self._resampling.refits)]
+        folds = [parts[f % count].folds[f // count] for f in range(self._refits)]
+        folds, by_id = folds[: self._resampling.refits], folds[self._resampling.refits :]
         with one_blas_thread():
             finals = [part.final for part in parts if part.final is not None]
             final = self._merge(finals, threads) if self._shards(count) > 1 else finals[0]
             held_out = self._measure(final, folds)
+        unseen = measure_unseen(self._rows, self._id_folds, by_id)
+        if held_out is not None and unseen:
+            held_out = replace(held_out, extras=held_out.extras | {"unseen_ids": unseen})
         table = self._final_rows().table
         predictions = None if held_out is None else held_out.predictions
         baseline = Baseline.learn(table, predictions, final.model)
@@ -121,7 +135,7 @@ class Plan:
             held_out,
             baseline,
             typical_row(table),
-            self._notices(final, held_out, baseline),
+            [*self._notices(final, held_out, baseline), *map(unseen_notice, unseen)],
             self._resampling.evaluation,
         )
 
@@ -135,7 +149,7 @@ class Plan:
             shard = FitTask("final fit", partial(self._shard, index, shards))
             return shard if index < shards else None
         # It goes to the part that the next fold would have gone to.
-        is_mine = index == self._resampling.refits % count
+        is_mine = index == self._refits % count
         return FitTask("final fit", self._final) if is_mine else None
 
     def _final_context(self, context: Context) -> Context:
@@ -153,7 +167,7 @@ class Plan:
         """The final fit, ahead of the folds, for a solver that converges sooner from there."""
         if not self._recipe.family.starts_warm:
             return None
-        return self._recipe.fit(self._rows, self._final_context(Context(threads=threads)))
+        return self._recipe.fit(self._final_rows(), self._final_context(Context(threads=threads)))
 
     @cached_property
     def _encoded(self) -> tuple[Encoder, Sample]:
@@ -180,8 +194,12 @@ class Plan:
         threshold = trained.adjustment.threshold
         return Final(trained.model, threshold, trained.summarize(), trained.notices, tested)
 
+    def _split(self, index: int) -> Split:
+        extra = index - self._resampling.refits
+        return self._resampling.split(index) if extra < 0 else self._id_folds[extra].split
+
     def _fold(self, index: int, lead: Trained | None, context: Context) -> Tested:
-        train, test = self._resampling.split(index)
+        train, test = self._split(index)
         if not len(test):
             return Tested(test, np.empty((0, len(self._rows.classes) or 1)), DEFAULT_THRESHOLD)
         rows = self._rows.take(train)

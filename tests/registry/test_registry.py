@@ -165,7 +165,11 @@ def test_a_rule_is_chosen_from_the_stored_predictions(model):
     assert report["threshold_cross_fitted"]
     assert report["threshold_rule"] == {"rule": "min_sensitivity", "value": 0.9}
     request = model.api.read(f"{model.path}/versions/2")["request"]
-    assert checked(model.post(**request))["result"]["threshold"] == result["threshold"]
+    assert request["threshold"] == report["threshold_rule"]
+    request["dataset"] = model.api.upload(loans(1))
+    again = checked(model.post(**request))["result"]
+    assert again["threshold"] != result["threshold"]
+    assert again["metrics"]["sensitivity"] == pytest.approx(0.9, abs=0.07)
 
 
 def test_a_cost_rule_does_not_run_on_a_guessed_positive_class(model):

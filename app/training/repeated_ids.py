@@ -1,0 +1,121 @@
+"""Ids that repeat, such as a patient's over many visits, and the default group."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.core.runtime import Runtime
+from app.datasets import targets
+from app.datasets.loading import load_table
+from app.datasets.tables import DatasetRow
+from app.datasets.words import words_of
+from app.training.columns import Profile, Roles
+from app.training.schemas import TrainingRequest
+from models.core.arrays import Integers
+from models.core.notice import Notice
+from models.data.agreement import agreement
+
+#: What is measured more than once. Alone, such a word names an id.
+_UNIT = (
+    "subj(ect)?|pat(ient)?|participant|person|individual|respondent|child|student|employee"
+    "|user|customer|client|member|account|borrower|household|family|speaker|author|player"
+    "|firm|company|shop|store|animal|chick|rat|mouse|pig|cow|dog|plant|tree|herd|litter|cluster"
+)
+_ID_NAME = re.compile(
+    rf"(.* )?(id|uuid|guid)( \d+)?|id .*|({_UNIT}) ?(id|no|nr|nbr|num|number|code|key|name)?"
+    r"|(p|pt|s|u|hh|case|cust|sub|usubj|study|item|movie|product|session|device|loan|school)id"
+    r"|id(no|num|code)|mrn"
+)
+#: With fewer values, an id is more likely the code of a category.
+_MANY_IDS = 10
+_MANY_CODES = 20
+_REPEATING_SHARE = 0.1
+_MOST_CANDIDATES = 10
+#: The agreement from which an id all but fixes the target.
+_FIXES = 2 / 3
+_IDS_A_CLASS = 3
+#: Each figure for unseen ids takes more fits, so a second id gets one only if it tells something.
+_TELLS = 0.05
+
+
+@dataclass(frozen=True)
+class Ids:
+    """The `request` with its default group, and the ids that its splits will not keep apart."""
+
+    request: TrainingRequest
+    ungrouped: dict[str, Integers]
+    notices: list[Notice]
+
+
+def find_candidates(dataset: DatasetRow, roles: Roles) -> list[str]:
+    """The columns named like an id, with many values that repeat. A stated group leaves none."""
+    taken = set(roles.names().values())
+    found = [c["name"] for c in dataset.columns if c["name"] not in taken and _repeats(c, dataset)]
+    return found[:_MOST_CANDIDATES] if roles.group is None else []
+
+
+def _repeats(column: Profile, dataset: DatasetRow) -> bool:
+    words = words_of(column["name"])
+    fewest = _MANY_IDS if len(words) == 1 else _MANY_CODES
+    repeats = dataset.rows - column["missing"] - column["distinct"]
+    return (
+        column["distinct"] >= fewest
+        and repeats >= _REPEATING_SHARE * dataset.rows
+        and (column["type"] in ("category", "text") or column.get("whole", False))
+        and _ID_NAME.fullmatch(" ".join(words)) is not None
+    )
+
+
+def settle_ids(
+    runtime: Runtime, dataset: DatasetRow, request: TrainingRequest, candidates: Mapping[str, bool]
+) -> Ids:
+    """`candidates` says of each whether the caller named it in `features`, where it stays."""
+    if not candidates:
+        return Ids(request, {}, [])
+    table = load_table(runtime, dataset, dict.fromkeys(candidates, "category"))
+    target = load_table(runtime, dataset, {request.target: request.target_kind})
+    labels = targets.read_labels(target, None)
+    ids = {name: table.groups(position) for position, name in enumerate(candidates)}
+    known, has_classes = labels.labelled, bool(labels.classes)
+    if not known.any():
+        return Ids(request, {}, [])
+    agreements = {
+        name: agreement(labels.target[known], groups[known], has_classes=has_classes)
+        for name, groups in ids.items()
+    }
+    counts = {name: len(np.unique(groups[known])) for name, groups in ids.items()}
+    fixing = [
+        name
+        for name in candidates
+        if agreements[name] >= _FIXES
+        and counts[name] >= _IDS_A_CLASS * len(labels.classes)
+        and not candidates[name]
+        and request.features != [name]
+    ]
+    if fixing and request.evaluation.time is None:
+        # Of nested ids, the coarsest keeps the others together too.
+        group = min(fixing, key=counts.__getitem__)
+        return Ids(_grouped_by(request, group), {}, [_group_notice(group, counts[group])])
+    first, *others = sorted(candidates, key=lambda name: -agreements[name])
+    measured = [first, *(name for name in others[:1] if agreements[name] >= _TELLS)]
+    return Ids(request, {name: ids[name] for name in measured}, [])
+
+
+def _grouped_by(request: TrainingRequest, group: str) -> TrainingRequest:
+    changes = {
+        "features": [name for name in request.features or () if name != group],
+        "types": {name: kind for name, kind in request.types.items() if name != group},
+        "evaluation": request.evaluation.model_copy(update={"group": group}),
+    }
+    return request.model_copy(update=changes)
+
+
+def _group_notice(name: str, count: int) -> Notice:
+    message = (
+        f"Took `{name}` as `evaluation.group`, and not as a feature: its {count:,} values repeat "
+        "and all but fix the target. The report is for ids that the model has not seen. "
+        "To learn from it instead, name it in `features`."
+    )
+    return Notice("grouped_by_id", message, name)

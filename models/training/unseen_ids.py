@@ -1,0 +1,68 @@
+"""How a model does on ids that it never saw, where its own report tests it on known ones."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from models.core.arrays import Integers
+from models.core.notice import Notice
+from models.data.duplicates import join_groups
+from models.data.splits import Split, count_units, deal
+from models.reports.report import build_report
+from models.training.evaluation import DEFAULT_FOLDS
+from models.training.pooling import Tested, pool
+from models.training.rows import LabelledRows, strata
+
+#: Folds stop once they have tested this many rows.
+_ENOUGH_ROWS = 10_000
+#: Those that no threshold changes, so that they hold for every version made from this one.
+_METRICS = ("auc", "auc_ci", "log_loss", "brier", "rmse", "mae", "r2")
+
+
+class IdFold(NamedTuple):
+    column: str
+    groups: Integers
+    split: Split
+
+
+def id_folds(rows: LabelledRows, ids: Mapping[str, Integers], seed: int) -> list[IdFold]:
+    """For each column of `ids`, splits that keep an id's rows, and any copies, on one side."""
+    wanted = min(DEFAULT_FOLDS, math.ceil(_ENOUGH_ROWS * DEFAULT_FOLDS / len(rows)))
+    folds = []
+    for column, own in ids.items():
+        groups = join_groups(own, rows.groups)
+        assert groups is not None
+        if count_units(len(rows), groups) >= DEFAULT_FOLDS:
+            parts = deal(strata(rows), groups, [1] * DEFAULT_FOLDS, seed)
+            splits = (Split.holding_out(parts == part) for part in np.unique(parts)[:wanted])
+            folds += [IdFold(column, groups, split) for split in splits]
+    return folds
+
+
+def measure_unseen(
+    rows: LabelledRows, folds: Sequence[IdFold], fits: Sequence[Tested]
+) -> list[dict[str, Any]]:
+    """The report's `unseen_ids`, from one of the `fits` for each of the `folds`."""
+    figures = []
+    for column, groups in {fold.column: fold.groups for fold in folds}.items():
+        own = [fit for fold, fit in zip(folds, fits, strict=True) if fold.column == column]
+        held_out = pool("cross_validation", replace(rows, groups=groups, times=None), own, False, 0)
+        report = build_report(held_out, None)
+        metrics = {name: value for name, value in report["metrics"].items() if name in _METRICS}
+        figures.append({"column": column, "rows": report["rows"], "metrics": metrics})
+    return figures
+
+
+def unseen_notice(figure: dict[str, Any]) -> Notice:
+    column, metrics = figure["column"], figure["metrics"]
+    name = "auc" if "auc" in metrics else "rmse"
+    value = "undefined" if metrics[name] is None else f"{metrics[name]:.3g}"
+    message = (
+        f"The values of `{column}` repeat, so the report is for new rows of ids that the model "
+        f"knows. For ids that it never saw, the {name.upper()} is {value}. "
+        "If those are what it will score, make this column `evaluation.group`."
+    )
+    return Notice("repeated_ids", message, column)

@@ -93,8 +93,8 @@ class BoundedConnection(FramedConnection):
         if not self._is_parsing:
             return self.transport.close()
         detail = (
-            f"The request stalled. Its head, and then each {PROGRESS_BYTES:,} bytes of its body, "
-            f"must come within {self._settings.idle_seconds:g} seconds (ODDSMITH_IDLE_SECONDS)."
+            f"The request stalled. Each {PROGRESS_BYTES:,} bytes of it must come "
+            f"within {self._settings.idle_seconds:g} seconds (ODDSMITH_IDLE_SECONDS)."
         )
         self._note_progress()
         return self._refuse(problem(408, "request_timeout", detail))

@@ -20,7 +20,6 @@ from models.base.model import decide
 from models.core.errors import BadInput
 from models.core.notice import Notice
 from models.reports.delong import Placed, paired_test, place
-from models.reports.intervals import Units
 from models.reports.report import Report, build_report
 from models.reports.thresholds import Rule, apply_rule
 
@@ -69,13 +68,15 @@ def _score_candidates(
         if not isinstance(candidate, ColumnCandidate):
             scored[index] = score_version(job.runtime, dataset, versions[index], truth)
         elif truth is not None:
-            scored[index] = score_column(job.runtime, dataset, candidate.column, truth)
+            scored[index] = score_column(job.runtime, dataset, candidate, truth)
     return truth, scored
 
 
 def _report(truth: Truth, scored: CandidateScores, rule: float | Rule | None) -> Report:
     held_out = truth.beside(scored.predictions, truth.usable & scored.rows)
     threshold = scored.threshold
+    if scored.reversal and isinstance(rule, float):
+        rule = scored.reversal.turn(rule)
     if rule is not None and len(held_out):
         threshold, held_out = apply_rule(rule, held_out)
     elif threshold is not None and scored.positive != truth.positive:
@@ -84,6 +85,8 @@ def _report(truth: Truth, scored: CandidateScores, rule: float | Rule | None) ->
         held_out = replace(held_out, thresholds=np.where(served == truth.positive, 0.0, np.inf))
         threshold = 1 - threshold
     report = build_report(held_out, threshold)
+    if scored.reversal:
+        scored.reversal.restore_thresholds(report)
     if "threshold_cross_fitted" in report:
         report["threshold_cross_fitted"] = isinstance(rule, Rule)
     known = [notice.to_json() for notice in scored.notices + truth.notices]
@@ -104,7 +107,7 @@ def _compare(truth: Truth, scored: dict[int, CandidateScores]) -> Iterator[dict[
         shared = truth.beside(scored[a].predictions, truth.usable & scored[a].rows & scored[b].rows)
         first = place_beside(a, b) if b in with_gaps else place_alone(a)
         second = place_beside(b, a) if a in with_gaps else place_alone(b)
-        test = paired_test(first, second, shared.actual, Units(shared.weights, shared.groups))
+        test = paired_test(first, second, shared.actual, shared.units)
         yield {"a": a, "b": b, "rows": len(shared), **test}
 
 

@@ -3,6 +3,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, StrictBool, Tag
 
+from app.datasets.subgroups import By
 from app.registry.report_schemas import Figure, Interval, Metrics, ReportOut
 from app.registry.schemas import VersionReference
 from app.web.schemas import Name, Reply, RequestBody, ShortText, WarningOut
@@ -20,9 +21,12 @@ class VersionCandidate(RequestBody):
 
 
 class ColumnCandidate(RequestBody):
-    """A column of scores made elsewhere. Higher means positive."""
+    """A column of scores made elsewhere."""
 
     column: str
+    reverse: StrictBool = Field(
+        default=False, description="True if lower scores mean positive, as where higher is safer."
+    )
     threshold: ScoreThreshold | None = Field(default=None, description="Default: 0.5.")
 
 
@@ -50,6 +54,7 @@ class EvaluationIn(RequestBody):
     group: str | None = Field(
         default=None, description="A column whose equal rows count once in intervals and tests."
     )
+    by: By = Field(default=[])
 
 
 class ComparisonOut(Reply):

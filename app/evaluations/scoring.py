@@ -9,6 +9,8 @@ import numpy as np
 from app.core.runtime import Runtime
 from app.datasets.loading import load_table
 from app.datasets.tables import DatasetRow
+from app.evaluations.reversal import Reversal
+from app.evaluations.schemas import ColumnCandidate
 from app.evaluations.truth import Truth
 from app.registry.contents import load_baseline
 from app.registry.tables import VersionRow
@@ -31,19 +33,25 @@ class CandidateScores:
     threshold: float | None
     notices: list[Notice]
     drift: dict[str, Any] = field(default_factory=dict)
+    reversal: Reversal | None = None
 
 
 def score_column(
-    runtime: Runtime, dataset: DatasetRow, column: str, truth: Truth
+    runtime: Runtime, dataset: DatasetRow, candidate: ColumnCandidate, truth: Truth
 ) -> CandidateScores:
+    column = candidate.column
     scores = load_table(runtime, dataset, {column: "number"}).values[:, 0]
     rows = ~np.isnan(scores)
+    reversal = Reversal.of(scores[truth.usable]) if candidate.reverse else None
+    if reversal is not None:
+        scores = reversal.turn(scores)
     notices = []
     if unscored := np.count_nonzero(truth.usable & ~rows):
         message = f"Left out {unscored:,} rows with no score in {column!r}."
         notices.append(Notice("missing_score", message, column))
     predictions = np.column_stack([1 - scores, scores] if truth.positive else [scores, 1 - scores])
-    return CandidateScores(predictions, rows, truth.positive, DEFAULT_THRESHOLD, notices)
+    threshold = reversal.turn(DEFAULT_THRESHOLD) if reversal else DEFAULT_THRESHOLD
+    return CandidateScores(predictions, rows, truth.positive, threshold, notices, reversal=reversal)
 
 
 def score_version(
@@ -55,7 +63,7 @@ def score_version(
     table = load_table(runtime, dataset, kinds, version.reading)
     predictions = model.predict(table)
     drift = {"model": version.model, "version": version.number, "rows": len(table)}
-    drift |= baseline.drift(table, predictions)
+    drift |= baseline.drift(table, predictions, model.encoder)
     notices = list(_about_drift(version, drift))
     if truth is not None:
         evaluated = table if truth.usable.all() else table.take(np.flatnonzero(truth.usable))

@@ -8,10 +8,12 @@ from sqlalchemy.orm import Session
 
 from app.core.errors import NotFound
 from app.datasets import service as datasets
+from app.datasets.subgroups import check_by
 from app.datasets.tables import DatasetRow
 from app.datasets.targets import choose_positive
 from app.evaluations.schemas import ColumnCandidate, EvaluationIn, VersionCandidate
 from app.evaluations.tables import EvaluationRow
+from app.evaluations.truth import require_enough_groups
 from app.jobs.service import JobOrder
 from app.reading.names import match_names
 from app.registry import service as registry
@@ -73,7 +75,11 @@ def _resolved(db: Session, dataset: DatasetRow, asked: EvaluationIn) -> Evaluati
     if request.weights is not None:
         request.weights = _number_column(dataset, request.weights, "`weights`")
     if request.group is not None:
-        request.group = datasets.column(dataset, request.group)["name"]
+        group = datasets.column(dataset, request.group)
+        request.group = group["name"]
+        if request.target is not None:
+            require_enough_groups(group["name"], group["distinct"] + group["missing"], dataset.rows)
+    request.by = check_by(dataset, request.by, request.target, {})
     return request
 
 

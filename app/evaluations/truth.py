@@ -8,6 +8,7 @@ import numpy as np
 from app.core.runtime import Runtime
 from app.datasets import targets
 from app.datasets.loading import load_table
+from app.datasets.subgroups import load_subgroups
 from app.datasets.tables import DatasetRow
 from app.evaluations.schemas import EvaluationIn
 from app.registry.tables import VersionRow
@@ -16,7 +17,8 @@ from models.core.errors import BadInput
 from models.core.notice import Notice
 from models.data.duplicates import find_copies
 from models.data.table import Kind, Table
-from models.reports.held_out import HeldOut
+from models.reports.cautions import FEWEST_GROUPS
+from models.reports.held_out import HeldOut, Subgroups
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,7 @@ class Truth:
     usable: Mask
     weights: Floats | None
     groups: Integers | None
+    subgroups: Subgroups | None
     notices: list[Notice]
 
     def beside(self, predictions: Floats, rows: Mask) -> HeldOut:
@@ -40,6 +43,7 @@ class Truth:
             predictions,
             self.weights,
             self.groups,
+            subgroups=self.subgroups,
         )
         return every_row if rows.all() else every_row.take(np.flatnonzero(rows))
 
@@ -64,7 +68,21 @@ def read_truth(
         positive, guessed = _positive(request, versions, classes, actual[labelled])
         notices += [targets.guess_notice(request.target, classes[positive])] if guessed else []
     groups = _groups(runtime, dataset, request.group, look_for_copies=bool(versions))
-    return Truth(classes, positive, actual, labels.usable, row_weights, groups, notices)
+    if request.group is not None and groups is not None:
+        labelled_groups = groups[labels.usable]
+        require_enough_groups(request.group, len(np.unique(labelled_groups)), len(labelled_groups))
+    subgroups = load_subgroups(runtime, dataset, request.by, {})
+    return Truth(classes, positive, actual, labels.usable, row_weights, groups, subgroups, notices)
+
+
+def require_enough_groups(column: str, groups: int, rows: int) -> None:
+    if groups < min(FEWEST_GROUPS, rows):
+        raise BadInput(
+            "too_few_groups",
+            f"Rows that share a `group` count once, and {column!r} leaves only {groups} to judge "
+            f"by; intervals and tests need {FEWEST_GROUPS}. For each group's own figures, name "
+            "the column in `by` instead.",
+        )
 
 
 def _two_classes(table: Table) -> tuple[str, ...]:

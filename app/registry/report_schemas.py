@@ -29,6 +29,8 @@ class Metrics(Sparse):
     auc: Figure = Field(default=None, description="With more than two classes, Hand and Till's.")
     auc_ci: Interval = None
     auc_std_error: Figure = None
+    gini: Figure = Field(default=None, description="Twice the AUC, less 1.")
+    ks: Figure = Field(default=None, description="The widest gap between the classes' scores.")
     accuracy: Figure = None
     accuracy_ci: Interval = None
     balanced_accuracy: Figure = None
@@ -43,10 +45,16 @@ class Metrics(Sparse):
     negative_predictive_value_ci: Interval = None
     false_positive_rate: Figure = None
     false_positive_rate_ci: Interval = None
+    positive_rate: Figure = Field(default=None, description="The share predicted positive.")
+    positive_rate_ci: Interval = None
     f1: Figure = None
     average_precision: Figure = None
     log_loss: Figure = None
     brier: Figure = None
+    calibration_slope: Figure = Field(default=None, description="Below 1, it is too sure.")
+    calibration_intercept: Figure = Field(
+        default=None, description="With the slope held at 1. Below 0, risks are too high."
+    )
     rmse: Figure = None
     mae: Figure = None
     r2: Figure = None
@@ -97,6 +105,24 @@ class Gains(Reply):
     lift: list[float]
 
 
+class DecisionCurve(Reply):
+    """The net benefit of acting on each row whose probability reaches a threshold."""
+
+    thresholds: list[float]
+    net_benefit: list[float]
+    treat_all: list[float] = Field(description="That of acting on every row. On none, it is 0.")
+
+
+class SubgroupOut(Reply):
+    """The rows that have one value in a column of `by`."""
+
+    column: str
+    level: str | None = Field(description="Null for the rows with no value.")
+    rows: int
+    small: bool = Field(description="True if the rows are too few for the figures to be trusted.")
+    metrics: Metrics
+
+
 class Guess(Sparse):
     """What always guessing the commonest class, or the mean, scores on the same rows."""
 
@@ -137,7 +163,7 @@ class ReportOut(Sparse):
     metrics: Metrics
     warnings: list[WarningOut]
     auc_ci_approximate: bool = Field(
-        default=False, description="True if the interval leaves out the variance of refitting."
+        default=False, description="True if other fits than the served one scored the rows."
     )
     threshold_cross_fitted: bool = Field(
         default=False, description="True if each row was judged at a threshold chosen without it."
@@ -153,9 +179,11 @@ class ReportOut(Sparse):
     roc: RocCurve | None = None
     precision_recall: PrecisionRecallCurve | None = None
     calibration: CalibrationCurve | None = None
+    decision_curve: DecisionCurve | None = None
     gains: Gains | None = None
     by_threshold: list[CountsAtThreshold] | None = None
     per_class: dict[str, ClassReport] | None = None
+    subgroups: list[SubgroupOut] | None = None
     folds: list[FoldOut] | None = None
     bias_variance: dict[str, Any] | None = Field(
         default=None, description="For `bootstrap`: the error, split into bias and variance."

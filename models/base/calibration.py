@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -23,6 +23,9 @@ _LEAST_SLOPE = 1e-3
 
 
 class Calibrator(Stored, ABC):
+    #: Whether different probabilities can be mapped to the same one.
+    has_flats: ClassVar[bool] = False
+
     @abstractmethod
     def apply(self, probabilities: Floats) -> Floats: ...
 
@@ -83,6 +86,8 @@ class Sigmoid(Calibrator, tag="sigmoid_calibrator"):
 class Isotonic(Calibrator, tag="isotonic_calibrator"):
     """For each class, a rising line through (`knots`, `heights`). Rows then sum to 1 again."""
 
+    has_flats = True
+
     knots: tuple[Floats, ...]
     heights: tuple[Floats, ...]
 
@@ -118,6 +123,11 @@ def learn_calibrator(
     """
     classes = probabilities.shape[1]
     weights = np.ones(len(actual)) if weights is None else weights
+    sizes = np.bincount(actual)
+    if (sizes == 1).any() and np.count_nonzero(sizes > 1) > 1:
+        # The fit that scored a class's only row did not know the class, unlike the served one.
+        known = sizes[actual] > 1
+        probabilities, actual, weights = probabilities[known], actual[known], weights[known]
     totals = np.bincount(actual, weights)[actual]
     lightest = (totals / np.bincount(actual)[actual]).min(where=totals > 0, initial=np.inf)
     doubt = 1 / (totals / lightest + 2)
@@ -138,7 +148,10 @@ class CalibratedScorer(Scorer, tag="calibrated"):
     def explain(
         self, features: Features, explained: Integers, classes: tuple[str, ...]
     ) -> Explanation:
-        """Calibrate the base too, and stretch the contributions to span the new distance."""
+        """Calibrate the base too, and stretch the contributions to span the new distance.
+
+        A curve with flats would shrink them to 0. It leaves them alone, and moves only the base.
+        """
         plain = self.inner.explain(features, explained, classes)
         probabilities = self.inner.predict(features)
         is_explained = np.arange(len(classes)) == explained[:, None]
@@ -149,10 +162,12 @@ class CalibratedScorer(Scorer, tag="calibrated"):
             return np.log(own + _TINY) - np.log(rest + _TINY) if in_log_odds else own
 
         in_log_odds = plain.scale == "log_odds"
+        answer, distance = calibrated(probabilities), plain.contributions.sum(axis=1)
+        if self.calibrator.has_flats:
+            return replace(plain, base=answer - distance)
         base_share = (expit(plain.base) if in_log_odds else plain.base.clip(0, 1))[:, None]
         others = _normalized((probabilities + _TINY) * ~is_explained)
         base = calibrated(np.where(is_explained, base_share, others * (1 - base_share)))
-        answer, distance = calibrated(probabilities), plain.contributions.sum(axis=1)
         moved = np.abs(distance) > 1e-12
         stretch = np.divide(answer - base, distance, out=np.ones(len(base)), where=moved)
         contributions = plain.contributions * stretch[:, None]

@@ -40,6 +40,30 @@ def average_precision(ranking: Ranking) -> float | None:
     return min(1.0, sum_of_products(ranking.positives_at, precision) / ranking.positives)
 
 
+def kolmogorov_smirnov(ranking: Ranking) -> float | None:
+    """The widest gap between the two classes' distributions of scores."""
+    if not ranking.has_both:
+        return None
+    gaps = ranking.tp * (ranking.negatives / ranking.positives)
+    gaps -= ranking.fp
+    return min(1.0, float(max(gaps.max(), -gaps.min())) / ranking.negatives)
+
+
+def decision_curve(ranking: Ranking) -> dict[str, Any]:
+    """Vickers and Elkin's net benefit. At a threshold t, a false positive costs t / (1 - t)."""
+    thresholds = np.arange(1, 100) / 100
+    points, odds, total = (
+        ranking.reaching(thresholds),
+        thresholds / (1 - thresholds),
+        ranking.called[-1],
+    )
+    return {
+        "thresholds": thresholds.tolist(),
+        "net_benefit": ((ranking.tp[points] - odds * ranking.fp[points]) / total).tolist(),
+        "treat_all": ((ranking.positives - odds * ranking.negatives) / total).tolist(),
+    }
+
+
 def gains(ranking: Ranking) -> dict[str, Any] | None:
     """The share of positives found in each top percentage of rows. Tied rows share theirs."""
     if not ranking.has_both:

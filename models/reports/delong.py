@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from models.core.arrays import Floats, Integers
-from models.reports.intervals import Units, normal_interval, two_sided_p
+from models.reports.intervals import Units, symmetric_interval
 from models.reports.ranking import RowOrder, shares_of_class
 
 #: A variance below this is rounding error.
@@ -70,10 +70,10 @@ def paired_test(
     difference = a.auc - b.auc
     variance = units.variance(a.placements - b.placements, actual)
     test["auc_difference"] = difference
-    test["auc_difference_ci"] = normal_interval(difference, variance, bound=-1)
+    test["auc_difference_ci"] = symmetric_interval(difference, variance, units, bound=-1)
     if not isfinite(variance):
         return test
     if variance > NO_VARIANCE:
         z = difference / sqrt(variance)
-        return test | {"z": z, "p_value": two_sided_p(z)}
+        return test | {"z": z, "p_value": units.p_value(z)}
     return test | {"z": 0.0, "p_value": 1.0} if difference**2 < NO_VARIANCE else test

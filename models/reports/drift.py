@@ -13,7 +13,7 @@ from models.core.arrays import Floats, Integers
 from models.core.jit import kernel, reads
 from models.core.stored import Stored
 from models.data.duplicates import Hashes
-from models.data.encoder import Input
+from models.data.encoder import MAX_WORDS, Encoder, Input
 from models.data.table import Table
 from models.reports.fingerprints import fingerprints
 
@@ -58,27 +58,54 @@ class NumberBins(Stored, tag="number_bins"):
 
 @dataclass(frozen=True, eq=False)
 class LevelBins(Stored, tag="level_bins"):
-    """The counts of a category's commonest levels or a text's words, then the rest, and missing."""
+    """The counts of a category's commonest levels or a text's words, then the rest, and missing.
+
+    `novel` counts the cells or words, among the rest, that would have been unknown to a model of
+    the other rows. By Good and Turing's argument, new rows hold that share of unknown ones.
+    """
 
     position: int
     levels: tuple[str, ...]
     counts: tuple[float, ...]
+    novel: float | None = None
 
     @classmethod
     def learn(cls, table: Table, position: int) -> Self:
         levels, counts, missing = _tally(table, position)
-        commonest = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
-        kept = counts[commonest].tolist()
+        order = np.argsort(-counts, kind="stable")
+        kept = counts[order[:MAX_LEVELS]].tolist()
         binned = (*kept, float(counts.sum() - sum(kept)), missing)
-        return cls(position, tuple(levels[i] for i in commonest), binned)
+        is_novel = _sources(table, position) == 1
+        if table.columns[position].kind == "text":
+            is_novel[order[MAX_WORDS:]] = True
+        novel = float((counts * is_novel)[order[MAX_LEVELS:]].sum())
+        return cls(position, tuple(levels[i] for i in order[:MAX_LEVELS]), binned, novel)
 
-    def shift(self, table: Table) -> dict[str, Any]:
+    def shift(self, table: Table, trained: Input) -> dict[str, Any]:
+        """Unknown levels get a bin apart from the rare ones, once they outnumber those expected."""
         levels, counts, missing = _tally(table, self.position)
-        known = Input("", "category", False, self.levels)
-        # An unknown level's code is -1, which wraps round to the bin for the rest.
-        bins = np.array([known.code(level) for level in levels], np.int64) % (len(self.levels) + 1)
-        binned = np.bincount(bins, counts, len(self.levels) + 1)
-        return _shift(np.array(self.counts), np.append(binned, missing))
+        common = Input("", "category", False, self.levels)
+        # A rare level's code is -1, which wraps round to the bin for the rest.
+        bins = np.array([common.code(level) for level in levels], np.int64) % (len(self.levels) + 1)
+        before = np.array([*self.counts, 0])
+        after = np.append(np.bincount(bins, counts, len(self.levels) + 1), [missing, 0])
+        rest = len(self.levels)
+        unknown = sum(
+            counts[i] for i in np.flatnonzero(bins == rest) if trained.code(levels[i]) < 0
+        )
+        expected = self._expected_unknown(trained)
+        if unknown * before.sum() > expected * after.sum():
+            before[[rest, -1]] += [-expected, expected]
+            after[[rest, -1]] += [-unknown, unknown]
+        return _shift(before, after)
+
+    def _expected_unknown(self, trained: Input) -> float:
+        """Without `novel`, the most that it can have been: every rare level was met only once."""
+        if self.novel is not None:
+            return self.novel
+        rest = self.counts[-2]
+        is_cut_short = trained.kind == "text" and len(trained.levels) >= MAX_WORDS
+        return rest if is_cut_short else min(rest, max(0, len(trained.codes) - len(self.levels)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,10 +134,10 @@ class Baseline(Stored, tag="baseline"):
             np.sort(fingerprints(table)),
         )
 
-    def drift(self, table: Table, predictions: Floats) -> dict[str, Any]:
+    def drift(self, table: Table, predictions: Floats, encoder: Encoder) -> dict[str, Any]:
         """Each column's shift, and that of the class that moved most from the nearer reference."""
         shifts = self.numbers.shifts(table.values)
-        shifts |= {bins.position: bins.shift(table) for bins in self.levels}
+        shifts |= {b.position: b.shift(table, encoder.inputs[b.position]) for b in self.levels}
         by_reference = [max(bins.shifts(predictions).values(), key=_PSI) for bins in self.scores]
         return {
             "scores": min(by_reference, key=_PSI, default=None),
@@ -169,6 +196,16 @@ def _tally(table: Table, position: int) -> tuple[tuple[str, ...], Floats, float]
         return column.levels, counts[:-1], float(counts[-1])
     words, by_text = column.word_counts
     return words, counts @ by_text, float(counts[-1])
+
+
+def _sources(table: Table, position: int) -> Integers:
+    """For each level, the rows that hold it; for each word, the different texts that do."""
+    column = table.columns[position]
+    rows = np.bincount(table.positions(position), minlength=len(column.levels) + 1)
+    if column.kind == "category":
+        return rows[:-1]
+    words, by_text = column.word_counts
+    return np.bincount(by_text[np.flatnonzero(rows)].indices, minlength=len(words))
 
 
 @kernel((reads(np.float64, 2), reads(np.int64), reads(np.int64), reads(np.float64, 2)))

@@ -1,12 +1,34 @@
 """Predictions for rows that the model was not fitted on: the source of every report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from models.core.arrays import Array, Floats, Integers
 from models.core.stored import Stored
+from models.data.table import Column
+from models.reports.intervals import Units
+
+
+@dataclass(frozen=True, eq=False)
+class Subgroups(Stored, tag="subgroups"):
+    """The categories that split a report, and each row's place in the levels of each.
+
+    `positions` has shape (n_rows, n_columns). A missing cell is one past the last level.
+    """
+
+    columns: tuple[Column, ...]
+    positions: Array
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], positions: Sequence[Integers]) -> Self:
+        return cls(tuple(columns), _narrow(np.column_stack(positions)))
+
+    def take(self, rows: Integers) -> Self:
+        return replace(self, positions=self.positions[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +39,9 @@ class HeldOut(Stored, tag="held_out"):
     count once in an interval. `folds` holds each row's fold, and `thresholds` the cut-off that a
     rule chose without that row. `extras` holds JSON values that the report passes on. The folds
     are periods if `in_time_order`.
+
+    The rows are `refitted` if other fits than the served one scored them. `lone_classes` holds the
+    positions of classes that those fits cannot have known when they scored their rows.
     """
 
     method: str
@@ -30,14 +55,28 @@ class HeldOut(Stored, tag="held_out"):
     thresholds: Floats | None = None
     extras: dict[str, Any] = field(default_factory=dict)
     in_time_order: bool = False
+    refitted: bool = False
+    lone_classes: tuple[int, ...] = ()
+    subgroups: Subgroups | None = None
 
     def __len__(self) -> int:
         return len(self.actual)
 
+    @cached_property
+    def units(self) -> Units:
+        return Units(self.weights, self.groups)
+
     def take(self, rows: Integers) -> Self:
         names = ("actual", "predictions", "weights", "groups", "folds", "thresholds")
         present = {name: array for name in names if (array := getattr(self, name)) is not None}
-        return replace(self, **{name: array.take(rows, axis=0) for name, array in present.items()})
+        taken = {name: array.take(rows, axis=0) for name, array in present.items()}
+        return replace(self, subgroups=self.subgroups and self.subgroups.take(rows), **taken)
+
+    def measurable(self) -> Self:
+        """Without the rows of lone classes."""
+        if not self.lone_classes:
+            return self
+        return self.take(np.flatnonzero(~np.isin(self.actual, self.lone_classes)))
 
     def for_storage(self) -> Self:
         """The least from which a report at any other threshold can be built."""

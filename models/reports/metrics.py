@@ -57,9 +57,19 @@ def agreement(matrix: Floats, effective_rows: float) -> dict[str, Any]:
     return {
         "accuracy": accuracy,
         "accuracy_ci": wilson_interval(accuracy, effective_rows),
-        "balanced_accuracy": float(np.mean(np.diag(shares)[actual > 0] / actual[actual > 0])),
         "kappa": _ratio(accuracy - chance, 1 - chance),
     }
+
+
+def balanced_accuracy(matrix: Floats) -> float:
+    totals = matrix.sum(axis=1)
+    return float(np.mean(np.diag(matrix)[totals > 0] / totals[totals > 0]))
+
+
+def positive_rate(counts: Floats, effective_rows: float) -> dict[str, Any]:
+    """The share of the rows that are predicted positive."""
+    rate = min(1.0, float(counts[:2].sum() / counts.sum()))
+    return {"positive_rate": rate, "positive_rate_ci": wilson_interval(rate, effective_rows)}
 
 
 def log_loss(actual: Integers, probabilities: Floats, weights: Floats | None = None) -> float:
@@ -78,15 +88,18 @@ def brier(actual: Integers, probabilities: Floats, weights: Floats | None = None
 
 
 def commonest_class(matrix: Floats, classes: tuple[str, ...]) -> dict[str, Any]:
-    """What always guessing the commonest class scores, with class shares as its probabilities."""
+    """What always guessing the commonest class scores."""
+    shares = matrix.sum(axis=1) / matrix.sum()
+    return {"label": classes[shares.argmax()], "accuracy": float(shares.max()), "auc": 0.5}
+
+
+def losses_of_class_shares(matrix: Floats) -> dict[str, float]:
+    """What giving every row the class shares as its probabilities scores."""
     shares = matrix.sum(axis=1) / matrix.sum()
     seen = shares[shares > 0]
     return {
-        "label": classes[shares.argmax()],
-        "accuracy": float(shares.max()),
-        "auc": 0.5,
         "log_loss": abs(sum_of_products(seen, np.log(seen))),
-        "brier": (1 - sum_of_products(seen, seen)) / (2 if len(classes) == 2 else 1),
+        "brier": (1 - sum_of_products(seen, seen)) / (2 if len(matrix) == 2 else 1),
     }
 
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from models.reports.delong import place
 from models.reports.held_out import HeldOut
-from models.reports.intervals import Units
 
 
 def auc_within_periods(held_out: HeldOut) -> tuple[float, float]:
@@ -25,7 +24,7 @@ def auc_within_periods(held_out: HeldOut) -> tuple[float, float]:
         placed = place(period.actual, period.predictions, period.positive, period.weights)
         if placed is None:
             continue
-        variance = Units(period.weights, period.groups).variance(placed.placements, period.actual)
+        variance = period.units.variance(placed.placements, period.actual)
         sizes = np.bincount(period.actual)
         if isfinite(variance):
             figures.append((placed.auc, variance, len(period) - sizes @ sizes / len(period)))

@@ -10,6 +10,7 @@ from models.core.arrays import Floats, Integers
 from models.core.errors import BadInput
 from models.core.stored import Stored
 from models.reports.held_out import HeldOut
+from models.reports.report import RESAMPLED
 from models.training.bias_variance import split_error
 from models.training.evaluation import Method
 from models.training.rows import LabelledRows, pick
@@ -58,6 +59,9 @@ def pool(
         thresholds=pick(thresholds, tested),
         extras=extras,
         in_time_order=method == "cross_validation" and rows.times is not None,
+        refitted=method in RESAMPLED,
+        lone_classes=() if method == "dataset" else rows.lone_classes(),
+        subgroups=rows.subgroups and rows.subgroups.take(tested),
     )
 
 

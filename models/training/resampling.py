@@ -144,10 +144,10 @@ def _fewer_folds(used: int, asked: int) -> list[Notice]:
 
 
 def _lone_classes(rows: LabelledRows) -> list[Notice]:
-    sizes = np.bincount(strata(rows), minlength=len(rows.classes))
-    lone = [label for label, size in zip(rows.classes, sizes, strict=False) if size == 1]
+    lone = [rows.classes[position] for position in rows.lone_classes()]
     message = (
-        f"The classes {lone[:10]} have one row each. A model that has not seen that row does not "
-        "know its class, so the report cannot measure them."
+        f"The classes {lone[:10]} have one row, or one group of rows, each. A model that has not "
+        "seen it does not know its class, so the report leaves them out of the AUC, the losses and "
+        "every mean over classes. If a label is mistyped, mend it."
     )
     return [Notice("class_too_small", message)] if lone else []

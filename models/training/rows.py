@@ -10,6 +10,7 @@ from models.data.encoder import Encoder
 from models.data.splits import periods
 from models.data.table import Table
 from models.family import Sample
+from models.reports.held_out import Subgroups
 
 #: Rows in time order are cut into at least so many time blocks, of at most so many rows.
 _FEWEST_BLOCKS, _ROWS_A_BLOCK = 12, 1_000
@@ -27,6 +28,7 @@ class LabelledRows:
     groups: Integers | None = None
     times: Array | None = None
     origins: Integers | None = None
+    subgroups: Subgroups | None = None
     clusters: Integers | None = field(default=None, kw_only=True)
     counted: bool = field(default=False, kw_only=True)
 
@@ -42,6 +44,7 @@ class LabelledRows:
             groups=pick(self.groups, rows),
             times=pick(self.times, rows),
             origins=rows if self.origins is None else self.origins[rows],
+            subgroups=self.subgroups and self.subgroups.take(rows),
             clusters=pick(self.clusters, rows),
         )
 
@@ -57,6 +60,20 @@ class LabelledRows:
             clusters=self.clusters,
             counted=self.counted,
         )
+
+    def lone_classes(self) -> tuple[int, ...]:
+        """The classes of one row or one group, which no fit can both learn and be tested on."""
+        if not self.classes:
+            return ()
+        sizes = np.bincount(self.target, minlength=len(self.classes))
+        is_lone = sizes == 1
+        if self.groups is not None:
+            some_group = np.zeros(len(sizes), np.int64)
+            some_group[self.target] = self.groups
+            is_lone = sizes == np.bincount(
+                self.target, self.groups == some_group[self.target], len(sizes)
+            )
+        return tuple(np.flatnonzero(is_lone & (sizes > 0)).tolist())
 
     def _time_blocks(self, times: Array) -> Integers:
         """Groups of consecutive rows, so that no split inside a fit rewards recalling neighbours.

@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 from sklearn import metrics as sk
 
 from app.evaluations.schemas import EvaluationResult
+from tests.support.codes import assert_refused, assert_warned
 from tests.support.server import checked
 
 RISK = {"model": "evaluated-risk"}
@@ -165,3 +167,50 @@ def test_a_mistake_is_named(api, version, frame, candidate, request_, status, na
     response = post(api, frame, candidate, **request_)
     assert response.status_code == status
     assert named in response.json()["detail"]
+
+
+@pytest.mark.parametrize(
+    ("safety", "cut_off"), [(lambda risk: 1 - risk, 0.7), (lambda risk: 850 - 500 * risk, 700)]
+)
+def test_a_score_where_higher_is_safer_is_named_and_can_be_turned(api, safety, cut_off):
+    frame = loans(1).assign(safety=lambda rows: safety(expit(rows.debt)).round(2))
+    plain = {"column": "safety", "threshold": cut_off}
+    result = evaluate(api, frame, plain, plain | {"reverse": True}, DEBT)
+    backwards, turned, _ = result["reports"]
+    assert_warned(backwards, "scores_reversed", '"reverse": true')
+    assert not {"scores_reversed", "no_better_than_guessing"} & set(codes(turned))
+    assert "no_better_than_guessing" not in codes(backwards)
+    is_late = frame.late == "yes"
+    assert turned["metrics"]["auc"] == pytest.approx(sk.roc_auc_score(is_late, -frame.safety))
+    assert turned["threshold"] == cut_off
+    assert turned["confusion"] == sk.confusion_matrix(is_late, frame.safety <= cut_off).tolist()
+    assert turned["roc"]["thresholds"][1:] == sorted(set(frame.safety))
+    for counts in turned["by_threshold"]:
+        assert counts["tp"] + counts["fp"] == (frame.safety <= counts["threshold"]).sum()
+
+
+def test_too_few_groups_are_refused(api):
+    assert_refused(post(api, loans(1), DEBT, group="town"), 422, "too_few_groups", "`by`")
+    frame = loans(1).assign(shop=lambda rows: rows.index // 20)
+    frame.loc[40:, "late"] = None
+    assert_refused(post(api, frame, DEBT, group="shop"), 422, "too_few_groups", "only 2")
+
+
+def test_reports_are_split_by_columns(api, version):
+    frame = loans(1).assign(weight=lambda rows: rows.index % 3)
+    frame.loc[:9, "late"] = None
+    _, report = evaluate(api, frame, RISK, DEBT, by=["Town", "age"], weights="weight")["reports"]
+    assert [one["column"] for one in report["subgroups"]] == ["town"] * 2 + ["age"] * 4
+    for one in report["subgroups"][:2]:
+        rows = frame[(frame.town == one["level"]) & (frame.weight > 0)].dropna()
+        auc = sk.roc_auc_score(rows.late, rows.debt, sample_weight=rows.weight)
+        assert (one["rows"], one["metrics"]["auc"]) == (len(rows), pytest.approx(auc))
+
+
+@pytest.mark.parametrize(
+    ("column", "code"), [("name", "too_many_subgroups"), ("late", "invalid_column")]
+)
+def test_a_split_that_cannot_be_made_is_refused_before_a_job_is_queued(api, column, code):
+    dataset = api.upload(loans(1).assign(name=lambda rows: "n" + rows.index.astype(str)))
+    body = {"dataset": dataset, "target": "late", "candidates": [DEBT], "by": [column]}
+    assert_refused(api.post("/evaluations", json=body), 422, code, f"`{column}`")

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from models.core import stored
+from models.data.encoder import Encoder
 from models.data.table import Table
 from models.reports.drift import Baseline
 from models.reports.fingerprints import count_copies
@@ -10,7 +11,7 @@ from models.reports.fingerprints import count_copies
 def shift(before, after, kind=None):
     old, new = (Table.from_cells({"x": cells}, {"x": kind}) for cells in (before, after))
     baseline = stored.load(stored.dump(Baseline.learn(old, None)))
-    return baseline.drift(new, np.empty((0, 1)))["columns"][0]
+    return baseline.drift(new, np.empty((0, 1)), Encoder.learn(old))["columns"][0]
 
 
 def psi(before, after):
@@ -74,3 +75,18 @@ def test_natural_repeats_are_not_training_rows(columns):
     random = np.random.default_rng(0)
     before, after = ({c: random.integers(0, 4, 200).tolist() for c in columns} for _ in range(2))
     assert copies(before, after) == 0
+
+
+@pytest.mark.parametrize("kind", ["category", "text"])
+def test_new_levels_do_not_hide_among_thousands_of_rare_ones(kind):
+    random, shape = np.random.default_rng(0), (6000, 1 if kind == "category" else 3)
+    old, again, new = (
+        [" ".join(f"{prefix}{n}" for n in cell) for cell in random.integers(3000, size=shape)]
+        for prefix in "aab"
+    )
+    assert shift(old, new, kind)["level"] == "large"
+    assert shift(old, again, kind)["level"] == "stable"
+
+
+def test_a_column_whose_levels_were_always_new_does_not_drift():
+    assert shift(*([f"{prefix}{n}" for n in range(3000)] for prefix in "ab"))["level"] == "stable"

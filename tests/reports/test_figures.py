@@ -297,7 +297,8 @@ def test_scores_that_are_not_probabilities_get_no_log_loss():
 def test_warnings_tell_good_scores_from_useless_and_from_overconfident_ones():
     actual, scores = calibrated(2000)
     assert codes(report_of(two_classes(actual, scores))) == []
-    assert codes(report_of(two_classes(actual, scores**3))) == ["poorly_calibrated"]
+    assert codes(report_of(two_classes(actual, scores**1.5))) == ["poorly_calibrated"]
+    assert "poorly_calibrated" in codes(report_of(two_classes(actual, scores**3)))
     assert "no_better_than_guessing" in codes(report_of(two_classes(actual, scores[::-1])))
 
 

@@ -64,3 +64,13 @@ def test_heavy_weights_on_one_class_do_not_inflate_the_other():
     outcome = train(rows_of(values, target, weights=weights), "lda", calibration="sigmoid")
     mean = np.average(outcome.held_out.predictions[:, 1], weights=weights)
     assert mean == pytest.approx(1 / 201, rel=0.1)
+
+
+def test_an_isotonic_curve_leaves_the_models_own_contributions():
+    rows = rows_of(*shifted())
+    plain, calibrated = (
+        model.scorer.explain(model.encoder.encode(rows.table), rows.target, model.classes)
+        for curve in ("none", "isotonic")
+        for model in [train(rows, "lda", calibration=curve, method="none").model]
+    )
+    np.testing.assert_allclose(calibrated.contributions, plain.contributions)

@@ -20,8 +20,9 @@ from functools import partial
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, TypeVar
 
-from app.core.errors import ServiceError, StorageFull, Unavailable, problem_of
+from app.core.errors import ServiceError, StorageFull, TooLarge, Unavailable, problem_of
 from app.core.logs import configure_logging
+from app.core.memory_cap import OVER_CAP, is_expendable
 from app.core.settings import Settings
 from models.core.errors import OddsmithError
 from models.core.jit import load_kernels
@@ -96,7 +97,10 @@ class SubprocessPool:
         try:
             return exchange(process)
         except (EOFError, OSError) as error:
-            raise SubprocessDied(process.stop()) from error
+            if (status := process.stop()) == OVER_CAP:
+                detail = "The file inflates past the limit on its size. Send a smaller table."
+                raise TooLarge("too_large", detail) from None
+            raise SubprocessDied(status) from error
         finally:
             self._idle.append(process)
 
@@ -112,6 +116,7 @@ def serve(answer: Callable[[Connection, Settings], None]) -> None:
     """The subprocess's own side: `answer` takes requests until the connection closes."""
     settings = Settings()
     configure_logging(settings)
+    is_expendable.set()
     for module in sys.argv[2:]:
         importlib.import_module(module)
     load_kernels(serving_only=True)

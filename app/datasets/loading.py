@@ -163,7 +163,9 @@ def _wanted(
 ) -> list[Wanted]:
     own = dataset.reading
     return [
-        Wanted(name, kind, c["key"], rule_for(own, reading, c.get("decimal") or own["decimal"]))
+        Wanted(
+            name, kind, c["key"], rule_for(own, reading, c.get("decimal") or own["decimal"], name)
+        )
         for (name, kind), c in zip(kinds.items(), _described(dataset, list(kinds)), strict=True)
     ]
 

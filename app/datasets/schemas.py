@@ -39,11 +39,12 @@ class ColumnOut(Reply):
 class ReadingOut(Reply):
     """How the file was read."""
 
-    format: Literal["delimited", "workbook", "parquet", "arrow", "json", "json_lines"]
-    compression: Literal["gzip"] | None = None
+    format: Literal["delimited", "workbook", "parquet", "arrow", "arff", "json", "json_lines"]
+    compression: Literal["gzip", "zip"] | None = None
     encoding: str | None = None
     delimiter: str | None = None
     sheet: str | None = None
+    header: bool | None = Field(None, description="False if the first row was read as data.")
     decimal: Mark | None = Field(description="Null where the numbers do not show one mark.")
     missing: list[str] = Field(description="The marks read as missing, besides an empty cell.")
 

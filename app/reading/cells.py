@@ -4,11 +4,11 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from models.core.labels import label_of
+from models.core.labels import TRUTHS, label_of, normalized
 
 Mark = Literal[".", ","]
 
@@ -83,7 +83,7 @@ def _plain_characters(text: str) -> str:
 
 def spell(text: str) -> str:
     """The one spelling of a label, whichever format it came in. NULs at the end are padding."""
-    text = unicodedata.normalize("NFC", text.strip().rstrip("\0").rstrip())
+    text = normalized(text.strip().rstrip("\0").rstrip())
     return text.lower() if text in ("True", "TRUE", "False", "FALSE") else label_of(text)
 
 
@@ -101,19 +101,27 @@ def listed(values: Iterable[object], limit: int = 10) -> str:
 
 @dataclass(frozen=True)
 class CellRule:
-    """`knows_comma` says whether the data has shown what the comma in `1,234` means."""
+    """`knows_comma` says whether the data has shown what the comma in `1,234` means.
+
+    The rest is one column's own. `spellings` give the level of a cell that would otherwise be
+    missing or another level, a `unit` may follow a number, and a flag holds only 0 and 1.
+    """
 
     missing: frozenset[str] = frozenset()
     decimal: Mark = "."
     knows_comma: bool = False
+    spellings: Mapping[str, str] = field(default_factory=dict)
+    unit: str = ""
+    is_flag: bool = False
 
     @classmethod
-    def of(cls, reading: Mapping[str, Any] | None) -> Self:
-        """The rule of the dataset that was read in this way."""
+    def of(cls, reading: Mapping[str, Any] | None, column: str = "") -> Self:
+        """The rule of a column, or of them all, in the dataset that was read in this way."""
         reading = reading or {}
         decimal: Mark = reading.get("decimal") or "."
         knows_comma = decimal == "," or reading.get("thousands") == ","
-        return cls(frozenset(reading.get("missing", ())), decimal, knows_comma)
+        particulars = reading.get("columns", {}).get(column, {})
+        return cls(frozenset(reading.get("missing", ())), decimal, knows_comma, **particulars)
 
     @cached_property
     def missing_numbers(self) -> frozenset[float]:
@@ -135,9 +143,12 @@ class CellRule:
         text = text.strip()
         if not text or text in self.missing or text in USUAL_MARKS:
             return math.nan
-        value = parse_number(text, self.decimal)
+        if self.is_flag and len(text) > 1 and text.lower() in TRUTHS:
+            return float(TRUTHS[text.lower()])
+        digits = text.removesuffix(self.unit)
+        value = parse_number(digits, self.decimal)
         if value is None:
-            value = parse_number(text, other_mark(self.decimal))
+            value = parse_number(digits, other_mark(self.decimal))
         if value is None:
             raise ValueError(f"Expected a finite number, got {quoted(text)}.")
         if not self.knows_comma and _COMMA_EITHER_WAY.fullmatch(text):
@@ -153,4 +164,6 @@ class CellRule:
             return None
         text = cell.strip() if isinstance(cell, str) else label_of(cell)
         label = spell(text)
+        if self.spellings and (level := self.spellings.get(text) or self.spellings.get(label)):
+            return level
         return None if not label or text in self.missing or label in self.missing else label

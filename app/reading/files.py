@@ -10,7 +10,7 @@ import polars as pl
 from app.core.settings import Settings
 from app.reading.cells import Mark
 from app.reading.formats.detection import code_page_of, open_source
-from app.reading.names import match_names
+from app.reading.names import match_names, with_invented_names
 from app.reading.numbers import NUMBER_LIKE, Punctuation, agreed_decimal
 from app.reading.options import ReadOptions
 from app.reading.source import PLACE, SizeLimit, as_text, key
@@ -37,10 +37,12 @@ def read_table(
     options = options or ReadOptions()
     limit = SizeLimit.of(settings, "max_prediction_bytes")
     with open_source(
-        io.BytesIO(content), options, settings, limit, code_page_of(reading or {})
+        io.BytesIO(content), options, settings, limit, code_page_of(reading or {}), kinds
     ) as source:
         is_empty_list = not source.names and source.unit == "row"
-        names = list(kinds) if is_empty_list and next(source.chunks, None) is None else source.names
+        names = with_invented_names(source.names)
+        if is_empty_list and next(source.chunks, None) is None:
+            names = list(kinds)
         keys = dict(zip(kinds, map(key, match_names(kinds, names)), strict=True))
         chunks = [chunk.select(*dict.fromkeys(keys.values()), PLACE) for chunk in source.chunks]
     proven = {n: _proven_decimal(chunks, k) for n, k in keys.items() if kinds[n] == "number"}
@@ -51,7 +53,7 @@ def read_table(
             name,
             kind,
             keys[name],
-            rule_for(own, reading or {}, options.decimal or proven.get(name) or agreed),
+            rule_for(own, reading or {}, options.decimal or proven.get(name) or agreed, name),
         )
         for name, kind in kinds.items()
     ]

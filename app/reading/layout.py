@@ -2,7 +2,7 @@
 
 import csv
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -14,6 +14,8 @@ DELIMITERS = "\t;|, "
 #: How many rows are looked at.
 TOP_ROWS = 100
 _LONGEST_LINE = 2**20
+_MOST_GROUP_ROWS = 3
+_CELLS_COMPARED = 20
 
 Row = Sequence[str]
 
@@ -83,6 +85,39 @@ def find_header(rows: Sequence[Row], sentences: Container[int] = ()) -> int | No
     if not filled:
         return None
     used = set().union(*islice(filled.values(), len(filled) // 2, None))
+    header = _header_over(used, rows, filled, sentences)
+    if shape := _shape_of_skipped_data(header, rows, filled):
+        # The columns that only some rows fill led too far down.
+        alike = [position for position, columns in filled.items() if columns >= shape]
+        return _past_wide_titles(rows, alike, sentences) if len(shape) > 1 else alike[0]
+    return header
+
+
+def _shape_of_skipped_data(
+    header: int, rows: Sequence[Row], filled: Mapping[int, set[int]]
+) -> set[int] | None:
+    """The columns that rows of data fill, if any such row would be skipped as a title."""
+    above = Counter(frozenset(columns) for at, columns in filled.items() if at < header)
+    if not above:
+        return None
+    below = Counter(frozenset(columns) for at, columns in filled.items() if at > header)
+    words = [(at, cell) for at, cell in enumerate(rows[header]) if cell.strip()]
+    others = [rows[at] for at in filled if rows[at] != rows[header]]
+    recurs = any(
+        not is_number(cell) and sum(row[at : at + 1] == [cell] for row in others) > 1
+        for at, cell in words[:_CELLS_COMPARED]
+    )
+    for shape, count in above.most_common():
+        is_usual = 4 * below[shape] >= max(below.total(), 1)
+        is_a_run = count > 2 and (recurs or not below) and shape < filled[header]
+        if (is_usual and (count > 2 or len(shape) > 1)) or is_a_run:
+            return set(shape)
+    return None
+
+
+def _header_over(
+    used: set[int], rows: Sequence[Row], filled: Mapping[int, set[int]], sentences: Container[int]
+) -> int:
     unnamed_index = {min(used)}
     wide = [
         position
@@ -92,7 +127,8 @@ def find_header(rows: Sequence[Row], sentences: Container[int] = ()) -> int | No
     for place, position in enumerate(wide):
         if used - filled[position] <= unnamed_index:
             below = [rows[later] for later in wide[place + 1 : place + 4]]
-            header = position if _is_words_over_numbers(rows[position], below) else wide[0]
+            is_header = place <= _MOST_GROUP_ROWS and _is_words_over_numbers(rows[position], below)
+            header = position if is_header else wide[0]
             return _past_wide_titles(rows, wide[wide.index(header) :], sentences)
     return wide[0]
 
@@ -133,7 +169,5 @@ def title_notices(above: Sequence[Row], header_line: int) -> list[Notice]:
     titles = [cell.strip() for row in above for cell in row if cell.strip()]
     if not titles:
         return []
-    message = (
-        f"The header is on line {header_line}. What is above it was skipped: {quoted(titles[0])}."
-    )
-    return [Notice("title_skipped", message)]
+    skipped = f"What is above it was skipped: {quoted(titles[0])}."
+    return [Notice("title_skipped", f"The table starts on line {header_line}. {skipped}")]

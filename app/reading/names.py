@@ -1,12 +1,11 @@
 """Finds the columns that a model wants among those that a table has."""
 
 import difflib
-import unicodedata
 from collections.abc import Iterable, Sequence
 
 from app.reading.cells import listed, quoted
 from models.core.errors import MAX_LISTED, BadInput, Fault
-from models.core.labels import loose_index, loose_key
+from models.core.labels import loose_index, loose_key, normalized
 
 #: Comparing names takes quadratic time, and a request can hold a million.
 _MOST_COMPARED = 500
@@ -22,8 +21,7 @@ def match_names(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
     def match(name: str) -> str | None:
         if name in positions:
             return name
-        composed = unicodedata.normalize("NFC", name)
-        return loose.get(loose_key(composed)) if name in unambiguous else None
+        return loose.get(loose_key(normalized(name))) if name in unambiguous else None
 
     found = [match(name) for name in wanted]
     absent = [name for name, matched in zip(wanted, found, strict=True) if matched is None]
@@ -36,6 +34,23 @@ def match_names(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
         )
         raise BadInput("missing_column", detail, faults)
     return [positions[name] for name in found if name is not None]
+
+
+def with_invented_names(names: Sequence[str]) -> list[str]:
+    """A column with no name is called by its position.
+
+    >>> with_invented_names(["column_2", "", ""])
+    ['column_2', 'column_2_', 'column_3']
+    """
+    taken = set(names)
+
+    def invent(position: int) -> str:
+        name = f"column_{position}"
+        while name in taken:
+            name += "_"
+        return name
+
+    return [name or invent(position) for position, name in enumerate(names, 1)]
 
 
 def _absence(name: str, spare: Sequence[str]) -> Fault:

@@ -20,6 +20,10 @@ class ReadOptions(RequestBody):
         default=None, max_length=100, description="The marks of a missing cell, such as `NA,-999`."
     )
     sheet: ShortText | None = Field(default=None, description="The name of a workbook's sheet.")
+    member: ShortText | None = Field(default=None, description="The name of a file in a zip.")
+    header: bool | None = Field(
+        default=None, description="`false` if line 1 is data: the columns are then `column_1`, ..."
+    )
 
     @field_validator("encoding")
     @classmethod

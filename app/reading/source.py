@@ -21,6 +21,7 @@ PLACE = "place"
 EXACT_WHOLE = 2**53
 
 Unit = Literal["line", "row"]
+Declared = Literal["category", "words"]
 
 
 @dataclass
@@ -29,13 +30,15 @@ class Source:
 
     A column is text, or Float64 where the file holds nothing but numbers; this may differ from
     chunk to chunk. Once tidied, text may be an enum. `notices` and `reading` grow as the chunks
-    are read.
+    are read. `declared` holds the type that the file itself gives a column of text, by its key:
+    `category`, or `words` where that may also be prose.
     """
 
     names: list[str]
     chunks: Iterator[pl.DataFrame]
     reading: dict[str, Any]
     notices: list[Notice] = field(default_factory=list)
+    declared: Mapping[str, Declared] = field(default_factory=dict)
 
     @property
     def unit(self) -> Unit:
@@ -44,7 +47,7 @@ class Source:
 
 def unit_of(reading: Mapping[str, Any]) -> Unit:
     """What `PLACE` counts: lines from 1, as an editor does, or rows from 0."""
-    return "line" if reading["format"] in ("delimited", "workbook") else "row"
+    return "line" if reading["format"] in ("delimited", "workbook", "arff") else "row"
 
 
 def key(position: int) -> str:
@@ -92,6 +95,14 @@ def as_text(cells: pl.Series) -> pl.Series:
     return texts.str.replace(rf"^(-?{EITHER_WAY})$", "${1}0")
 
 
+def text_bytes(cells: pl.Series) -> int:
+    """The size of a column's texts once each cell has a copy of its own. 0 for other types."""
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return 0
+    texts = cells.str if cells.dtype == pl.String else cells.cat
+    return int(texts.len_bytes().cast(pl.UInt64).sum())
+
+
 def check_width(width: int, settings: Settings) -> None:
     if width > settings.max_columns:
         raise BadInput(
@@ -119,6 +130,27 @@ class SizeLimit:
                 f"The file inflates past the limit of {self.size:,} bytes. "
                 f"Send fewer rows, or raise {self.setting}.",
             )
+
+
+class LeftOut:
+    """Counts the cells that rows leave out, which cost a file nothing and a table 8 bytes each."""
+
+    def __init__(self, limit: SizeLimit) -> None:
+        self._limit, self._cells = limit, 0
+
+    def add(self, cells: int) -> None:
+        self._cells += cells
+        if self._cells > (most := self._limit.size // 8):
+            raise TooLarge(
+                "too_large",
+                f"The rows leave out over {most:,} cells (an eighth of {self._limit.setting}). "
+                "Remove the columns that are not used, or send fewer rows.",
+            )
+
+
+def bad_line(code: str, line: int, fault: str, advice: str = "Mend that line.") -> BadInput:
+    message = f"Line {line} {fault}."
+    return BadInput(code, f"{message} {advice}", [{"line": line, "message": message}])
 
 
 def unreadable(kind: str) -> BadInput:

@@ -31,27 +31,29 @@ class Wanted:
 
 
 def rule_for(
-    own: Mapping[str, Any], trained: Mapping[str, Any] | None, decimal: Mark | None
+    own: Mapping[str, Any], trained: Mapping[str, Any] | None, decimal: Mark | None, name: str = ""
 ) -> CellRule:
     """The rule for a column of a table read as `own`, given how the model's was read.
 
     Missing marks are the model's, with any that the caller named for this table. The decimal
     mark is the one that this table proves; the model's applies only to a table of its own style.
     """
-    rule = CellRule.of(own if trained is None else trained)
+    rule = CellRule.of(own if trained is None else trained, name)
     named = frozenset(own.get("missing", ())) - USUAL_MARKS
     rule = replace(rule, missing=rule.missing | named)
     if decimal is not None:
         return replace(rule, decimal=decimal, knows_comma=True)
     delimiter = own.get("delimiter")
     if trained is not None and delimiter not in (None, trained.get("delimiter")):
-        return CellRule(rule.missing)
+        return replace(rule, decimal=".", knows_comma=False)
     return rule
 
 
 def spell_all(texts: pl.Series, rule: CellRule) -> pl.Series:
     """`rule.label` of each tidied text."""
-    places = (texts.str.contains(_RESPELT) | texts.is_in(rule.missing)).arg_true()
+    places = (
+        texts.str.contains(_RESPELT) | texts.is_in([*rule.missing, *rule.spellings])
+    ).arg_true()
     if places.is_empty():
         return texts
     labels = pl.Series([rule.label(text) for text in texts.gather(places)], dtype=pl.String)

@@ -10,6 +10,7 @@ import re
 from collections import deque
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import zip_longest
 from typing import IO
 
 import numpy as np
@@ -20,13 +21,16 @@ from app.reading.cells import quoted
 from app.reading.formats.number_columns import SAMPLE_ROWS, Shortcuts
 from app.reading.layout import split_lines
 from app.reading.numbers import are_finite
-from app.reading.source import PLACE, Source, chunk_of, key, rows_per_chunk
-from models.core.errors import MAX_LISTED, BadInput
+from app.reading.source import PLACE, LeftOut, Source, bad_line, chunk_of, key, rows_per_chunk
+from models.core.errors import MAX_LISTED
 from models.core.notice import Notice
 
 BLOCK_BYTES = 8 * MIB
 #: A block of a very wide file must still hold some hundreds of rows.
 BLOCK_BYTES_A_COLUMN = 4096
+_CELLS_HELD = 1_000_000
+#: How many lines may be read again after stray quotes, for each line of the file.
+_REREADS = 20
 #: Polars would take these for a BOM, or for the start of compressed data.
 _SPECIAL_STARTS = (b"\xef\xbb\xbf", b"\x1f\x8b", b"x\x01", b"x^", b"x\xda", b"x\x9c")
 
@@ -35,7 +39,13 @@ class Body:
     """The rows below the header: the lines in `ahead`, then the file. `line` counts those read."""
 
     def __init__(
-        self, file: IO[str], ahead: Iterable[str], source: Source, line: int, allows_points: bool
+        self,
+        file: IO[str],
+        ahead: Iterable[str],
+        source: Source,
+        line: int,
+        allows_points: bool,
+        left_out: LeftOut,
     ) -> None:
         self.file = file
         self.ahead = deque(ahead)
@@ -47,6 +57,8 @@ class Body:
         self.allows_points = allows_points
         self.shortcuts: Shortcuts | None = None
         self.short_lines: list[int] = []
+        self.left_out = left_out
+        self.reread = 0
         self.is_cut = False
         self.ends_line = True
 
@@ -133,7 +145,7 @@ class Body:
 
     def _read_irregular(self) -> Iterator[pl.DataFrame]:
         """Read the rows that start in `ahead`."""
-        rows, places = [], []
+        rows, places, cells = [], [], 0
         for line, row in self._rows():
             is_lone_gap = self.width == 1 and self.row_lines[0].strip() == '""'
             if is_lone_gap or "".join(row).strip():
@@ -141,11 +153,12 @@ class Body:
                 self.ends_line = self.row_lines[-1].endswith("\n")
                 rows.append(row if len(row) == self.width else self._fit(row, line))
                 places.append(line)
-            if len(rows) == rows_per_chunk(self.width):
-                yield _text_chunk(rows, places)
-                rows, places = [], []
-        if rows:
-            yield _text_chunk(rows, places)
+                cells += len(row)
+            # Short rows are counted well ahead of being filled out.
+            if cells >= _CELLS_HELD and len(rows) % rows_per_chunk(self.width) == 0:
+                yield from _text_chunks(rows, places, self.width)
+                rows, places, cells = [], [], 0
+        yield from _text_chunks(rows, places, self.width)
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
         reader = split_lines(self._lines(), self.delimiter, strict=True)
@@ -170,6 +183,10 @@ class Body:
         text, *ran_on = self.row_lines
         self.ahead.extendleft(reversed(ran_on))
         self.line, self.row_lines = line, [text]
+        self.reread += len(ran_on)
+        advice = 'Close the quote, and write one inside a cell as "".'
+        if self.reread > _REREADS * (line + len(ran_on)):
+            raise bad_line("ragged_row", line, "has a quote out of place", advice)
         with suppress(csv.Error):
             unpadded = re.sub(rf'" +(?={re.escape(self.delimiter)}|$)', '"', text)
             return next(split_lines([unpadded], self.delimiter, strict=True))
@@ -178,14 +195,13 @@ class Body:
         is_closed = not ran_on and text.count('"') % 2 == 0
         if len(row) == self.width and (is_closed or self.delimiter == "\t"):
             return row
-        advice = 'Close the quote, and write one inside a cell as "".'
         if not (is_closed or self.ahead or self.file.read(1)):
-            raise _bad_line("cut_off", line, "ends inside quotes", "Send the whole file.")
-        raise _bad_line("ragged_row", line, "has a quote out of place", advice)
+            raise bad_line("cut_off", line, "ends inside quotes", "Send the whole file.")
+        raise bad_line("ragged_row", line, "has a quote out of place", advice)
 
     def _fit(self, row: list[str], line: int) -> list[str]:
         if "".join(row[self.width :]).strip():
-            raise _bad_line(
+            raise bad_line(
                 "ragged_row",
                 line,
                 f"has {len(row)} cells, but the header has {self.width}",
@@ -194,14 +210,15 @@ class Body:
             )
         if len(row) < self.width:
             self.short_lines.append(line)
-        return (row + [""] * self.width)[: self.width]
+            self.left_out.add(self.width - len(row))
+        return row[: self.width]
 
     def _judge_short_rows(self) -> None:
         """Some programs leave out a row's last empty cells; a lone short last row is a cut."""
         if not self.short_lines:
             return
         if self.is_cut and (len(self.short_lines) == 1 or not self.ends_line):
-            raise _bad_line(
+            raise bad_line(
                 "cut_off",
                 self.short_lines[-1],
                 f"is the last, and has fewer cells than the header's {self.width}",
@@ -225,10 +242,13 @@ def _count_inside(frame: pl.DataFrame, character: str) -> pl.Series:
     return pl.DataFrame([*counts, pl.zeros(len(frame), pl.Int64, eager=True)]).sum_horizontal()
 
 
-def _text_chunk(rows: Sequence[Sequence[str]], places: Sequence[int]) -> pl.DataFrame:
-    return chunk_of((pl.Series(c, dtype=pl.String) for c in zip(*rows, strict=True)), places)
-
-
-def _bad_line(code: str, line: int, fault: str, advice: str = "Mend that line.") -> BadInput:
-    message = f"Line {line} {fault}."
-    return BadInput(code, f"{message} {advice}", [{"line": line, "message": message}])
+def _text_chunks(
+    rows: Sequence[Sequence[str]], places: Sequence[int], width: int
+) -> Iterator[pl.DataFrame]:
+    size = rows_per_chunk(width)
+    for start in range(0, len(rows), size):
+        cells = zip_longest(*rows[start : start + size], fillvalue="")
+        columns = [pl.Series(column, dtype=pl.String) for column in cells]
+        # The columns that no row reaches share their memory.
+        absent = [pl.Series(dtype=pl.Float64).clear(len(columns[0]))] * (width - len(columns))
+        yield chunk_of(columns + absent, places[start : start + size])

@@ -1,22 +1,31 @@
 """Delimited text: what stands above the rows."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import islice
+from statistics import mode
 from typing import IO
 
 from app.core.settings import MIB, Settings
 from app.reading.formats.blocks import Body
-from app.reading.layout import TOP_ROWS, find_delimiter, find_header, split_lines, title_notices
+from app.reading.header import place_header
+from app.reading.layout import TOP_ROWS, find_delimiter, split_lines, title_notices
 from app.reading.options import ReadOptions
-from app.reading.source import Source, check_width
+from app.reading.source import LeftOut, SizeLimit, Source, check_width
 from models.core.errors import BadInput
 from models.core.threads import read_ahead
 
 _SEP_LINE = re.compile(r'"?sep=([ -!#-~\t])"?[,;]*\n?')
 
 
-def read(file: IO[str], options: ReadOptions, settings: Settings) -> Source:
+def read(
+    file: IO[str],
+    options: ReadOptions,
+    settings: Settings,
+    limit: SizeLimit | None = None,
+    wanted: Collection[str] = (),
+) -> Source:
+    """`wanted` are the columns of the model that the file is for, if any."""
     top = _top_lines(file)
     lines = list(top)
     declared = _SEP_LINE.fullmatch(lines[0])
@@ -30,22 +39,29 @@ def read(file: IO[str], options: ReadOptions, settings: Settings) -> Source:
     reader = split_lines(lines, delimiter)
     rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
     sentences = [at for at, end in enumerate(ends) if _is_sentence(lines[end - 1], delimiter)]
-    header = find_header(rows, sentences)
-    if header is None:
+    starts = [end + 1 for end in (0, *ends)]
+    placed = place_header(rows, starts, options.header, wanted, sentences)
+    if placed is None:
         raise BadInput("empty_file", f"The file has no header in its first {TOP_ROWS} lines.")
-    # An unquoted comma in each row, as in `1,5` or `Smith, Jo`, also makes one cell too many.
-    is_doubtful = delimiter == "," and not all(
-        line.startswith('"') for line in lines[ends[header] - 1 : ends[header] + 1]
-    )
-    below = rows[header + 1 : header + TOP_ROWS // 2]
-    names = [""] * (not is_doubtful and _has_row_names(rows[header], below)) + rows[header]
+    first, has_header, notices = placed
+    if has_header:
+        # An unquoted comma in each row, as in `1,5` or `Smith, Jo`, also makes one cell too many.
+        is_doubtful = delimiter == "," and not all(
+            line.startswith('"') for line in lines[ends[first] - 1 : ends[first] + 1]
+        )
+        below = rows[first + 1 : first + TOP_ROWS // 2]
+        names = [""] * (not is_doubtful and _has_row_names(rows[first], below)) + rows[first]
+    else:
+        names = [""] * max(len(rows[first]), mode(len(row) for row in rows[first:] if row))
     check_width(len(names), settings)
 
-    header_line = ends[header - 1] + 1 if header else 1
-    titles = [[line] for line in top[bool(declared) : header_line - 1] if line.strip(",;|\t \n")]
-    notices = title_notices(titles, header_line)
-    source = Source(names, iter(()), {"format": "delimited", "delimiter": delimiter}, notices)
-    body = Body(file, top[ends[header] :], source, ends[header], options.decimal != ",")
+    above = top[bool(declared) : starts[first] - 1]
+    titles = title_notices([[line] for line in above if line.strip(",;|\t \n")], starts[first])
+    reading = {"format": "delimited", "delimiter": delimiter, "header": has_header}
+    source = Source(names, iter(()), reading, titles + notices)
+    skipped = starts[first + has_header] - 1
+    left_out = LeftOut(limit or SizeLimit.of(settings, "max_upload_bytes"))
+    body = Body(file, top[skipped:], source, skipped, options.decimal != ",", left_out)
     source.chunks = read_ahead(body.chunks())
     return source
 

@@ -9,21 +9,42 @@ import polars as pl
 
 from app.core.settings import Settings
 from app.reading.cells import listed, quoted
-from app.reading.source import Source, check_width, chunk_of, column_of, rows_per_chunk
+from app.reading.source import (
+    LeftOut,
+    SizeLimit,
+    Source,
+    check_width,
+    chunk_of,
+    column_of,
+    rows_per_chunk,
+)
 from models.core.errors import BadInput
 
 _RAW_ROWS = msgspec.json.Decoder(list[msgspec.Raw])
 _RAW_VALUES = msgspec.json.Decoder(msgspec.Raw)
 _RAW_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
-_SHAPES = 'Send {"rows": [{"column": value, ...}, ...]}, that list alone, or one object a line.'
+_NAMES = msgspec.json.Decoder(list[str | int])
+_SHAPES = (
+    'Send {"rows": [{"column": value, ...}, ...]}, that list alone, or one object a line. '
+    'From pandas, use orient="records" or "split".'
+)
 
 
-def read(content: bytes, settings: Settings) -> Source:
+#: All up to the next bare NaN or Infinity, which Python writes, and then that word.
+_UP_TO_NON_FINITE = re.compile(
+    rb'((?:[^"NI-]++|-(?![NI])|"(?:[^"\\]++|\\.)*+"?)*+)(-?NaN|-?Infinity|.|\Z)', re.DOTALL
+)
+_NON_FINITE = {b"NaN": b"null", b"-NaN": b"null", b"Infinity": b'"inf"', b"-Infinity": b'"-inf"'}
+
+
+def read(content: bytes, settings: Settings, limit: SizeLimit) -> Source:
+    if b"NaN" in content or b"Infinity" in content:
+        content = _UP_TO_NON_FINITE.sub(lambda m: m[1] + _NON_FINITE.get(m[2], m[2]), content)
     try:
         values = _RAW_VALUES.decode_lines(content) if _is_lines(content) else None
         rows, names = (values, None) if values else _unwrap(content)
         is_keyed = names is None
-        names = _keys(rows, settings) if names is None else names
+        names = _keys(rows, settings, LeftOut(limit)) if names is None else names
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise _malformed(error) from None
     check_width(len(names), settings)
@@ -42,17 +63,25 @@ def _unwrap(content: bytes) -> tuple[list[msgspec.Raw], list[str] | None]:
     fields = _RAW_FIELDS.decode(content)
     if not any(memoryview(value)[0] in b"[{" for value in fields.values()):
         return [msgspec.Raw(content)], None
+    if fields.keys() == {"schema", "data"}:  # pandas' orient="table"
+        return _RAW_ROWS.decode(fields["data"]), None
+    if fields.keys() - {"index"} == {"columns", "data"}:  # pandas' orient="split"
+        fields = {"columns": fields["columns"], "rows": fields["data"]}
     if "rows" not in fields or fields.keys() - {"rows", "columns"}:
         raise BadInput("invalid_json", f"The JSON object has {listed(fields)}. {_SHAPES}")
-    names = msgspec.json.decode(fields["columns"], type=list[str]) if "columns" in fields else None
-    return _RAW_ROWS.decode(fields["rows"]), names
+    names = _NAMES.decode(fields["columns"]) if "columns" in fields else None
+    return _RAW_ROWS.decode(fields["rows"]), None if names is None else list(map(str, names))
 
 
-def _keys(rows: Sequence[msgspec.Raw], settings: Settings) -> list[str]:
+def _keys(rows: Sequence[msgspec.Raw], settings: Settings, left_out: LeftOut) -> list[str]:
     names: dict[str, Any] = {}
+    given = 0
     for row in rows:
-        names |= _RAW_FIELDS.decode(row)
+        fields = _RAW_FIELDS.decode(row)
+        names |= fields
+        given += len(fields)
         check_width(len(names), settings)
+    left_out.add(len(rows) * len(names) - given)
     return list(names)
 
 
@@ -97,5 +126,5 @@ def _malformed(error: Exception, subject: str = "The file") -> BadInput:
     return BadInput(
         "invalid_json",
         f"{subject} is not the JSON of a table ({reason}). {_SHAPES} "
-        "JSON has no comments, trailing commas or NaN; a missing value is null.",
+        "JSON has no comments or trailing commas.",
     )

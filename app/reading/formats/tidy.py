@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,6 +14,7 @@ from app.reading.layout import is_number
 from app.reading.numbers import parse_numbers
 from app.reading.source import PLACE, SizeLimit, Source, as_text
 from models.core.errors import BadInput
+from models.core.labels import normalized
 from models.core.notice import Notice
 
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|totale):?", re.IGNORECASE)
@@ -22,12 +22,14 @@ _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|totale):?", re.IGNO
 
 def tidy(source: Source, limit: SizeLimit) -> Source:
     """Afterwards a missing cell is null, and a column that has no name has the name ``."""
-    names = [unicodedata.normalize("NFC", name.strip()) for name in source.names]
+    names = [normalized(name.strip()) for name in source.names]
     repeated = [name for name, count in Counter(names).items() if name and count > 1]
     if repeated:
+        other_way = ", or `header=false` if that line is data" * ("header" in source.reading)
         raise BadInput(
             "repeated_column",
-            f"The header has {listed(repeated)} more than once. Give each column its own name.",
+            f"The header has {listed(repeated)} more than once. "
+            f"Give each column its own name{other_way}.",
             [{"column": name, "message": "This name is repeated."} for name in repeated],
         )
     return replace(source, names=names, chunks=_chunks(source, limit))
@@ -35,7 +37,7 @@ def tidy(source: Source, limit: SizeLimit) -> Source:
 
 def _chunks(source: Source, limit: SizeLimit) -> Iterator[pl.DataFrame]:
     """Each chunk is held back until the next has come, so that the last row is known."""
-    is_laid_out = source.unit == "line"
+    is_laid_out = source.reading["format"] in ("delimited", "workbook")
     is_one_column = len(source.names) == 1
     held, cells = None, 0
     for chunk in source.chunks:

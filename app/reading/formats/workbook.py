@@ -1,7 +1,8 @@
 """Excel and OpenDocument workbooks."""
 
+import io
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -16,10 +17,12 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from app.core.errors import TooLarge, Unsupported
+from app.core.errors import TooLarge
+from app.core.memory_cap import growing_at_most
 from app.core.settings import Settings
 from app.reading.cells import listed, quoted
-from app.reading.layout import TOP_ROWS, find_header, title_notices
+from app.reading.header import place_header
+from app.reading.layout import TOP_ROWS, title_notices
 from app.reading.options import ReadOptions
 from app.reading.source import (
     SizeLimit,
@@ -29,18 +32,30 @@ from app.reading.source import (
     column_of,
     in_batches,
     rows_per_chunk,
+    text_bytes,
     unreadable,
 )
 from models.core.errors import BadInput
 from models.core.labels import label_of, loose_index, loose_key
 from models.core.notice import Notice
 
+#: The memory that loading a sheet takes for each byte of an ordinary workbook, at most.
+_MEMORY_A_BYTE = 8
 
-def read(file: IO[bytes], options: ReadOptions, settings: Settings, limit: SizeLimit) -> Source:
+
+def read(
+    file: IO[bytes],
+    options: ReadOptions,
+    settings: Settings,
+    limit: SizeLimit,
+    wanted: Collection[str],
+) -> Source:
     try:
-        _check_archive(file, limit)
-        book = CalamineWorkbook.from_filelike(file)
-        sheet = _only_table(book) if options.sheet is None else _named(book, options.sheet)
+        limit.check(size := _inflated_size(file))
+        # A text that many cells share is copied into each, and only loading shows how often.
+        with growing_at_most(limit.size + _MEMORY_A_BYTE * size):
+            book = CalamineWorkbook.from_filelike(file)
+            sheet = _only_table(book) if options.sheet is None else _named(book, options.sheet)
     except PasswordError:
         raise BadInput("unreadable_file", "The workbook has a password. Remove it.") from None
     except (CalamineError, zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
@@ -56,30 +71,27 @@ def read(file: IO[bytes], options: ReadOptions, settings: Settings, limit: SizeL
     rows = _rows(sheet)
     top = list(islice(rows, TOP_ROWS))
     texts = [["" if cell is None else label_of(cell) for cell in row] for _, row in top]
-    header = find_header(texts)
-    if header is None:
+    placed = place_header(texts, [line for line, _ in top], options.header, wanted)
+    if placed is None:
         raise BadInput("empty_file", f"The sheet {quoted(sheet.name)} is empty.")
-    notices = title_notices(texts[:header], top[header][0])
+    first, has_header, about_header = placed
+    notices = title_notices(texts[:first], top[first][0]) + about_header
     if options.sheet is None and len(book.sheet_names) > 1:
         message = f"Of the sheets {listed(book.sheet_names)}, {quoted(sheet.name)} was read."
         notices.append(Notice("sheets_skipped", f"{message} Give `sheet` to read another."))
-    chunks = map(_chunk, in_batches(chain(top[header + 1 :], rows), rows_per_chunk(sheet.width)))
-    reading = {"format": "workbook", "sheet": sheet.name}
-    return Source(texts[header], chunks, reading, notices)
+    body = in_batches(chain(top[first + has_header :], rows), rows_per_chunk(sheet.width))
+    reading = {"format": "workbook", "sheet": sheet.name, "header": has_header}
+    names = texts[first] if has_header else [""] * len(texts[first])
+    return Source(names, _chunks(body, limit), reading, notices)
 
 
-def _check_archive(file: IO[bytes], limit: SizeLimit) -> None:
+def _inflated_size(file: IO[bytes]) -> int:
+    size = file.seek(0, io.SEEK_END)
     if zipfile.is_zipfile(file):
         with zipfile.ZipFile(file) as archive:
-            limit.check(sum(member.file_size for member in archive.infolist()))
-            names = archive.namelist()
-        if not any(name.startswith(("xl/", "xl\\", "content.xml")) for name in names):
-            raise Unsupported(
-                "unsupported_format",
-                f"The file is a zip archive of {listed(names, 3)}, not a workbook. "
-                "Send the table itself, gzipped or not.",
-            )
+            size = sum(member.file_size for member in archive.infolist())
     file.seek(0)
+    return size
 
 
 def _named(book: CalamineWorkbook, name: str) -> CalamineSheet:
@@ -121,6 +133,13 @@ def _rows(sheet: CalamineSheet) -> Iterator[tuple[int, list[Any]]]:
             yield line, [cell.value if type(cell) is CellError else cell for cell in row]
 
 
-def _chunk(numbered: Sequence[tuple[int, list[Any]]]) -> pl.DataFrame:
-    lines, rows = zip(*numbered, strict=True)
-    return chunk_of(map(column_of, zip(*rows, strict=True)), lines)
+def _chunks(
+    batches: Iterator[Sequence[tuple[int, list[Any]]]], limit: SizeLimit
+) -> Iterator[pl.DataFrame]:
+    size = 0
+    for numbered in batches:
+        lines, rows = zip(*numbered, strict=True)
+        chunk = chunk_of(map(column_of, zip(*rows, strict=True)), lines)
+        size += sum(map(text_bytes, chunk))
+        limit.check(size)
+        yield chunk

@@ -1,6 +1,6 @@
 """Decides one column's type from all of its cells."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
 
@@ -10,7 +10,8 @@ import polars as pl
 from app.reading.cells import CURRENCY, USUAL_MARKS, CellRule, Mark, parse_number
 from app.reading.dates import date_readings
 from app.reading.numbers import NUMBER_LIKE, Punctuation, parse_numbers, plain_numbers, shows_early
-from app.reading.source import EXACT_WHOLE, as_text
+from app.reading.profile.levels import spellings_among
+from app.reading.source import EXACT_WHOLE, Declared, as_text
 from app.reading.tables import spell_all
 from models.core.arrays import Array
 
@@ -18,6 +19,9 @@ COMMONEST = 10
 _SHOWN_LETTERS = 200
 _MANY_NUMBERS = 20
 _FEW_WORDS = 3
+#: Neither a leading zero nor the `xx` of a masked postcode belongs to a quantity.
+_QUANTITY = r"^(?<number>-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)*) ?(?<unit>[\p{L}°][^0-9]{0,9})$"
+_MASK = r"^[xX]+$"
 _UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{1,2}"
 
 
@@ -27,7 +31,8 @@ class InferredColumn:
 
     `marks` are the usual missing marks in the column, and `are_gaps` says that they stand among
     numbers or dates. `levels` are a category's, the commonest first. A `stray` is a slip among
-    numbers; a `non_number` is one of too many such cells to call them slips.
+    numbers; a `non_number` is one of too many such cells to call them slips. A `unit` follows
+    every number. `spellings` are those of `CellRule`.
     """
 
     type: str
@@ -39,6 +44,9 @@ class InferredColumn:
     non_number: str | None = None
     levels: pl.Series | None = None
     is_counter: bool = False
+    mark_counts: Mapping[str, int] = field(default_factory=dict)
+    spellings: Mapping[str, str] = field(default_factory=dict)
+    unit: str = ""
 
 
 class Scaled(NamedTuple):
@@ -54,7 +62,12 @@ class Scaled(NamedTuple):
 
 
 def infer(
-    cells: pl.Series | Scaled, rule: CellRule, *, finds_marks: bool, is_forced: bool
+    cells: pl.Series | Scaled,
+    rule: CellRule,
+    declared: Declared | None = None,
+    *,
+    finds_marks: bool,
+    is_forced: bool,
 ) -> InferredColumn:
     """`rule.decimal` applies where the column proves no mark of its own, or if `is_forced`."""
     if isinstance(cells, Scaled):
@@ -62,11 +75,12 @@ def infer(
     if cells.dtype == pl.Float64:
         return _numbers(Scaled.of(cells, len(cells)), rule)
     texts = cells
-    if rule.missing:
+    if gaps := rule.missing.difference(rule.spellings):
         texts = as_text(cells)
-        texts = texts.set(texts.is_in(rule.missing), None)
+        texts = texts.set(texts.is_in(gaps), None)
     decimal: Mark = "," if not is_forced and shows_early(texts, ",") else rule.decimal
-    if finding := _as_plain_numbers(texts, rule, decimal, USUAL_MARKS if finds_marks else ()):
+    usual = USUAL_MARKS if finds_marks else ()
+    if not declared and (finding := _as_plain_numbers(texts, rule, decimal, usual)):
         return finding
     # From here on each distinct text is looked at once, in the order of first appearance.
     counts = texts.drop_nulls().alias("value").to_frame().group_by("value", maintain_order=True)
@@ -74,10 +88,35 @@ def infer(
     is_mark = every["value"].is_in(USUAL_MARKS)
     marks = frozenset(every["value"].filter(is_mark))
     unmarked = every.filter(~is_mark) if finds_marks else every
-    finding = _as_dates(unmarked, len(cells)) or _as_numbers(unmarked, len(cells), rule, is_forced)
-    if finding:
+    if not declared and (finding := _as_measured(unmarked, len(cells), rule, is_forced)):
         return replace(finding, marks=marks, are_gaps=True)
-    return replace(_words(every, len(cells), rule), marks=marks)
+    finding = _words(every, len(cells), rule, may_be_prose=declared != "category")
+    unit = _unit_of(unmarked["value"]) if not declared and len(unmarked) > 2 else ""
+    mark_counts = dict(every.filter(is_mark).iter_rows())
+    return replace(finding, marks=marks, mark_counts=mark_counts, unit=unit)
+
+
+def _as_measured(
+    counts: pl.DataFrame, rows: int, rule: CellRule, is_forced: bool
+) -> InferredColumn | None:
+    """Dates, numbers, or numbers in one unit that are too many to be the choices on a form."""
+    if finding := _as_dates(counts, rows) or _as_numbers(counts, rows, rule, is_forced):
+        return finding
+    if len(counts) > _MANY_NUMBERS and (unit := _unit_of(counts["value"])):
+        bare = counts.with_columns(pl.col("value").str.strip_suffix(unit).str.strip_chars_end())
+        finding = _as_numbers(bare, rows, rule, is_forced)
+        if finding and finding.type == "number":
+            return replace(finding, unit=unit)
+    return None
+
+
+def _unit_of(texts: pl.Series) -> str:
+    """What follows the number in every text. A capital close behind is part of a code."""
+    if not texts.head(1).str.contains(_QUANTITY).all():
+        return ""
+    units = texts.str.extract(_QUANTITY, 2)
+    is_code = units.str.contains(_MASK).any() or texts.str.contains("[0-9][A-Z]$").all()
+    return "" if is_code or units.n_unique() > 1 else units[0]
 
 
 def _as_plain_numbers(
@@ -194,21 +233,25 @@ def _as_dates(counts: pl.DataFrame, rows: int) -> InferredColumn | None:
     return InferredColumn("date", facts)
 
 
-def _words(counts: pl.DataFrame, rows: int, rule: CellRule) -> InferredColumn:
-    labels = spell_all(counts["value"], rule)
+def _words(
+    counts: pl.DataFrame, rows: int, rule: CellRule, may_be_prose: bool = True
+) -> InferredColumn:
+    spellings = spellings_among(counts.filter(~pl.col("value").is_in(USUAL_MARKS)))
+    spellings |= rule.spellings
+    labels = spell_all(counts["value"], replace(rule, spellings=spellings))
     if not labels.equals(counts["value"]):
         counts = counts.with_columns(value=labels).drop_nulls().group_by("value").sum()
     present = int(counts["count"].sum())
     facts: dict[str, Any] = {"missing": rows - present, "distinct": len(counts)}
     top = counts.top_k(1000, by=["count", "value"], reverse=[False, True])
     top = top.sort("count", "value", descending=[True, False])
-    if _is_prose(top["value"], len(counts), present):
-        return InferredColumn("text", facts)
+    if may_be_prose and _is_prose(top["value"], len(counts), present):
+        return InferredColumn("text", facts, spellings=rule.spellings)
     facts["commonest"] = [
         {"value": value[:_SHOWN_LETTERS], "count": count}
         for value, count in top.head(COMMONEST).iter_rows()
     ]
-    return InferredColumn("category", facts, levels=top["value"])
+    return InferredColumn("category", facts, levels=top["value"], spellings=spellings)
 
 
 def _is_prose(sample: pl.Series, distinct: int, rows: int) -> bool:

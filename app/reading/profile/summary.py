@@ -1,25 +1,26 @@
 """What was understood of a table: each column's type and figures, and what looks wrong."""
 
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Protocol
 
 import polars as pl
 
 from app.reading.cells import SPREADSHEET_ERRORS, CellRule, Mark, listed, quoted
-from app.reading.layout import is_number
+from app.reading.names import with_invented_names
 from app.reading.numbers import agreed_decimal
 from app.reading.options import ReadOptions
 from app.reading.profile.identifiers import is_identifier
 from app.reading.profile.inference import InferredColumn, Scaled, infer
+from app.reading.profile.levels import WORD_MARKS, are_yes_and_no, spelt_alike, weigh_marks
 from app.reading.source import PLACE, Source, as_text, key
 from models.core.errors import BadInput
 from models.core.notice import Notice
 from models.core.threads import map_ahead
 
 MAX_WARNINGS = 100
+#: An unnamed column that is filled in at most this share of the rows holds what spilt over.
+_SPILL_SHARE = 0.25
 
 
 class ColumnSource(Protocol):
@@ -44,34 +45,37 @@ class Profile:
 def profile(source: Source, columns: ColumnSource, rows: int, options: ReadOptions) -> Profile:
     """Call this once the source's chunks have been read."""
     names = {key(position): name for position, name in enumerate(source.names)}
-    findings, rule, decimal = _infer_all(
-        list(names), columns, options, source.reading.get("decimal")
-    )
+    findings, rule, decimal, doubts = _infer_all(source, columns, rows, options)
     kept = [k for k, name in names.items() if name or findings[k].facts["distinct"]]
     if not kept:
         raise BadInput("empty_file", "The table has no columns.")
-    described, notices = [], list(source.notices)
-    if source.unit == "line":
-        notices += _header_notices(names, findings)
+    described, notices, particulars = [], list(source.notices), {}
+    called, has_header = with_invented_names(source.names), source.reading.get("header", True)
     stray_places = _stray_places(findings, columns)
     for k in kept:
         finding = findings[k]
-        name = names[k] or _invented_name(k, source.names)
-        is_index = k == kept[0] and not names[k] and finding.facts["distinct"] > rows / 2
+        name, is_unnamed = called[int(k)], has_header and not names[k]
+        is_index = k == kept[0] and is_unnamed and finding.facts["distinct"] > rows / 2
         column = {"name": name, "key": k, "type": finding.type, **finding.facts}
         column["identifier"] = is_index or is_identifier(name, finding, rows, len(kept))
         if finding.type == "number":
             column["decimal"] = options.decimal or finding.punctuation.decimal or decimal
-            notices += _doubt_notices(column, finding, source)
+            notices += _doubt_notices(column, finding, source, columns)
         if finding.stray is not None:
             column["stray"] = _stray(name, finding.stray, source.unit, stray_places[k])
             notices.append(Notice("stray_value", column["stray"]["message"], name))
-        if not names[k]:
+        if not names[k] and (has_header or finding.type != "number"):
+            column["spill"] = rows - finding.facts["missing"] <= rows * _SPILL_SHARE
+        if options.missing is None and (mark := _doubtful_class(finding, doubts.get(k, set()))):
+            column["doubtful_class"] = mark
+        if own := _particulars(finding):
+            particulars[name] = own
+        if is_unnamed:
             message = f"Column {int(k) + 1} has no name, so it is called {quoted(name)}."
             notices.append(Notice("unnamed_column", message, name))
         notices += _column_notices(name, finding, rule, options)
         described.append(column)
-    if source.unit == "line":
+    if source.unit == "line" and has_header:
         notices[:0] = _second_header_notices(described, columns)
     groups_by_comma = any(
         findings[c["key"]].punctuation.has_commas and c.get("decimal") == "." for c in described
@@ -80,41 +84,65 @@ def profile(source: Source, columns: ColumnSource, rows: int, options: ReadOptio
         "decimal": decimal,
         "thousands": "," if groups_by_comma else None,
         "missing": sorted(rule.missing),
+        "columns": particulars,
     }
     return Profile(described, reading, [notice.to_json() for notice in notices[:MAX_WARNINGS]])
 
 
 def _infer_all(
-    keys: list[str], columns: ColumnSource, options: ReadOptions, seen: Mark | None
-) -> tuple[dict[str, InferredColumn], CellRule, Mark | None]:
-    """Type each column alone, then again those for which the rest of the file settles something."""
-    finds_marks = options.missing is None
+    source: Source, columns: ColumnSource, rows: int, options: ReadOptions
+) -> tuple[dict[str, InferredColumn], CellRule, Mark | None, dict[str, set[str]]]:
+    """Type each column alone, then again those for which the rest of the file settles something.
 
-    def infer_each(chosen: list[str], rule: CellRule) -> dict[str, InferredColumn]:
-        is_forced = options.decimal is not None
-        infer_one = partial(infer, rule=rule, finds_marks=finds_marks, is_forced=is_forced)
-        return dict(zip(chosen, map_ahead(infer_one, columns.quickest(chosen)), strict=True))
+    The last result holds each category's marks that were read as gaps, but may be levels.
+    """
+    finds_marks, is_forced = options.missing is None, options.decimal is not None
+
+    def infer_each(rules: dict[str, CellRule]) -> dict[str, InferredColumn]:
+        def infer_one(keyed: tuple[str, pl.Series | Scaled]) -> InferredColumn:
+            k, cells = keyed
+            declared = source.declared.get(k)
+            return infer(cells, rules[k], declared, finds_marks=finds_marks, is_forced=is_forced)
+
+        keyed = zip(rules, columns.quickest(list(rules)), strict=True)
+        return dict(zip(rules, map_ahead(infer_one, keyed), strict=True))
 
     rule = CellRule(frozenset(options.missing or ()), options.decimal or ".")
-    findings = infer_each(keys, rule)
+    findings = infer_each(dict.fromkeys(map(key, range(len(source.names))), rule))
     proven = [finding.punctuation.decimal for finding in findings.values()]
-    decimal = options.decimal or agreed_decimal([seen, *proven])
-    found = [f.marks for f in findings.values() if finds_marks and f.are_gaps]
-    rule = replace(rule, missing=rule.missing.union(*found), decimal=decimal or ".")
-    affected = [
-        k
-        for k, finding in findings.items()
-        if (finding.marks & rule.missing and not finding.are_gaps)
-        or (finding.punctuation.doubtful and decimal == ",")
-    ]
-    return findings | infer_each(affected, rule), rule, decimal
+    decimal = options.decimal or agreed_decimal([source.reading.get("decimal"), *proven])
+    gapped = [f for f in findings.values() if finds_marks and f.are_gaps and f.marks]
+    missing = rule.missing.union(*(finding.marks for finding in gapped))
+    most_gaps = max((finding.facts["missing"] for finding in gapped), default=0)
+    rule = replace(rule, missing=missing, decimal=decimal or ".")
+    again = {k: rule for k, f in findings.items() if f.punctuation.doubtful and decimal == ","}
+    doubts = {}
+    for k, finding in findings.items():
+        if counts := {mark: n for mark, n in finding.mark_counts.items() if mark in missing}:
+            levels, doubts[k] = weigh_marks(counts, finding.facts["missing"], rows, most_gaps)
+            kept = counts if source.declared.get(k) == "category" else levels
+            again[k] = replace(rule, spellings={mark: mark for mark in kept})
+    return findings | infer_each(again), rule, decimal, doubts
 
 
-def _invented_name(k: str, names: Sequence[str]) -> str:
-    name = f"column_{int(k) + 1}"
-    while name in names:
-        name += "_"
-    return name
+def _doubtful_class(finding: InferredColumn, doubts: set[str]) -> str | None:
+    """A mark that, were the column a target, could be either a class or a row with no label."""
+    if finding.levels is None:
+        return None
+    kept = finding.marks if finding.marks and not finding.are_gaps else frozenset()
+    if len(finding.levels) < 10 and are_yes_and_no(set(finding.levels) - kept):
+        return min(kept - WORD_MARKS, default=None)
+    return min(doubts - kept, default=None)
+
+
+def _particulars(finding: InferredColumn) -> dict[str, Any]:
+    """The fields of `CellRule` that this column needs for itself."""
+    if finding.type != "number":
+        return {"spellings": dict(finding.spellings)} if finding.spellings else {}
+    if finding.unit:
+        return {"unit": finding.unit}
+    facts = finding.facts
+    return {"is_flag": True} if facts["whole"] and 0 <= facts["min"] <= facts["max"] <= 1 else {}
 
 
 def _stray_places(findings: dict[str, InferredColumn], columns: ColumnSource) -> dict[str, int]:
@@ -139,13 +167,19 @@ def _stray(name: str, value: str, unit: str, place: int) -> dict[str, Any]:
 
 
 def _doubt_notices(
-    column: dict[str, Any], finding: InferredColumn, source: Source
+    column: dict[str, Any], finding: InferredColumn, source: Source, columns: ColumnSource
 ) -> Iterator[Notice]:
-    """A lone point is a decimal point, as a rule; a lone comma has no rule."""
+    """A lone point is a decimal point, as a rule; a lone comma has no rule.
+
+    Between semicolons, nor has the point of `1.234` beside `987`, where a guess would reorder them.
+    """
     name, doubtful = column["name"], finding.punctuation.doubtful
     if doubtful is None:
         return
-    if column["decimal"] is None and finding.punctuation.has_commas:
+    delimiter = source.reading.get("delimiter", "")
+    if column["decimal"] is None and (
+        finding.punctuation.has_commas or (delimiter == ";" and _has_bare(column["key"], columns))
+    ):
         message = f"The mark in {quoted(doubtful)} could be for thousands or for decimals"
         raise BadInput(
             "ambiguous_number",
@@ -153,7 +187,7 @@ def _doubt_notices(
             "Give the `decimal` parameter as `.` or `,`.",
             [{"column": name, "message": f"{message}."}],
         )
-    unusual_mark = {";": None, ",": ","}.get(source.reading.get("delimiter", ""), "")
+    unusual_mark = {";": None, ",": ","}.get(delimiter, "")
     if column["decimal"] == unusual_mark:
         mark = column["decimal"] or "."
         message = (
@@ -163,14 +197,9 @@ def _doubt_notices(
         yield Notice("decimal_guessed", message, name)
 
 
-def _header_notices(names: dict[str, str], findings: dict[str, InferredColumn]) -> Iterator[Notice]:
-    over_numbers = [name for k, name in names.items() if name and findings[k].type == "number"]
-    if over_numbers and all(map(is_number, over_numbers)):
-        message = (
-            f"The columns' names are numbers ({listed(over_numbers, 3)}). "
-            "If that line is data, add a header above it."
-        )
-        yield Notice("header_looks_like_data", message)
+def _has_bare(k: str, columns: ColumnSource) -> bool:
+    [cells] = columns.cells([k])
+    return as_text(cells).str.contains("^-?[1-9][0-9]{1,2}$").any()
 
 
 def _second_header_notices(
@@ -206,24 +235,18 @@ def _column_notices(
         yield notice(
             "partly_numbers", f"holds many numbers, but is not numeric because of {cause}."
         )
+    if finding.unit and finding.type == "number":
+        yield notice("units_in_cells", f"was read as numbers in {quoted(finding.unit)}.")
     if finding.levels is None or finding.stray is not None:
         return
-    words = finding.marks - rule.missing - {"None", "none", "NONE"}
+    words = (finding.marks - rule.missing - WORD_MARKS) | (rule.missing & set(finding.spellings))
     if words and options.missing is None:
         advice = "If it means that the value is missing, give it in the `missing` parameter."
         yield notice("mark_kept", f"has {listed(sorted(words))} as a category. {advice}")
-    if twins := _spelt_alike(finding.levels):
+    if merged := next((pair for pair in finding.spellings.items() if len(set(pair)) > 1), None):
+        yield notice("similar_levels", f"has {listed(merged)}, which were read as one category.")
+    elif twins := spelt_alike(finding.levels):
         yield notice("similar_levels", f"has {listed(twins)} as separate categories.")
-    units = finding.levels.str.extract(r"^-?[0-9][0-9.,]* ?([^0-9]{1,10})$")
-    if len(units) > 2 and units.n_unique() == 1 and not units.has_nulls():
+    if finding.unit:
         advice = "To use its values as numbers, remove the unit."
-        yield notice("units_in_cells", f"is a category because of {quoted(units[0])}. {advice}")
-
-
-def _spelt_alike(levels: Iterable[str]) -> tuple[str, ...]:
-    seen: dict[str, str] = {}
-    for level in levels:
-        first = seen.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip("."), level)
-        if first != level:
-            return first, level
-    return ()
+        yield notice("units_in_cells", f"is a category because of {quoted(finding.unit)}. {advice}")

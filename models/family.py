@@ -158,6 +158,10 @@ class Family(ClassifierMixin, BaseEstimator, ABC):
     def reads_text(self) -> bool:
         return False
 
+    def reads_dates(self) -> bool:
+        """Whether it derives columns from dates. Otherwise a date is one more number to it."""
+        return False
+
     def regresses(self) -> bool:
         return False
 

@@ -19,6 +19,8 @@ from models.data.vocabulary import Vocabulary
 MAX_LEVELS = 250
 MAX_WORDS = 100_000
 POOLED_LEVEL = "(other)"
+#: The codes of pooled levels lie this far apart, above that of the level which they share.
+POOLED_STEP = 2.0**-32
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +36,10 @@ class Input(Stored, tag="input"):
     high: float = np.nan
 
     @cached_property
-    def codes(self) -> dict[str, int]:
-        """The position of each level, by its exact spelling."""
-        pooled = dict.fromkeys(self.pooled, len(self.levels) - 1)
+    def codes(self) -> dict[str, float]:
+        """The code of each level, by its exact spelling."""
+        last = len(self.levels) - 1
+        pooled = {level: last + at * POOLED_STEP for at, level in enumerate(self.pooled, 1)}
         return pooled | {level: code for code, level in enumerate(self.levels)}
 
     @cached_property
@@ -68,7 +71,8 @@ class Encoder(Stored, tag="encoder"):
             had_missing = bool(missing[position])
             if column.kind == "number":
                 low, high = float(lows[position]), float(highs[position])
-                inputs.append(Input(column.name, "number", had_missing, low=low, high=high))
+                kind: Kind = "date" if column.is_date else "number"
+                inputs.append(Input(column.name, kind, had_missing, low=low, high=high))
             else:
                 learn = _learn_levels if column.kind == "category" else _learn_words
                 inputs.append(learn(column, table.positions(position), had_missing))
@@ -76,7 +80,7 @@ class Encoder(Stored, tag="encoder"):
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
-        return tuple(Column(i.name, i.kind, i.levels) for i in self.inputs if i.kind != "text")
+        return tuple(Column.of(i.name, i.kind, i.levels) for i in self.inputs if i.kind != "text")
 
     @cached_property
     def texts(self) -> tuple[Column, ...]:

@@ -14,7 +14,7 @@ from models.core.stored import Stored
 from models.data.text import Words, tokenize
 from models.data.vocabulary import Texts, Vocabulary
 
-Kind = Literal["number", "category", "text"]
+Kind = Literal["number", "category", "text", "date"]
 
 #: The code, in `Features`, of a level that training never saw.
 UNKNOWN = -1.0
@@ -22,11 +22,19 @@ UNKNOWN = -1.0
 
 @dataclass(frozen=True, eq=False)
 class Column(Stored, tag="column"):
-    """`levels` holds a category's values (a dataset sorts them); for text, see `Features`."""
+    """`levels` holds a category's values (a dataset sorts them); for text, see `Features`.
+
+    A date is a number, of seconds since 1970, that `is_date` marks.
+    """
 
     name: str
     kind: Kind = "number"
     levels: tuple[str, ...] = ()
+    is_date: bool = False
+
+    @classmethod
+    def of(cls, name: str, kind: Kind, levels: tuple[str, ...] = ()) -> Self:
+        return cls(name, is_date=True) if kind == "date" else cls(name, kind, levels)
 
     @cached_property
     def texts(self) -> Texts:
@@ -107,8 +115,9 @@ class Features:
     """Encoded rows: what a family fits on and a scorer reads.
 
     `values` is C-ordered, with one column for each of the number and category `columns`. A
-    category cell holds its position in `levels`, or `UNKNOWN`. NaN is a missing cell. `words`
-    sets the counts of the `texts` side by side, and their `levels` are their vocabularies.
+    category cell holds its position in `levels`, or `UNKNOWN`, in its whole part; a fraction tells
+    pooled levels apart. NaN is a missing cell. `words` sets the counts of the `texts` side by
+    side, and their `levels` are their vocabularies.
     """
 
     columns: tuple[Column, ...]
@@ -135,8 +144,8 @@ class Features:
 
 def _code(name: str, cells: Sequence[Any], kind: Kind | None) -> tuple[Column, Floats]:
     kind = kind or ("category" if any(isinstance(c, str | bool) for c in cells) else "number")
-    if kind == "number":
-        return Column(name), np.array(cells, np.float64)
+    if kind in ("number", "date"):
+        return Column.of(name, kind), np.array(cells, np.float64)
     labels = [None if cell is None or cell != cell else label_of(cell) for cell in cells]
     levels = sort_labels({label for label in labels if label is not None})
     codes: dict[str | None, int] = {level: code for code, level in enumerate(levels)}

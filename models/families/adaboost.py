@@ -10,6 +10,7 @@ from pydantic import Field
 
 from models.class_options import ClassWeight
 from models.core.arrays import Floats
+from models.derived.derivation import derive
 from models.ensembles.boosting import (
     ABSENT,
     LearningRate,
@@ -49,23 +50,32 @@ class AdaBoost(Family):
     learning_rate: LearningRate = 1.0
     class_weight: ClassWeight = None
 
+    def reads_text(self) -> bool:
+        return True
+
+    def reads_dates(self) -> bool:
+        return True
+
     def learn(self, sample: Sample, context: Context) -> Fitted:
+        own = sample.features
+        derivation, sample = derive(sample, context)
         sample = weighted_rows(self.class_weight, sample)
         learners = list(self._boost(sample, context))
         trees = Trees.join([learner.tree for learner in learners])
         base = np.where(sample.class_totals() > 0, 0, ABSENT)
 
         def summarize() -> dict[str, Any]:
-            gains = sum(each.weight * each.gains / (each.gains.sum() or 1) for each in learners)
+            shares = [each.weight * each.gains / (each.gains.sum() or 1) for each in learners]
+            gains = derivation.by_source(np.atleast_2d(sum(shares)), own)
             return {
                 "learners": [{"error": each.error, "weight": each.weight} for each in learners],
-                "importances": importance_table(np.atleast_2d(gains), sample.features),
+                "importances": importance_table(gains, own),
                 "error_curve": training_curve(trees, len(trees), base, sample),
             }
 
         # The softmax of the summed weights is where the exponential loss is least. Dividing by
         # their total, as is often done, would huddle every probability around one half.
-        return Fitted(TreeScorer(trees, base, "softmax", voters=True), summarize)
+        return Fitted(derivation.wrap(TreeScorer(trees, base, "softmax", voters=True)), summarize)
 
     def count_estimators(self) -> int:
         return self.n_estimators

@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from models.class_options import ClassWeight, weigh_classes
+from models.data.encoder import MAX_LEVELS
+from models.derived.derivation import derive
 from models.family import Context, Cost, Family, Fitted, Sample, Shape
 from models.trees.bootstrap import relative_weights
 from models.trees.growing.bins import bin_features
@@ -33,11 +35,19 @@ class Tree(Family):
     min_samples_leaf: MinSamplesLeaf = 1
     class_weight: ClassWeight = None
 
+    def reads_text(self) -> bool:
+        return True
+
+    def reads_dates(self) -> bool:
+        return True
+
     def regresses(self) -> bool:
         return True
 
     def learn(self, sample: Sample, context: Context) -> Fitted:
-        features = sample.features
+        # Sets of levels are easier to read than their scores, so only pooled levels get those.
+        derivation, derived = derive(sample, context, plain_levels=MAX_LEVELS - 1)
+        features = derived.features
         weights = relative_weights(weigh_classes(self.class_weight, sample), len(sample))
         numbers = len(sample) * sum(column.kind == "number" for column in features.columns)
         grower = Grower(
@@ -51,11 +61,12 @@ class Tree(Family):
         tree = centre_thresholds(grown, features.values)
 
         def summarize() -> dict[str, Any]:
-            importances = importance_table(grown.gains[None], features)
-            return {**describe_tree(tree, grown.leaves, sample), "importances": importances}
+            gains = derivation.by_source(grown.gains[None], sample.features)
+            importances = importance_table(gains, sample.features)
+            return {**describe_tree(tree, grown.leaves, derived), "importances": importances}
 
         scorer = TreeScorer(Trees.join([tree]), np.zeros(sample.outputs), voters=True)
-        return Fitted(scorer, summarize)
+        return Fitted(derivation.wrap(scorer), summarize)
 
     def cost(self, shape: Shape) -> Cost:
         layers = min(math.ceil(shape.rows / 254), FINE_CELLS // (shape.rows * shape.columns or 1))

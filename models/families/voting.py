@@ -38,6 +38,9 @@ class Voting(Family):
     def reads_text(self) -> bool:
         return any(member.reads_text() for member in self._members())
 
+    def reads_dates(self) -> bool:
+        return all(member.reads_dates() for member in self._members())
+
     def regresses(self) -> bool:
         return all(member.regresses() for member in self._members())
 
@@ -88,7 +91,7 @@ class Voting(Family):
             raise BadInput(
                 "no_features",
                 "Every column is text, and no member with a weight above 0 reads text. "
-                "`naive_bayes` and `logistic` do.",
+                "`naive_bayes`, `logistic` and the trees do.",
             )
         return list(compress(members, can_read)), shares / shares.sum()
 

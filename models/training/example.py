@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from models.core.dates import spell_date
 from models.data.table import Table
 
 _SAMPLE_ROWS = 1_000
@@ -27,6 +28,8 @@ def _typical(table: Table, position: int) -> float | str | None:
         return None
     if column.kind == "number":
         median = float(np.sort(cells)[len(cells) // 2])
+        if column.is_date:
+            return spell_date(median)
         return int(median) if median.is_integer() and abs(median) < 2**53 else median
     levels = cells.astype(np.int64)
     if column.kind == "category":

@@ -13,7 +13,8 @@ def importance_table(gains: Floats, features: Features) -> list[dict[str, Any]]:
     totals = gains.sum(axis=1, keepdims=True)
     shares = (gains / np.where(totals > 0, totals, 1)).sum(axis=0)
     shares /= shares.sum() or 1
+    names = features.names
     return [
-        {"column": features.columns[position].name, "importance": float(shares[position])}
+        {"column": names[position], "importance": float(shares[position])}
         for position in np.argsort(-shares, kind="stable")
     ]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from models.core.arrays import Array, Integers
+from models.core.dates import spell_date
 from models.data.table import Column
 from models.family import Sample
 from models.trees.nodes import COLUMN_SHIFT, MISSING_AVERAGED, MISSING_RIGHT, Trees
@@ -51,8 +52,13 @@ class _Condition:
         name, levels = self.column.name, [self.column.levels[i] for i in self.levels.nonzero()[0]]
         return f"{name} = {levels[0]}" if len(levels) == 1 else f"{name} in {{{', '.join(levels)}}}"
 
+    def _spell(self, bound: float) -> str:
+        return (
+            spell_date(bound) if self.column.is_date and math.isfinite(bound) else f"{bound:.15g}"
+        )
+
     def _range_test(self) -> str:
-        name, above, at_most = self.column.name, f"{self.above:.15g}", f"{self.at_most:.15g}"
+        name, above, at_most = self.column.name, self._spell(self.above), self._spell(self.at_most)
         if self.at_most == math.inf:
             return f"{name} is not missing" if self.above == -math.inf else f"{name} > {above}"
         return (

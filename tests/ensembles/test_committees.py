@@ -58,7 +58,7 @@ def test_members_that_can_read_no_column_do_not_outvote_one_that_can(api):
         )
     ]
     dataset = api.upload(rows)
-    members = [{"name": name} for name in ("naive_bayes", "tree", "lda")]
+    members = [{"name": name} for name in ("naive_bayes", "qda", "lda")]
     voting = {"name": "voting", "vote": "hard", "estimators": members}
     request = {"types": {"note": "text"}, "evaluation": {"method": "none"}}
 
@@ -71,7 +71,7 @@ def test_members_that_can_read_no_column_do_not_outvote_one_that_can(api):
     assert prediction["probabilities"] == {"ham": 0, "spam": 1}
     for version, outcome in ((text_only, "are left out"), (mixed, "vote on the other columns")):
         warnings = {each["code"]: each["message"] for each in api.read(version)["warnings"]}
-        assert f"(`tree`, `lda`) {outcome}" in warnings["text_unused"]
+        assert f"(`qda`, `lda`) {outcome}" in warnings["text_unused"]
 
 
 def test_weights_that_do_not_match_the_members_are_refused_at_once(api):

@@ -321,7 +321,8 @@ def test_a_category_with_50_000_levels(family, many_levels):
 )
 @pytest.mark.parametrize("name", [name for name in catalog.FAMILIES if small(name).reads_text()])
 def test_text_without_spaces(name, spam, ham, new_spam, new_ham):
-    texts = [f"{text} {number // 4}" for number, text in enumerate([ham, spam] * 20)]
+    # The padding keeps a text's length from telling its class too.
+    texts = [text + f" {row // 4}" * (row // 2) for row, text in enumerate([ham, spam] * 20)]
     fitted = fit(small(name), pd.DataFrame({"text": texts, "y": ["no", "yes"] * 20}))
     predicted = fitted.predict(pd.DataFrame({"text": [new_ham, new_spam]}))
     assert predicted.argmax(axis=1).tolist() == [0, 1]

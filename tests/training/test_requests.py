@@ -182,7 +182,7 @@ def test_only_a_first_version_is_served_unasked(api, dataset):
 def test_text_is_left_out_by_a_family_that_cannot_read_it(api, loans):
     notes = [f"the customer called about loan number {row} again today" for row in range(ROWS)]
     dataset = api.upload(loans[["debt", "risk"]].assign(note=notes))
-    version = api.read(api.train(dataset, "risk", "tree", types={"note": "text"}))
+    version = api.read(api.train(dataset, "risk", "lda", types={"note": "text"}))
     assert version["features"] == [{"name": "debt", "type": "number"}]
     assert ("text_unused", "note") in warnings_of(version)
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy.orm import Session
@@ -77,5 +78,7 @@ class _Scoring:
         scored = predictor.score(*predictor.encode(table), first_row=span.first_row)
         frame = result_frame(predictor.model, scored, kept)
         self.columns = frame.columns
-        tally = Counter({(f.code, f.column.name, f.message): len(f.rows) for f in scored.findings})
+        # Without their levels, the findings of every block have one message.
+        findings = [replace(finding, levels=()) for finding in scored.findings]
+        tally = Counter({(f.code, f.column.name, f.message): len(f.rows) for f in findings})
         return archive.write_block(frame, span.first_row), tally, span.first_row + len(table)

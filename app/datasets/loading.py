@@ -14,7 +14,7 @@ from app.datasets.tables import DatasetRow
 from app.reading.cells import quoted
 from app.reading.dates import date_readings
 from app.reading.names import match_names
-from app.reading.source import EXACT_WHOLE, PLACE, Unit, unit_of
+from app.reading.source import EXACT_WHOLE, PLACE, Unit, text_bytes, unit_of
 from app.reading.tables import (
     TableBuilder,
     Wanted,
@@ -121,8 +121,7 @@ def load_rows(runtime: Runtime, dataset: DatasetRow, offset: int, limit: int) ->
 
 def _json_bytes(column: pl.Series) -> int:
     """Roughly, where each row repeats the column's name."""
-    texts = column.str.len_bytes().cast(pl.Int64).sum() if column.dtype == pl.String else 0
-    return int(texts) + len(column) * (len(column.name.encode()) + _CELL_BYTES)
+    return text_bytes(column) + len(column) * (len(column.name.encode()) + _CELL_BYTES)
 
 
 def load_order(runtime: Runtime, dataset: DatasetRow, column: str) -> Floats:

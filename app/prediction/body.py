@@ -11,6 +11,7 @@ from app.core.errors import Malformed
 from app.prediction.schemas import PredictQuery, PredictRequest
 from app.reading.files import read_table
 from app.reading.formats.detection import is_plain_text
+from app.reading.formats.records import is_from_pandas
 from app.scoring.columns import columns_of_lists, columns_of_objects
 from app.scoring.predictor import Predictor
 from app.serving.call import Call, NeedsOffload, Place, parse_json, validate
@@ -104,7 +105,7 @@ def _envelope(content: bytes, content_type: bytes) -> dict[str, Any] | None:
     if isinstance(parsed, list):
         return {"rows": parsed}
     is_one_line_file = "rows" not in parsed and not content_type.startswith(b"application/json")
-    return None if is_one_line_file else parsed
+    return None if is_one_line_file or is_from_pandas(parsed) else parsed
 
 
 def _starts_with_record(content: bytes) -> bool:

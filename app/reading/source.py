@@ -99,6 +99,7 @@ def text_bytes(cells: pl.Series) -> int:
     """The size of a column's texts once each cell has a copy of its own. 0 for other types."""
     if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return 0
+    cells = cells.alias("")  # Polars would take a name such as `^a$` for a pattern.
     texts = cells.str if cells.dtype == pl.String else cells.cat
     return int(texts.len_bytes().cast(pl.UInt64).sum())
 

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import filterfalse
 from typing import Any
@@ -32,8 +32,12 @@ _SHORT_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 class CellReader:
     def __init__(self, encoder: Encoder, reading: dict[str, Any]) -> None:
         self._encoder = encoder
-        self._rule = CellRule.of(reading)
-        self._missing_numbers = list(self._rule.missing_numbers)
+        shared, particular = CellRule.of(reading), reading.get("columns", {})
+        self._rules = {
+            known.name: CellRule.of(reading, known.name) if known.name in particular else shared
+            for known in encoder.inputs
+        }
+        self._missing_numbers = list(shared.missing_numbers)
         self._number_columns = {c.name: c for c in encoder.columns if c.kind == "number"}
         self.names = [known.name for known in encoder.inputs]
         self.kinds = {known.name: known.kind for known in encoder.inputs}
@@ -95,7 +99,7 @@ class CellReader:
         described, cells = [], []
         for known, given in zip(self._encoder.inputs, columns, strict=True):
             if known.kind == "number":
-                column, values = self._number_columns[known.name], self._numbers(given)
+                column, values = self._number_columns[known.name], self._numbers(known.name, given)
             else:
                 read = self._categories if known.kind == "category" else self._texts
                 column, values = read(known.name, _listed(given))
@@ -106,8 +110,8 @@ class CellReader:
             raise ValueError("infinity")
         return Table(self._encoder.columns if self.is_all_numbers else tuple(described), matrix)
 
-    def _numbers(self, cells: Cells) -> Cells:
-        return cells if self._are_plain(cells) else [self._number(cell) for cell in _listed(cells)]
+    def _numbers(self, name: str, cells: Cells) -> Cells:
+        return cells if self._are_plain(cells) else [self._number(name, c) for c in _listed(cells)]
 
     def _are_plain(self, cells: Cells) -> bool:
         """Whether NumPy can read these numbers as they are, with None for a missing one."""
@@ -117,7 +121,7 @@ class CellReader:
         return is_tensor or _PLAIN_NUMBERS.issuperset(map(type, cells))
 
     def _texts(self, name: str, cells: Sequence[Any]) -> tuple[Column, Cells]:
-        texts = [self._label(cell) for cell in cells]
+        texts = [self._label(name, cell) for cell in cells]
         places = [math.nan if text is None else row for row, text in enumerate(texts)]
         return RequestTexts(name, "text", tuple(text or "" for text in texts)), places
 
@@ -127,29 +131,29 @@ class CellReader:
         places: dict[Any, float] = dict.fromkeys(keys, math.nan)
         levels: list[str] = []
         for key in places:
-            if (label := self._label(key[1])) is not None:
+            if (label := self._label(name, key[1])) is not None:
                 places[key] = len(levels)
                 levels.append(label)
         return Column(name, "category", tuple(levels)), [places[key] for key in keys]
 
     def _code(self, known: Input, cell: Any) -> float:
-        label = self._label(cell)
+        label = self._label(known.name, cell)
         return math.nan if label is None else known.code(label)
 
-    def _number(self, cell: Any) -> float:
-        return self._rule.number(_scalar(cell))
+    def _number(self, name: str, cell: Any) -> float:
+        return self._rules[name].number(_scalar(cell))
 
-    def _label(self, cell: Any) -> str | None:
-        return self._rule.label(cell if type(cell) is str else _scalar(cell))
+    def _label(self, name: str, cell: Any) -> str | None:
+        return self._rules[name].label(cell if type(cell) is str else _scalar(cell))
 
     def _refuse(self, columns: Sequence[Cells]) -> None:
         """Go through the cells one by one, to say which are wrong."""
         faults: list[Fault] = []
         for known, cells in zip(self._encoder.inputs, columns, strict=True):
-            read: Callable[[Any], Any] = self._number if known.kind == "number" else self._label
+            read = self._number if known.kind == "number" else self._label
             for row, cell in enumerate(_listed(cells)):
                 try:
-                    read(cell)
+                    read(known.name, cell)
                 except ValueError as error:
                     faults.append(Fault(row=row, column=known.name, message=str(error)))
                     if len(faults) == MAX_LISTED:

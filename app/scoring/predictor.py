@@ -11,7 +11,7 @@ from app.core.json_values import encode_json
 from app.scoring.cells import CellReader
 from app.scoring.json_writer import ReplyWriter, explain
 from app.scoring.records import Scored, Version
-from app.scoring.unusual import Inspector, UnusualCells
+from app.scoring.unusual import Inspector, UnusualCells, naming_levels
 from models.artifact import probe_rows
 from models.base.model import Model, decide
 from models.core.arrays import Floats
@@ -43,7 +43,8 @@ class Predictor:
     def encode(self, table: Table) -> tuple[Features, list[UnusualCells]]:
         """The table's features, and the cells among them that are unlike any in training."""
         features = self.model.encoder.encode(table)
-        return features, self._inspector.inspect(features)
+        findings = self._inspector.inspect(features)
+        return features, findings and naming_levels(findings, table)
 
     def score(
         self,

@@ -1,32 +1,38 @@
 """Finds cells unlike any in training: they get an answer, and a warning or a strict refusal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from app.reading.cells import listed
 from models.core.arrays import Floats, Integers, Mask
 from models.core.errors import MAX_LISTED, BadInput, Fault
 from models.core.jit import kernel, reads, writes
 from models.data.encoder import Encoder, Input
-from models.data.table import Features
+from models.data.table import Features, Table
 
 UNKNOWN_CATEGORY = "unknown_category"
 UNEXPECTED_MISSING = "unexpected_missing"
 OUT_OF_RANGE = "out_of_range"
+_LEVELS_NAMED = 3
 
 
 @dataclass(frozen=True)
 class UnusualCells:
+    """`levels` are the first few unknown ones, as they were sent."""
+
     code: str
     column: Input
     rows: Integers
+    levels: tuple[str, ...] = ()
 
     @property
     def message(self) -> str:
         name = self.column.name
         if self.code == UNKNOWN_CATEGORY:
-            return f"'{name}' holds a category that training never saw."
+            which = f": {listed(self.levels)}" if self.levels else ""
+            return f"'{name}' holds a category that training never saw{which}."
         if self.code == UNEXPECTED_MISSING:
             return f"'{name}' is missing, which it never was in training."
         # The range's ends are two people's values, which a key that only predicts must not see.
@@ -66,6 +72,19 @@ class Inspector:
     def _by_column(self, marked: Mask) -> list[tuple[Input, Integers]]:
         columns = np.flatnonzero(marked.any(axis=0))
         return [(self._dense[column], np.flatnonzero(marked[:, column])) for column in columns]
+
+
+def naming_levels(findings: list[UnusualCells], table: Table) -> list[UnusualCells]:
+    """Gives each unknown category its values, from the table as it was before encoding."""
+    positions = {column.name: position for position, column in enumerate(table.columns)}
+
+    def named(finding: UnusualCells) -> UnusualCells:
+        position = positions[finding.column.name]
+        levels, codes = table.columns[position].levels, table.values[finding.rows, position]
+        sent = dict.fromkeys(levels[int(code)] for code in codes[:MAX_LISTED] if code >= 0)
+        return replace(finding, levels=tuple(sent)[:_LEVELS_NAMED])
+
+    return [named(finding) if finding.code == UNKNOWN_CATEGORY else finding for finding in findings]
 
 
 def refuse(findings: list[UnusualCells]) -> BadInput:

@@ -122,6 +122,9 @@ def _useless(column: Profile) -> Notice | None:
     name, keep = column["name"], "To use it, name it in `features` or `types`."
     if column["distinct"] + (column["missing"] > 0) < 2:
         return Notice("constant_column", f"Left out `{name}`: it is the same in every row.", name)
+    if column.get("spill"):
+        message = f"Left out `{name}`: it has no name and is mostly empty. {keep}"
+        return Notice("column_left_out", message, name)
     if column["type"] == "date":
         message = f"Left out `{name}`: it holds dates. It can order a split, as `evaluation.time`."
         return Notice("date_column", message, name)
@@ -173,6 +176,12 @@ def _require_numbers(column: Profile, role: str) -> None:
 
 def _check_classes(target: Profile, rows: int, settings: Settings) -> None:
     name, distinct, labelled = target["name"], target["distinct"], rows - target["missing"]
+    if mark := target.get("doubtful_class"):
+        raise BadInput(
+            "ambiguous_class",
+            f"In `{name}`, {mark!r} could be a class or a row with no label. If it is no label, "
+            "upload the file with it in the `missing` parameter. If it is a class, rename it.",
+        )
     if distinct < 2:
         raise one_class(name, distinct)
     mend = "Choose a column of class labels."

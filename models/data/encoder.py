@@ -9,7 +9,7 @@ import numpy as np
 
 from models.core.arrays import Floats, Integers
 from models.core.jit import kernel, reads, writes
-from models.core.labels import label_of, loose_index, loose_key
+from models.core.labels import LevelIndex, label_of
 from models.core.stored import Stored
 from models.data.table import UNKNOWN, Column, Features, Kind, Table
 from models.data.text import Words
@@ -47,15 +47,15 @@ class Input(Stored, tag="input"):
         return Vocabulary(self.levels)
 
     @cached_property
-    def _loose(self) -> dict[str, str]:
-        return loose_index(self.codes)
+    def _index(self) -> LevelIndex:
+        return LevelIndex(self.codes)
 
     def code(self, level: str) -> float:
-        """Match exactly, then in spite of case and spaces where that is not ambiguous."""
+        """Match exactly, or else the one level that this spelling can only mean."""
         for spelling in (level, label_of(level.strip())):
             if spelling in self.codes:
                 return self.codes[spelling]
-        match = self._loose.get(loose_key(level))
+        match = self._index.find(level)
         return UNKNOWN if match is None else self.codes[match]
 
 

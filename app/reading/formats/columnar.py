@@ -122,7 +122,7 @@ def _chunks(
     start, size = 0, 0.0
     with _refusing_damage(format_name):
         for frame in table.collect_batches(chunk_size=rows_per_chunk(width)):
-            columns = [_unwrapped(column) for column in frame]
+            columns = [_unwrapped(column.alias("")) for column in frame.get_columns()]
             # Many cells may share one copy of a text, so far.
             size += sum(text_bytes(column) or column.estimated_size() for column in columns)
             limit.check(size)

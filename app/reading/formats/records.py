@@ -1,7 +1,7 @@
 """JSON and JSON Lines. Rows stay as bytes until their chunk's turn, which bounds memory."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -56,6 +56,11 @@ def _is_lines(content: bytes) -> bool:
     return re.match(rb"\s*\{[^\n]*\}[ \t\r]*\n\s*\{", content) is not None
 
 
+def is_from_pandas(fields: Mapping[str, Any]) -> bool:
+    """Whether an object is what `to_json` writes with the orient `split` or `table`."""
+    return fields.keys() - {"index"} in ({"columns", "data"}, {"schema", "data"})
+
+
 def _unwrap(content: bytes) -> tuple[list[msgspec.Raw], list[str] | None]:
     """The rows, and the names of their cells if they are lists."""
     if re.match(rb"\s*\[", content):
@@ -63,10 +68,8 @@ def _unwrap(content: bytes) -> tuple[list[msgspec.Raw], list[str] | None]:
     fields = _RAW_FIELDS.decode(content)
     if not any(memoryview(value)[0] in b"[{" for value in fields.values()):
         return [msgspec.Raw(content)], None
-    if fields.keys() == {"schema", "data"}:  # pandas' orient="table"
-        return _RAW_ROWS.decode(fields["data"]), None
-    if fields.keys() - {"index"} == {"columns", "data"}:  # pandas' orient="split"
-        fields = {"columns": fields["columns"], "rows": fields["data"]}
+    if is_from_pandas(fields):
+        fields = {"rows": fields["data"]} | {k: v for k, v in fields.items() if k == "columns"}
     if "rows" not in fields or fields.keys() - {"rows", "columns"}:
         raise BadInput("invalid_json", f"The JSON object has {listed(fields)}. {_SHAPES}")
     names = _NAMES.decode(fields["columns"]) if "columns" in fields else None

@@ -59,6 +59,13 @@ class Guard:
         identity = self._keys.identify(key.strip()) if scheme.lower() == b"bearer" else None
         return _caller_with(role, identity) if identity else None
 
+    def has_role(self, scope: Scope, role: Role) -> bool:
+        """For a route that was admitted, and lets a higher role do more."""
+        try:
+            return bool(self.admit_known(scope.get("client"), dict(scope["headers"]), role))
+        except Forbidden:
+            return False
+
     async def _catch_up(self) -> None:
         """Look again, for a key made a moment ago. Concurrent misses share one query."""
         if self._catching_up is None or self._catching_up.done():

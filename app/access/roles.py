@@ -19,6 +19,7 @@ _VERSION = r"[^/]+(/versions/[^/]+)?"
 _SHOWS_NO_DATA = re.compile(r"/docs(/[^/]+)?|/openapi\.json|/ui/sign-(in|out)")
 _MODEL_METADATA = re.compile(rf"/v2(/models/{_VERSION}(/ready)?)?")
 _MODEL_OR_VERSION = re.compile(rf"/api/v1/models/{_VERSION}")
+_GATE = re.compile(r"/api/v1/models/[^/]+/aliases/[^/]+/gate")
 
 
 def required_role(method: str, path: str) -> Role | None:
@@ -29,4 +30,5 @@ def required_role(method: str, path: str) -> Role | None:
         return Role.PREDICT if _MODEL_METADATA.fullmatch(path) else Role.READ
     if path == "/v2/repository/index":
         return Role.READ
-    return Role.ADMIN if method == "DELETE" and _MODEL_OR_VERSION.fullmatch(path) else Role.WRITE
+    is_deletion = method == "DELETE" and _MODEL_OR_VERSION.fullmatch(path)
+    return Role.ADMIN if is_deletion or _GATE.fullmatch(path) else Role.WRITE

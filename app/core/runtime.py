@@ -16,6 +16,13 @@ from app.core.settings import Settings
 T = TypeVar("T")
 
 
+class NotReady(Exception):
+    """A transaction needs slow work done first, during which it must hold no lock."""
+
+    def __init__(self, prepare: Callable[[], None]) -> None:
+        self.prepare = prepare
+
+
 class Runtime:
     def __init__(self, settings: Settings, *, runs_jobs: bool = False) -> None:
         self.settings = settings
@@ -30,6 +37,15 @@ class Runtime:
     def transaction(self) -> AbstractContextManager[Session]:
         """A session that commits at the end of the block, or rolls back on an error."""
         return self._sessions.begin()
+
+    def transact(self, work: Callable[[Session], T]) -> T:
+        """Do the work in a transaction, and start afresh each time that it is `NotReady`."""
+        while True:
+            try:
+                with self.transaction() as db:
+                    return work(db)
+            except NotReady as pause:
+                pause.prepare()
 
     def shared(self, make: Callable[["Runtime"], T]) -> T:
         """This process's one instance of a cache or client, made on first use."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import Column, select, table, update
 from sqlalchemy.orm import Session
 
 from app.core.errors import Conflict, NotFound
@@ -14,6 +14,9 @@ from app.jobs.service import uses_dataset
 from app.reading.cells import quoted
 from app.reading.names import match_names
 from app.web.paging import Cursor
+
+#: The registry's table, which this layer cannot import.
+_GATES = table("gates", Column("model"), Column("alias"), Column("dataset"))
 
 
 def create(runtime: Runtime, staged: Staged, name: str, caller: str) -> DatasetRow:
@@ -83,5 +86,8 @@ def delete(runtime: Runtime, db: Session, dataset_id: str) -> None:
         raise Conflict(
             "dataset_in_use", "An unfinished job uses this dataset. Wait for it, or cancel it."
         )
+    if gate := db.execute(select(_GATES).filter_by(dataset=dataset_id).limit(1)).first():
+        detail = f"The gate of {gate.alias!r} in {gate.model!r} uses this dataset. Change it first."
+        raise Conflict("dataset_in_use", detail)
     runtime.blobs.release(db, *(blob_id for blob_id, _ in dataset.parts))
     db.delete(dataset)

@@ -7,8 +7,9 @@ from sqlalchemy.orm import Session
 
 from app.core.errors import Conflict
 from app.core.runtime import Runtime
-from app.registry import aliases, service
-from app.registry.tables import VersionRow
+from app.registry import aliases, gates, service
+from app.registry.history import Author
+from app.registry.tables import GateRow, VersionRow
 
 _SHARED_BLOBS = (
     VersionRow.artifact_blob,
@@ -27,6 +28,11 @@ def delete_version(runtime: Runtime, db: Session, name: str, version: str) -> No
             "version_in_use",
             f"Version {row.number} has the aliases {pointing}. Move or delete them first.",
         )
+    for alias in service.challenged_aliases(db, [name]):
+        if row.number in (alias.canary_version, alias.shadow):
+            part = "shadow" if row.number == alias.shadow else "canary"
+            detail = f"Version {row.number} is the {part} of {alias.name!r}. End that first."
+            raise Conflict("version_in_use", detail)
     db.delete(row)
     db.flush()
     model.version_count -= 1
@@ -40,8 +46,11 @@ def delete_version(runtime: Runtime, db: Session, name: str, version: str) -> No
 
 def delete_model(runtime: Runtime, db: Session, name: str, caller: str) -> None:
     model = service.lock_model(db, name)
+    author = Author(caller, note="The model was deleted.", is_admin=True)
+    for alias in db.scalars(select(GateRow.alias).filter_by(model=name)).all():
+        gates.remove(db, name, alias, author)
     for alias in service.aliases_by_model(db, [name])[name]:
-        aliases.remove(db, name, alias, caller=caller, note="The model was deleted.")
+        aliases.remove(db, name, alias, author)
     removal = delete(VersionRow).filter_by(model=name)
     rows = db.execute(removal.returning(VersionRow.report_blob, *_SHARED_BLOBS))
     blobs = list(filter(None, set(chain.from_iterable(rows))))

@@ -1,22 +1,15 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Body, Query, Response
+from fastapi import APIRouter, Query, Response
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.core.json_values import encode_json
-from app.registry import aliases, contents, deleting, service
+from app.registry import alias_endpoints, contents, deleting, service
+from app.registry.alias_schemas import MoveOut
 from app.registry.report_schemas import ReportOut
-from app.registry.schemas import (
-    AliasIn,
-    AliasName,
-    ModelName,
-    ModelOut,
-    MoveOut,
-    VersionName,
-    VersionOut,
-)
+from app.registry.schemas import ModelName, ModelOut, VersionName, VersionOut
 from app.registry.tables import ModelRow, MoveRow, VersionRow
 from app.web.dependencies import Caller, CurrentRuntime, Db
 from app.web.paging import Page, Paging
@@ -25,8 +18,7 @@ from app.web.schemas import Reply
 R = TypeVar("R", bound=Reply)
 
 router = APIRouter(prefix="/api/v1/models", tags=["Registry"])
-
-_PROMOTE: dict[str, Any] = {"promote": {"value": {"version": "latest", "note": "Best so far."}}}
+router.include_router(alias_endpoints.router)
 
 
 @router.get("")
@@ -85,45 +77,17 @@ def get_summary(name: ModelName, version: VersionName, runtime: CurrentRuntime) 
     return Response(runtime.blobs.read(row.summary_blob), media_type="application/json")
 
 
-@router.put("/{name}/aliases/{alias}")
-def set_alias(
-    name: ModelName,
-    alias: AliasName,
-    body: Annotated[AliasIn, Body(openapi_examples=_PROMOTE)],
-    runtime: CurrentRuntime,
-    caller: Caller,
-) -> MoveOut:
-    """Point an alias at a version. A move that would break callers needs `force`."""
-    # Not `Db`, which would keep SQLite's lock while the reply waits for a free thread.
-    with runtime.transaction() as db:
-        service.lock_model(db, name)
-        version = service.resolve(db, name, body.version)
-        move = aliases.move(db, alias, version, caller=caller, note=body.note, force=body.force)
-        runtime.changes.announce(db, "registry")
-    return MoveOut.model_validate(move)
-
-
 @router.get("/{name}/history")
 def list_history(name: ModelName, db: Db, paging: Paging) -> Page[MoveOut]:
-    """List every move of a model's aliases, newest first."""
+    """List every change of a model's aliases and gates, newest first."""
     query = select(MoveRow).filter_by(model=service.get_model(db, name).name)
     rows, cursor = paging.fetch(db, query, MoveRow.id, descending=True)
     return Page(items=[MoveOut.model_validate(row) for row in rows], next=cursor)
 
 
-@router.delete("/{name}/aliases/{alias}", status_code=204)
-def delete_alias(
-    name: ModelName, alias: AliasName, runtime: CurrentRuntime, db: Db, caller: Caller
-) -> None:
-    """Remove an alias. Its version stays."""
-    service.lock_model(db, name)
-    aliases.remove(db, name, alias, caller=caller)
-    runtime.changes.announce(db, "registry")
-
-
 @router.delete("/{name}/versions/{version}", status_code=204)
 def delete_version(name: ModelName, version: VersionName, runtime: CurrentRuntime, db: Db) -> None:
-    """Delete a version that no alias points at. Its number is not used again."""
+    """Delete a version that no alias uses. Its number is not used again."""
     deleting.delete_version(runtime, db, name, version)
 
 
@@ -134,8 +98,16 @@ def delete_model(name: ModelName, runtime: CurrentRuntime, db: Db, caller: Calle
 
 
 def describe_models(db: Session, rows: Sequence[ModelRow]) -> list[ModelOut]:
-    pointers = service.aliases_by_model(db, [row.name for row in rows])
-    return [_reply(ModelOut, row, aliases=pointers[row.name]) for row in rows]
+    names = [row.name for row in rows]
+    pointers = service.aliases_by_model(db, names)
+    added: dict[str, Any] = {
+        n: {"aliases": pointers[n], "canaries": {}, "shadows": {}} for n in names
+    }
+    for alias in service.challenged_aliases(db, names):
+        for field, challenger in (("canaries", alias.canary), ("shadows", alias.shadow)):
+            if challenger:
+                added[alias.model][field][alias.name] = challenger
+    return [_reply(ModelOut, row, **added[row.name]) for row in rows]
 
 
 def describe_versions(db: Session, name: str, rows: Sequence[VersionRow]) -> list[VersionOut]:

@@ -1,7 +1,7 @@
 """Adding a version: its blobs are staged first, and one short transaction then makes it appear."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy.dialects import postgresql, sqlite
@@ -15,7 +15,9 @@ from app.core.runtime import Runtime
 from app.registry import aliases, service
 from app.registry.contents import report_at
 from app.registry.deleting import has_version_with
-from app.registry.tables import ModelRow, VersionRow
+from app.registry.history import Author
+from app.registry.tables import AliasRow, ModelRow, VersionRow
+from app.registry.trials import Trials
 from models.artifact import dump_model
 from models.base.model import Model
 from models.core import stored
@@ -59,6 +61,7 @@ class StagedVersion:
     blobs: Sequence[Blob]
     alias: str | None
     serve_if_first: bool = False
+    trials: Trials = field(default_factory=Trials)
 
 
 def stage(runtime: Runtime, new: NewVersion) -> StagedVersion:
@@ -80,7 +83,8 @@ def stage(runtime: Runtime, new: NewVersion) -> StagedVersion:
 
     # The database takes one while the next is made.
     blobs = list(map_ahead(write, contents(), threads=1))
-    return StagedVersion(row, blobs, new.alias, new.serve_if_first)
+    trials = Trials({row.artifact_blob: (new.model, new.baseline)})
+    return StagedVersion(row, blobs, new.alias, new.serve_if_first, trials)
 
 
 def stage_report(runtime: Runtime, row: VersionRow, held_out: HeldOut | None) -> Blob:
@@ -90,7 +94,7 @@ def stage_report(runtime: Runtime, row: VersionRow, held_out: HeldOut | None) ->
 
 
 def publish(runtime: Runtime, db: Session, staged: StagedVersion) -> dict[str, Any]:
-    """Number the version and move its alias. Returns the job's result."""
+    """Number the version and move its alias. Returns the job's result. May raise `NotReady`."""
     # A copy, so that a transaction that is rolled back can be tried again.
     row = copy_of(staged.row)
     model = _lock_or_create(db, row.model)
@@ -106,7 +110,7 @@ def publish(runtime: Runtime, db: Session, staged: StagedVersion) -> dict[str, A
     for blob in staged.blobs:
         runtime.blobs.keep(db, blob)
     alias = staged.alias or (service.PRODUCTION if is_first and staged.serve_if_first else None)
-    refusals = _move_alias(db, alias, row) if alias else []
+    refusals = _move_alias(runtime, db, staged.trials, alias, row) if alias else []
     runtime.changes.announce(db, "registry")
     pointers = service.aliases_by_model(db, [row.model])[row.model]
     return {
@@ -127,7 +131,7 @@ def copy_of(row: VersionRow) -> VersionRow:
 
 def without_alias(request: dict[str, Any]) -> dict[str, Any]:
     """Posted again, it must serve a new model's first version, yet move no existing alias."""
-    return {field: value for field, value in request.items() if field != "alias"}
+    return {name: value for name, value in request.items() if name != "alias"}
 
 
 def _add_report(row: VersionRow, held_out: HeldOut | None) -> bytes:
@@ -169,10 +173,21 @@ def _lock_or_create(db: Session, name: str) -> ModelRow:
     return model
 
 
-def _move_alias(db: Session, alias: str, row: VersionRow) -> list[dict[str, Any]]:
-    """A move that would break callers is not made, but that is no reason to lose the version."""
+def _move_alias(
+    runtime: Runtime, db: Session, trials: Trials, alias: str, row: VersionRow
+) -> list[dict[str, Any]]:
+    """A move that is refused is no reason to lose the version."""
+    before = db.get(AliasRow, (row.model, alias), populate_existing=True)
+    canary, shadow = (before.canary_version, before.shadow) if before else (None, None)
+    change = aliases.Change(
+        alias, row, shadow=service.resolve(db, row.model, shadow) if shadow else None
+    )
+    author = Author(row.created_by, note="Moved by the request that made the version.")
     try:
-        aliases.move(db, alias, row, caller=row.created_by, note="Moved by the training request.")
+        _, notices = aliases.move(runtime, db, trials, change, author)
     except Conflict as refusal:
         return [Notice("alias_not_moved", refusal.detail).to_json()]
-    return []
+    if canary:
+        message = f"Version {canary} is no longer the canary of {alias!r}, since that has moved."
+        notices.append(Notice("canary_ended", message))
+    return [notice.to_json() for notice in notices]

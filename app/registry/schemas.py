@@ -2,10 +2,10 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import Path
-from pydantic import Field, StrictBool, StrictInt
+from pydantic import Field, StrictInt
 
 from app.registry.report_schemas import Metrics
-from app.web.schemas import Name, Reply, RequestBody, ShortText, WarningOut
+from app.web.schemas import Name, Reply, WarningOut
 from models.data.table import Kind
 
 
@@ -27,11 +27,18 @@ VersionReference = Annotated[
 ]
 
 
+class CanaryOut(Reply):
+    version: int
+    share: float
+
+
 class ModelOut(Reply):
     name: str
     version_count: int
     latest_version: int | None
     aliases: dict[str, int] = Field(description="The version that each alias points at.")
+    canaries: dict[str, CanaryOut] = Field(description="For each alias that has one.")
+    shadows: dict[str, int] = Field(description="For each alias that has one.")
     created_at: datetime
     updated_at: datetime
 
@@ -58,22 +65,5 @@ class VersionOut(Reply):
     from_version: int | None = Field(description="The version whose fit this one shares.")
     dataset_sha256: str
     example: dict[str, Any] = Field(description="A prediction request that works.")
-    created_at: datetime
-    created_by: str
-
-
-class AliasIn(RequestBody):
-    version: VersionReference
-    note: ShortText | None = Field(default=None, description="Kept in the history.")
-    force: StrictBool = Field(default=False, description="Move it even if callers would break.")
-
-
-class MoveOut(Reply):
-    model: str
-    alias: str
-    version: int | None = Field(description="Null where the alias was removed.")
-    previous_version: int | None = Field(description="Null where the alias was new.")
-    note: str | None
-    forced: bool = Field(description="Whether `force` overrode a breaking change.")
     created_at: datetime
     created_by: str

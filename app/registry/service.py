@@ -67,6 +67,12 @@ def aliases_by_version(db: Session, name: str, numbers: Sequence[int]) -> dict[i
     return found
 
 
+def challenged_aliases(db: Session, names: Sequence[str] | None = None) -> Sequence[AliasRow]:
+    """The aliases that have a canary or a shadow, of these models or of all."""
+    query = select(AliasRow).where((AliasRow.canary_version > 0) | (AliasRow.shadow > 0))
+    return db.scalars(query if names is None else query.where(AliasRow.model.in_(names))).all()
+
+
 def _find(db: Session, name: str, version: str) -> VersionRow | None:
     # One statement, so that an alias that moves meanwhile is seen either before or after.
     query = select(VersionRow).where(VersionRow.model == name)

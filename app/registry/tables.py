@@ -57,11 +57,26 @@ class VersionRow(Base):
     created_by: Mapped[str]
 
 
-class AliasRow(Base):
+class Challengers:
+    """The other versions that see an alias's requests."""
+
+    canary_version: Mapped[int | None]
+    canary_share: Mapped[float | None] = mapped_column(Double)
+    shadow: Mapped[int | None]
+
+    @property
+    def canary(self) -> dict[str, Any] | None:
+        canary = {"version": self.canary_version, "share": self.canary_share}
+        return None if self.canary_version is None else canary
+
+
+class AliasRow(Challengers, Base):
     __tablename__ = "aliases"
     __table_args__ = (
         ForeignKeyConstraint(["model", "number"], ["versions.model", "versions.number"]),
         Index(None, "model", "number"),
+        Index(None, "canary_version"),
+        Index(None, "shadow"),
     )
 
     model: Mapped[str] = mapped_column(primary_key=True)
@@ -69,8 +84,22 @@ class AliasRow(Base):
     number: Mapped[int]
 
 
-class MoveRow(Base):
-    """One change of an alias. `version` is null where the alias was removed."""
+class GateRow(Base):
+    """It may come before its alias, and outlives it."""
+
+    __tablename__ = "gates"
+
+    model: Mapped[str] = mapped_column(ForeignKey("models.name"), primary_key=True)
+    alias: Mapped[str] = mapped_column(primary_key=True)
+    min: Mapped[dict[str, Any]]
+    max: Mapped[dict[str, Any]]
+    dataset: Mapped[str | None] = mapped_column(index=True)
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    created_by: Mapped[str]
+
+
+class MoveRow(Challengers, Base):
+    """One change of an alias or its gate, with both as they stood afterwards."""
 
     __tablename__ = "alias_moves"
     __table_args__ = (Index(None, "model", "id"),)
@@ -81,6 +110,9 @@ class MoveRow(Base):
     version: Mapped[int | None]
     previous_version: Mapped[int | None]
     note: Mapped[str | None]
+    action: Mapped[str] = mapped_column(server_default="promotion")
+    gate: Mapped[dict[str, Any] | None]
     forced: Mapped[bool]
+    overridden: Mapped[list[Any]] = mapped_column(server_default="[]")
     created_at: Mapped[datetime] = mapped_column(default=now)
     created_by: Mapped[str]

@@ -29,7 +29,10 @@ SECTIONS = {
 }
 
 #: Swagger UI orders a section by path. These go first, in this order: parts are deleted first.
-FIRST_IN_SECTION = ["list_models", "get_model", "delete_alias", "delete_version"]
+FIRST_IN_SECTION = [
+    *("list_models", "get_model", "set_gate", "get_gate", "get_verdict"),
+    *("delete_gate", "delete_alias", "delete_version"),
+]
 
 #: For each operation that makes something: those that take its reply's `id`, and under what name.
 TAKERS_OF_ID = {

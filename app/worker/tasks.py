@@ -81,12 +81,15 @@ class Task:
 
     def succeed(self, runtime: Runtime, publish: Publish, progress: Progress | None) -> None:
         """Of all the copies of a job that get this far, only the first publishes."""
-        with runtime.transaction() as db:
+
+        def finish(db: Session) -> None:
             if job := hold_unfinished(db, self.job_id):
                 job.result = publish(db)
                 last = progress or job.progress
                 job.progress = {**last, "done": last["total"]}
                 end(runtime, db, job, "succeeded")
+
+        runtime.transact(finish)
 
     def fail(self, runtime: Runtime, error: dict[str, Any]) -> None:
         with runtime.transaction() as db:

@@ -8,7 +8,16 @@ from fastapi.routing import iter_route_contexts
 from app.core.runtime import Runtime
 from app.core.settings import Settings
 from app.server.application import create_api
-from tests.support.server import ODDSMITH, Api, Process, Server, environment, eventually, free_port
+from tests.support.server import (
+    ODDSMITH,
+    Api,
+    Process,
+    Server,
+    checked,
+    environment,
+    eventually,
+    free_port,
+)
 
 ROLES = ["predict", "read", "write", "admin"]
 PUBLIC = {
@@ -55,7 +64,7 @@ def least_role(method, path):
     if method == "GET" or path == "/v2/repository/index":
         return "read"
     deletes_a_model = method == "DELETE" and "/models/" in path and "/aliases/" not in path
-    return "admin" if deletes_a_model else "write"
+    return "admin" if deletes_a_model or path.endswith("/gate") else "write"
 
 
 def test_every_route_needs_its_role(locked):
@@ -82,6 +91,32 @@ def test_a_predict_key_scores_and_the_version_names_its_maker(locked):
     assert version["created_by"].startswith("write-team (")
     reply = Api(server.api.url, keys["predict"]).post("/models/m/predict", json=version["example"])
     assert reply.json()["predictions"][0]["label"] in ("Yes", "No")
+
+
+def test_only_an_admin_gets_past_a_gate_or_removes_what_it_guards(locked):
+    server, keys, _ = locked
+    writer, admin = (Api(server.api.url, keys[role]) for role in ("write", "admin"))
+    for features in (["Sepal.Width"], None, ["Sepal.Width"]):
+        writer.train("example-iris", "Species", "lda", "gated", features=features)
+    production, other = (f"/models/gated/aliases/{alias}" for alias in ("production", "other"))
+
+    def put(api, version, **more):
+        reply = api.put(production, json={"version": version, **more})
+        return reply.json().get("code", reply.status_code)
+
+    checked(admin.put(f"{production}/gate", json={"min": {"auc": 0.95}}))
+    assert [put(writer, 2), put(writer, 2, force=True)] == ["breaking_change", 200]
+    assert [put(writer, 3), put(writer, 3, force=True)] == ["gate_failed", "forbidden"]
+    assert put(writer, 2, canary={"version": 3, "share": 0.1}, force=True) == "forbidden"
+    assert [put(admin, 3), put(admin, 3, force=True), put(writer, 2)] == ["gate_failed", 200, 200]
+
+    checked(writer.put(other, json={"version": 1}))
+    checked(admin.put(f"{other}/gate", json={}))
+    assert writer.delete(other).status_code == 403
+    for path in (other, production):
+        assert admin.delete(f"{path}/gate").status_code == 204
+    assert [writer.delete(path).status_code for path in (other, production)] == [204, 403]
+    assert admin.delete(production).status_code == 204
 
 
 def test_each_prediction_on_a_kept_connection_meets_the_guard_and_the_limit(tmp_path):

@@ -1,12 +1,15 @@
 """What only shows from inside: races between transactions, and which blobs are kept."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import func, select
+from sqlalchemy import func, insert, select, text
 
 from app.core.blobs.tables import BlobRow
 from app.core.database import Base
@@ -17,8 +20,9 @@ from app.evaluations.tables import EvaluationRow
 from app.registry import deleting, service
 from app.registry.publishing import NewVersion, publish, stage
 from app.registry.rethresholding import stage_from_version
-from app.registry.tables import AliasRow, ModelRow, MoveRow, VersionRow
-from app.startup.migrate import migrate
+from app.registry.tables import AliasRow, GateRow, ModelRow, MoveRow, VersionRow
+from app.registry.trials import Trial, Trials
+from app.startup.migrate import alembic_config, migrate
 from models.base.model import Model
 from models.data.encoder import Encoder
 from models.data.table import Table
@@ -106,6 +110,48 @@ def test_blobs_are_released_with_the_last_version_that_uses_them(runtime, new_ve
         commit(runtime, publish, late)
     commit(runtime, deleting.delete_model, "risk", "test")
     assert kept_blobs(runtime) == 0
+
+
+def test_a_trial_holds_no_lock_and_is_run_again_if_the_alias_moves_meanwhile(
+    runtime, new_version, monkeypatch
+):
+    for _ in range(2):
+        commit(runtime, publish, stage(runtime, new_version))
+    with runtime.transaction() as db:
+        rules = {"min": {}, "max": {}, "dataset": "example-iris"}
+        db.add(GateRow(model="risk", alias="production", created_by="test", **rules))
+    rivals = []
+
+    def try_out(trials, key, runtime, dataset, new, old):
+        rivals.append(old.number)
+        with runtime.transaction() as db:
+            service.lock_model(db, "risk")
+            db.get(AliasRow, ("risk", "production")).number = 2
+        trials._done[key] = Trial(fault="It lost." if old.number == 2 else None)
+
+    monkeypatch.setattr(Trials, "_run", try_out)
+    staged = stage(runtime, replace(new_version, alias="production"))
+    result = runtime.transact(partial(publish, runtime, staged=staged))
+    assert rivals == [1, 2]
+    assert (result["version"], result["serving_version"]) == (3, 2)
+
+
+def test_an_upgrade_tells_past_rollbacks_from_promotions(storage):
+    engine = Runtime(Settings(**{"database_url": None, **storage})).engine
+    steps = [(None, 1), (1, 2), (2, 2), (2, 1), (1, 2), (2, None), (None, 1)]
+    with engine.begin() as connection:
+        command.upgrade(alembic_config(connection), "0008")
+        connection.execute(insert(ModelRow).values(name="m"))
+        add = text(
+            "INSERT INTO alias_moves (model, alias, previous_version, version, forced, created_by,"
+            " created_at) VALUES ('m', 'a', :old, :new, false, 'test', CURRENT_TIMESTAMP)"
+        )
+        connection.execute(add, [{"old": old, "new": new} for old, new in steps])
+        command.upgrade(alembic_config(connection), "head")
+        actions = connection.scalars(select(MoveRow.action).order_by(MoveRow.id)).all()
+    engine.dispose()
+    expected = "promotion promotion traffic rollback promotion removal promotion"
+    assert actions == expected.split()
 
 
 def test_the_migration_makes_the_tables_that_the_code_declares(runtime):

@@ -1,57 +1,10 @@
-import uuid
-
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.metrics import confusion_matrix
 
 from app.registry.report_schemas import ReportOut
+from tests.registry.making import failure, loans
 from tests.support.server import checked
-
-
-def loans(seed, rows=120):
-    random = np.random.default_rng(seed)
-    debt, age = random.normal(size=(2, rows))
-    late = debt + random.normal(size=rows) > 0.5
-    return pd.DataFrame({"debt": debt, "age": age, "late": np.where(late, "yes", "no")})
-
-
-class Model:
-    """A model of a test's own, trained on `debt`."""
-
-    def __init__(self, api):
-        self.api, self.name = api, f"m{uuid.uuid4().hex[:12]}"
-        self.path, self.dataset = f"/models/{self.name}", api.upload(loans(0))
-
-    def train(self, dataset=None, **request):
-        request = {"features": ["debt"], **request}
-        return self.api.train(dataset or self.dataset, "late", "logistic", self.name, **request)
-
-    def post(self, **body):
-        return self.api.post(f"{self.path}/versions", params={"wait": 120}, json=body)
-
-    def rethreshold(self, threshold=0.2, **more):
-        return checked(self.post(from_version=1, threshold=threshold, **more))["result"]
-
-    def point(self, alias, version, **more):
-        return self.api.put(f"{self.path}/aliases/{alias}", json={"version": version, **more})
-
-    def served(self):
-        return self.api.predict(self.path, [{"debt": 1, "age": 1}])["version"]
-
-
-@pytest.fixture
-def model(api):
-    return Model(api)
-
-
-@pytest.fixture
-def each_model(each_api):
-    return Model(each_api)
-
-
-def failure(response):
-    return response.status_code, response.json()["code"]
 
 
 def test_aliases_choose_what_is_served_and_leave_a_history(each_model):

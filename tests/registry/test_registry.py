@@ -126,10 +126,10 @@ def test_a_rule_is_chosen_from_the_stored_predictions(model):
 
 
 def test_a_cost_rule_does_not_run_on_a_guessed_positive_class(model):
-    model.train(model.api.upload(loans(0).replace({"no": "paid", "yes": "owing"})))
+    model.train(model.api.upload(loans(0).replace({"no": "blue", "yes": "amber"})))
     rule = {"rule": "cost", "false_negative": 5}
     assert failure(model.post(from_version=1, threshold=rule)) == (422, "positive_class_required")
-    assert model.rethreshold(rule, positive_class="owing")["threshold"] < 0.5
+    assert model.rethreshold(rule, positive_class="amber")["threshold"] < 0.5
 
 
 def test_a_version_that_was_not_evaluated_says_so(model):

@@ -5,6 +5,7 @@ COPY requirements/base.txt requirements/
 RUN /opt/oddsmith/bin/pip install --no-cache-dir --no-deps -r requirements/base.txt
 COPY pyproject.toml README.md ./
 COPY app app
+COPY client client
 COPY models models
 COPY migrations migrations
 RUN /opt/oddsmith/bin/pip install --no-cache-dir --no-deps .

@@ -10,11 +10,13 @@ from functools import partial
 from typing import BinaryIO
 
 import polars as pl
+from nanoarrow import ArrayStream
+from nanoarrow.ipc import StreamWriter
 
 from app.core.scratch import ScratchFolder
 from app.core.settings import MIB
 from app.scoring.file_formats import Format
-from app.scoring.frames import block_rows, with_plain_text
+from app.scoring.frames import block_rows, with_plain_text, write_frame
 from app.scoring.text_writer import TEXT_ENDS, text_pieces
 from models.core.threads import map_ahead
 
@@ -47,6 +49,17 @@ def as_text(archive: BinaryIO, format: Format) -> Iterator[bytes]:
     for pieces in map_ahead(convert, enumerate(slices)):
         yield from pieces
     yield TEXT_ENDS[format]
+
+
+def as_one_arrow(archive: BinaryIO) -> Iterator[bytes]:
+    written = io.BytesIO()
+    with StreamWriter.from_writable(written) as writer:
+        for block in _blocks(archive):
+            writer.write_stream(ArrayStream.from_readable(write_frame(block, "arrow")))
+            yield written.getvalue()
+            written.seek(0)
+            written.truncate()
+    yield written.getvalue()
 
 
 def as_one_parquet(archive: BinaryIO, columns: int) -> Iterator[bytes]:

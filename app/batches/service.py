@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
-from app.batches.archive import as_one_parquet, as_text
+from app.batches.archive import as_one_arrow, as_one_parquet, as_text
 from app.batches.schemas import BatchRequest
 from app.batches.tables import BatchRow
 from app.core.errors import Conflict, NotFound
@@ -71,4 +71,4 @@ def stream(runtime: Runtime, batch: BatchRow, format: Format) -> Iterator[bytes]
     archive.seek(0)
     if format == "parquet":
         return as_one_parquet(archive, len(batch.columns))
-    return as_text(archive, format)
+    return as_one_arrow(archive) if format == "arrow" else as_text(archive, format)

@@ -2,9 +2,10 @@
 
 from typing import Literal
 
-Format = Literal["csv", "json", "parquet"]
+Format = Literal["csv", "json", "parquet", "arrow"]
 MEDIA_TYPES: dict[Format, str] = {
     "csv": "text/csv; charset=utf-8",
     "json": "application/json",
     "parquet": "application/vnd.apache.parquet",
+    "arrow": "application/vnd.apache.arrow.stream",
 }

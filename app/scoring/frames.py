@@ -1,4 +1,4 @@
-"""Scored rows as a table, and that table as CSV, JSON or Parquet."""
+"""Scored rows as a table, and that table as CSV, JSON, Parquet or Arrow."""
 
 import io
 from collections.abc import Iterable, Iterator
@@ -32,10 +32,13 @@ def result_frame(model: Model, scored: Scored, kept: Iterable[pl.Series] = ()) -
 
 
 def write_frame(frame: pl.DataFrame, format: Format) -> bytes:
-    if format != "parquet":
+    if format in TEXT_ENDS:
         return b"".join([*text_pieces(frame, format, is_first=True), TEXT_ENDS[format]])
     buffer = io.BytesIO()
-    with_plain_text(frame).write_parquet(buffer)
+    if format == "parquet":
+        with_plain_text(frame).write_parquet(buffer)
+    else:
+        with_plain_text(frame).write_ipc_stream(buffer, compat_level=pl.CompatLevel.oldest())
     return buffer.getvalue()
 
 

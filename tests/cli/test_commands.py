@@ -75,11 +75,40 @@ def test_predict_through_a_batch_keeps_columns_and_cleans_up(
     assert api.read("/datasets", limit=1000) == datasets
 
 
+def test_a_model_is_trained_compared_promoted_rolled_back_and_deleted(api, file, trained):
+    def run(*arguments, **streams):
+        result = oddsmith(api.url, *arguments, **streams)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    api.train(trained["dataset"], "target", "lda", model="whole")
+    options = ["--set", "algorithm.max_depth=2", "--set", 'evaluation={"folds": 3}']
+    run("train", file, "--target", "target", "--model", "whole", "--algorithm", "tree", *options)
+    request = json.loads(run("show", "whole", "--version", "2", "--json"))["request"]
+    assert (request["algorithm"]["max_depth"], request["evaluation"]["folds"]) == (2, 3)
+    assert "Algorithm: lda\n" in run("show", "whole")
+    assert "whole:1  whole:2" in run("compare", trained["dataset"], "whole:1", "whole:2")
+
+    moved = run("promote", "whole", "2", "--note", "\x1b[2J")
+    assert moved == "production of whole is version 2. It was version 1.\n"
+    assert "production=2" in next(line for line in run("list").split("\n") if "whole " in line)
+    assert run("rollback", "whole") == "production of whole is version 1. It was version 2.\n"
+    assert "\\x1b[2J" in run("history", "whole")
+
+    assert oddsmith(api.url, "delete", "whole", input="n\n").returncode == 1
+    run("delete", "whole", "--version", "latest", input="y\n")
+    assert [line.split()[:2] for line in run("list", "whole").splitlines()[1:]] == [["1", "lda"]]
+    run("delete", "whole", "--yes")
+    assert api.get("/models/whole").status_code == 404
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         (["train", "FILE", "--target", "targte"], "targte"),
         (["train", "absent.csv", "--target", "y"], "absent.csv"),
+        (["train", "FILE", "--target", "target", "--set", "seed"], "FIELD=VALUE"),
+        (["delete", "absent", "--version", "..", "--yes"], "not a name"),
         (["predict", "absent", "FILE"], "no model 'absent'"),
         (["predict", "absent", "FILE", "--output", "FILE"], "overwrite the input"),
         (["predict", "absent", "FILE", "--output", "scored.xlsx"], "cannot write a .xlsx"),

@@ -59,9 +59,27 @@ def test_the_wheel_holds_the_packages_whole_and_nothing_else(wheel):
     with zipfile.ZipFile(wheel) as archive:
         held = {Path(name) for name in archive.namelist() if ".dist-info/" not in name}
     files = {p for p in sources("*") if (ROOT / p).is_file() and "__pycache__" not in p.parts}
-    assert held == files
+    client = {p.relative_to(ROOT / "client") for p in (ROOT / "client").glob("oddsmith_client/*.*")}
+    assert held == files | client
     assert Path("app/pages/templates/version.html") in held
     assert Path("migrations/versions/0001_storage.py") in held
+
+
+def test_the_client_installs_alone_and_works_beside_the_users_own_modules(api, tmp_path):
+    uv("venv", "--python", sys.executable, tmp_path / "venv")
+    pins = ("--constraints", ROOT / "requirements/base.txt")
+    uv("pip", "install", "--python", tmp_path / "venv", *pins, ROOT / "client")
+    installed = {path.name for path in tmp_path.glob("venv/lib/*/site-packages/*")}
+    assert "oddsmith_client" in installed
+    assert not installed & {*PACKAGES, "numpy", "pandas", "polars", "pydantic"}
+
+    (tmp_path / "models.py").write_text("raise SystemExit('This file belongs to the user.')")
+    program = f"""from oddsmith_client import Client
+odds = Client("{api.url}")
+odds.train("alone", "example-play-tennis", "PlayTennis", algorithm="naive_bayes")
+print(list(odds.predict_proba("alone", odds.version("alone")["example"]["rows"])[0]))"""
+    command = [tmp_path / "venv/bin/python", "-c", program]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True) == "['No', 'Yes']\n"
 
 
 def test_it_works_beside_the_users_own_modules(command, tmp_path, monkeypatch):

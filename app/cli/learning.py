@@ -1,0 +1,113 @@
+"""The commands that take a table: `train`, `predict` and `compare`."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from app.cli.printing import metric_lines, show, table, warning_lines
+from app.cli.remote import AsJson, Fields, Model, Url, Version, connect, request_of
+
+cli = typer.Typer()
+
+Data = Annotated[
+    str,
+    typer.Argument(metavar="FILE", help="A table in any format that an upload takes, or its id."),
+]
+
+
+@cli.command()
+def train(
+    data: Data,
+    target: Annotated[str, typer.Option(help="The column to predict.")],
+    model: Annotated[str | None, typer.Option(help="Default: the file's name.")] = None,
+    algorithm: Annotated[str, typer.Option(help="Such as logistic or random_forest.")] = "auto",
+    task: Annotated[str, typer.Option(help="Or regression.")] = "classification",
+    positive_class: Annotated[str | None, typer.Option(help="The class to detect.")] = None,
+    exclude: Annotated[list[str] | None, typer.Option(help="A column to leave out.")] = None,
+    alias: Annotated[str | None, typer.Option(help="An alias to move to the version.")] = None,
+    fields: Fields = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Upload a file, train on it, and print the metrics."""
+    flags = {
+        "target": target,
+        "algorithm": {"name": algorithm},
+        "task": task,
+        "positive_class": positive_class,
+        "exclude": exclude,
+        "alias": alias,
+    }
+    with connect(url) as client:
+        result = client.train(model or _name_from(data), data, **request_of(flags, fields))
+    show(result, describe_new_version, as_json=as_json)
+
+
+def _name_from(file: str) -> str:
+    name = re.sub(r"[^A-Za-z0-9_-]+", "-", Path(file).name.partition(".")[0]).strip("-")
+    return (name if name[:1].isalpha() else f"model-{name}".rstrip("-"))[:64]
+
+
+def describe_new_version(result: dict[str, Any], verb: str = "Trained") -> list[str]:
+    heading = f"{verb} {result['model']} version {result['version']}."
+    if result["serving_version"] not in (None, result["version"]):
+        heading += f" Production is still version {result['serving_version']}."
+    details = *metric_lines(result["metrics"]), *warning_lines(result)
+    return [heading, *details, f"Report: {result['report']}"]
+
+
+@cli.command()
+def predict(
+    model: Model,
+    file: Annotated[Path, typer.Argument(help="A table, in any format that an upload takes.")],
+    version: Version = "production",
+    keep: Annotated[list[str] | None, typer.Option(help="A column to copy to the result.")] = None,
+    threshold: Annotated[float | None, typer.Option(help="Default: the version's own.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(help="A .csv, .json or .parquet file. Default: CSV, printed.")
+    ] = None,
+    url: Url = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Write JSON.")] = False,
+) -> None:
+    """Score every row of a file."""
+    flags = {"keep": keep, "threshold": threshold, "format": "json" if as_json else None}
+    with connect(url) as client:
+        client.predict_to_file(
+            model, file, output or sys.stdout.buffer, version, **request_of(flags)
+        )
+
+
+@cli.command()
+def compare(
+    data: Data,
+    candidates: Annotated[list[str], typer.Argument(metavar="MODEL[:VERSION]...")],
+    target: Annotated[str | None, typer.Option(help="Default: the versions' own.")] = None,
+    fields: Fields = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Judge versions on a labelled file, and test their differences."""
+    with connect(url) as client:
+        result = client.compare(data, *candidates, **request_of({"target": target}, fields))
+    show(result, lambda result: _describe_comparison(result, candidates), as_json=as_json)
+
+
+def _describe_comparison(result: dict[str, Any], names: list[str]) -> list[str]:
+    lines = []
+    for name, report in zip(names, result["reports"], strict=False):  # No labels, no reports.
+        lines += [name, *metric_lines(report["metrics"]), *warning_lines(report)]
+    tests = [
+        (names[test["a"]], names[test["b"]], test["auc_difference"], test["p_value"])
+        for test in result["comparisons"]
+    ]
+    if tests:
+        lines += table(("a", "b", "AUC of a - b", "p"), tests)
+    for drift in result["drift"]:
+        moved = [
+            f"{c['column']} ({c['level']})" for c in drift["columns"] if c["level"] != "stable"
+        ]
+        lines.append(f"Drift for {names[drift['candidate']]}: {', '.join(moved) or 'none'}.")
+    return lines + warning_lines(result)

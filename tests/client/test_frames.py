@@ -1,0 +1,112 @@
+"""Frames in, and frames out."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from oddsmith_client import InvalidRequest, NotFound, OddsmithWarning, scoring
+
+from tests.support.loans import FEATURES, expected_risk, loans
+
+pytestmark = pytest.mark.filterwarnings("ignore::oddsmith_client.OddsmithWarning")
+
+NEW = loans(300, seed=1)[FEATURES].set_axis([f"applicant {n}" for n in range(300, 0, -1)])
+
+
+def in_polars(frame):
+    return pl.DataFrame(frame.to_dict("list"))
+
+
+@pytest.fixture(scope="module")
+def credit(odds):
+    return odds.train("from-frames", loans(), target="default", algorithm="logistic")["model"]
+
+
+@pytest.fixture(params=["one request", "batch"])
+def either_way(request, monkeypatch, odds):
+    if request.param == "batch":
+        monkeypatch.setattr(scoring, "ONE_REQUEST_BYTES", 0)
+    before = odds.datasets(), len(odds.jobs(kind="batch"))
+    yield
+    assert odds.datasets() == before[0]
+    assert (len(odds.jobs(kind="batch")) > before[1]) == (request.param == "batch")
+
+
+def test_each_kind_of_table_comes_back_as_itself(odds, credit, either_way):
+    risk = pytest.approx(expected_risk(NEW), abs=1e-8)
+    frame = odds.predict_proba(credit, NEW)
+    assert (list(frame), list(frame.index)) == (["No", "Yes"], list(NEW.index))
+    assert frame["Yes"].tolist() == risk
+    assert odds.predict_proba(credit, in_polars(NEW)).get_column("Yes").to_list() == risk
+    assert [row["Yes"] for row in odds.predict_proba(credit, NEW.to_dict("records"))] == risk
+    labels = np.where(np.array(expected_risk(NEW)) >= 0.5, "Yes", "No").tolist()
+    assert odds.predict(credit, NEW)["label"].tolist() == labels
+
+
+def test_an_empty_row_keeps_its_place_and_is_warned_of(odds, credit, either_way):
+    rows = NEW.head(3).reindex([NEW.index[0], "empty", NEW.index[2]])
+    with pytest.warns(OddsmithWarning, match="unexpected_missing: in 1 of the rows") as caught:
+        scored = odds.predict_proba(credit, rows)
+    assert caught[0].filename == __file__
+    assert scored["Yes"].drop("empty").tolist() == pytest.approx(expected_risk(NEW.iloc[[0, 2]]))
+
+
+def test_a_batch_of_several_blocks_is_one_arrow_stream(odds, credit):
+    many, file = pd.concat([NEW] * 1200), io.BytesIO()
+    odds.predict_to_file(credit, many, file, format="arrow", keep=["balance"])
+    scored = pl.read_ipc_stream(file.getvalue())
+    assert scored["balance"].to_list() == many["balance"].tolist()
+
+
+def test_pandas_types_arrive_as_what_they_are(odds):
+    frame = pd.DataFrame(
+        {
+            "whole": pd.array([1, None, 3], "Int64"),
+            "real": pd.array([0.1, None, 1e-300], "Float64"),
+            "single": np.array([0.1, np.nan, 2], np.float32),
+            "half": np.array([0.5, 1, 2], np.float16),
+            "flag": [True, False, True],
+            "code": ["007", None, "Namibia, NA"],
+            "level": pd.Categorical(["b", "a", None]),
+            "day": pd.to_datetime(["2024-01-31", None, "2024-03-01"]),
+            7: np.arange(6).reshape(3, 2)[:, 1],
+        }
+    )
+    dataset = odds.upload(frame)
+    types = [column["type"] for column in dataset["columns"]]
+    assert types == ["number"] * 4 + ["category"] * 3 + ["date", "number"]
+    rows = odds.call("GET", f"/datasets/{dataset['id']}/rows")["rows"]
+    assert [list(row.values()) for row in rows[:2]] == [
+        [1, 0.1, 0.1, 0.5, "true", "007", "b", "2024-01-31", 1],
+        [None, None, None, 1, "false", None, "a", None, 3],
+    ]
+
+
+def test_a_categorical_of_numbers_is_a_category(odds):
+    frame = loans().assign(branch=lambda rows: pd.Categorical(np.arange(len(rows)) % 3 + 10))
+    odds.train("branches", frame, "default", algorithm="lda")
+    assert {"name": "branch", "type": "category"} in odds.version("branches")["features"]
+
+
+def test_problems_are_raised_and_leave_no_dataset(odds, credit):
+    before = odds.datasets()
+    with pytest.raises(InvalidRequest, match="defualt") as caught:
+        odds.train("never", loans(), target="defualt")
+    assert (caught.value.status, caught.value.code) == (422, "missing_column")
+    assert odds.datasets() == before
+    with pytest.raises(NotFound):
+        odds.predict_proba("never", NEW)
+    with pytest.raises(InvalidRequest) as caught:
+        odds.predict_proba(credit, NEW.head(2).assign(balance=[1, "lots"]))
+    assert (caught.value.errors[0]["row"], caught.value.errors[0]["column"]) == (1, "balance")
+    with pytest.raises(TypeError, match="got ndarray"):
+        odds.predict_proba(credit, NEW.to_numpy())
+
+
+def test_a_regression_has_values_and_no_probabilities(odds):
+    odds.train("incomes", loans(), "income", task="regression", algorithm="tree")
+    assert list(odds.predict("incomes", loans(5))) == ["value", "warnings"]
+    with pytest.raises(InvalidRequest, match="regression"):
+        odds.predict_proba("incomes", loans(5))

@@ -5,21 +5,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, Self, TypeVar, overload
+from typing import Any, BinaryIO, Self
 
 from oddsmith_client import tables
 from oddsmith_client.connection import Connection, path
 from oddsmith_client.errors import Json, invalid, pass_on
 from oddsmith_client.files import save
 from oddsmith_client.scoring import scored
-from oddsmith_client.tables import FilePath, Frame, Table
+from oddsmith_client.tables import FilePath, Table
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 PRODUCTION = "production"
 
 #: A number, an alias or `latest`.
 Version = int | str
-SomeFrame = TypeVar("SomeFrame", bound=Frame)
 
 _RESULT_FORMATS = ("csv", "json", "parquet")
 #: CSV under one of these endings would not open.
@@ -109,12 +108,11 @@ class Client:
 
     # Predicting
 
-    @overload
-    def predict_proba(self, model: str, table: SomeFrame, version: Version = ...) -> SomeFrame: ...
-    @overload
-    def predict_proba(self, model: str, table: Table, version: Version = ...) -> list[Json]: ...
-    def predict_proba(self, model: str, table: Any, version: Version = PRODUCTION) -> Any:
-        """One column a class, and one row for each of `table`. pandas' index is kept."""
+    def predict_proba(self, model: str, table: Table, version: Version = PRODUCTION) -> Any:
+        """One column a class, and one row for each of `table`. pandas' index is kept.
+
+        A frame gives a frame of its own library, and any other table a list of rows.
+        """
         request = {"model": model, "version": version}
         result, notices = self._score(table, request, prefix="probability_")
         if not len(result.columns if tables.library_of(result) else result[0]):
@@ -122,15 +120,9 @@ class Client:
         pass_on(notices)
         return result
 
-    @overload
     def predict(
-        self, model: str, table: SomeFrame, version: Version = ..., **options: Any
-    ) -> SomeFrame: ...
-    @overload
-    def predict(
-        self, model: str, table: Table, version: Version = ..., **options: Any
-    ) -> list[Json]: ...
-    def predict(self, model: str, table: Any, version: Version = PRODUCTION, **options: Any) -> Any:
+        self, model: str, table: Table, version: Version = PRODUCTION, **options: Any
+    ) -> Any:
         """The columns of a result file: `label`, `probability_CLASS` and `warnings`.
 
         `options` takes `threshold`, `reasons`, `explain` and `keep`.

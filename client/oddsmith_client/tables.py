@@ -26,8 +26,9 @@ class Frame(Protocol):
 
 
 FilePath = str | os.PathLike[str]
-#: A frame, a list of rows, a file's path or a file's bytes.
-Table = Frame | Sequence[Mapping[str, Any]] | FilePath | bytes
+Rows = Sequence[Mapping[str, Any]]
+#: Bytes are a file's content.
+Table = Frame | Rows | FilePath | bytes
 
 #: The server skips a file's empty rows, which would part a frame's answers from its index.
 _FILLER = "oddsmith_filler"

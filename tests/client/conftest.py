@@ -1,4 +1,5 @@
 import pytest
+
 from oddsmith_client import Client
 
 

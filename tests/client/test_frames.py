@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from oddsmith_client import InvalidRequest, NotFound, OddsmithWarning, scoring
 
+from oddsmith_client import InvalidRequest, NotFound, OddsmithWarning, scoring
 from tests.support.loans import FEATURES, expected_risk, loans
 
 pytestmark = pytest.mark.filterwarnings("ignore::oddsmith_client.OddsmithWarning")

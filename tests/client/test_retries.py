@@ -5,8 +5,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
-from oddsmith_client import Client, Unavailable
 
+from oddsmith_client import Client, Unavailable
 from tests.support.loans import loans
 
 pytestmark = pytest.mark.filterwarnings("ignore::oddsmith_client.OddsmithWarning")

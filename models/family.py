@@ -1,7 +1,7 @@
 """The contract between an algorithm and everything that trains it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any, ClassVar, Self, get_args
 
@@ -18,7 +18,7 @@ from models.core.arrays import Array, Floats, Integers
 from models.core.errors import BadInput
 from models.core.labels import label_of
 from models.core.notice import Notice
-from models.data.table import Features
+from models.data.table import Features, Kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +114,15 @@ class Shape:
 
 
 @dataclass(frozen=True)
+class Outline:
+    """What is known of a feature without reading it. `levels` are all of them, or `None`."""
+
+    kind: Kind
+    distinct: int
+    levels: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
 class Cost:
     """A rough estimate for one fit on one core, on top of holding the features."""
 
@@ -164,6 +173,11 @@ class Family(ClassifierMixin, BaseEstimator, ABC):
 
     def regresses(self) -> bool:
         return False
+
+    def check_columns(self, features: Mapping[str, Outline]) -> None:
+        """Refuse an option that names a column or a level which it cannot apply to."""
+        for inner in self.nested():
+            inner.check_columns(features)
 
     def with_defaults(self) -> Self:
         """The same algorithm, with any option that defaults to other algorithms spelt out."""
@@ -219,7 +233,9 @@ class Family(ClassifierMixin, BaseEstimator, ABC):
             )
         classes = tuple(map(label_of, self.classes_.tolist()))
         positive = 1 if len(classes) == 2 else None
-        sample = Sample(Features.from_numbers(values), target, classes, positive, weights)
+        # To scikit-learn, a weight is a number of copies.
+        features = Features.from_numbers(values)
+        sample = Sample(features, target, classes, positive, weights, counted=weights is not None)
         self.scorer_ = self.learn(sample, Context(seed=self.random_state)).scorer
         return self
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from app.core.runtime import Runtime
-from app.datasets.loading import Reading, load_table
+from app.datasets.loading import load_table
 from app.datasets.service import column
 from app.datasets.tables import DatasetRow
 from models.core.errors import BadInput
@@ -49,10 +49,9 @@ def load_subgroups(
     dataset: DatasetRow,
     names: Sequence[str],
     types: Mapping[str, Kind],
-    reading: Reading | None = None,
 ) -> Subgroups | None:
     kinds = {name: _kind(column(dataset, name), types) for name in names}
-    return split_by(load_table(runtime, dataset, kinds, reading)) if kinds else None
+    return split_by(load_table(runtime, dataset, kinds)) if kinds else None
 
 
 def _kind(profile: dict[str, Any], types: Mapping[str, Kind]) -> Kind:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Discriminator, Field, StrictBool, Tag
 
 from app.datasets.subgroups import By
+from app.datasets.weights import WeightsAre
 from app.registry.report_schemas import Figure, Interval, Metrics, ReportOut
 from app.registry.schemas import VersionReference
 from app.web.schemas import Name, Reply, RequestBody, ShortText, WarningOut
@@ -51,6 +52,7 @@ class EvaluationIn(RequestBody):
     )
     candidates: list[Candidate] = Field(min_length=1, max_length=MAX_CANDIDATES)
     weights: str | None = Field(default=None, description="A column of row weights.")
+    weights_are: WeightsAre = "auto"
     group: str | None = Field(
         default=None, description="A column whose equal rows count once in intervals and tests."
     )

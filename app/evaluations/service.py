@@ -11,6 +11,7 @@ from app.datasets import service as datasets
 from app.datasets.subgroups import check_by
 from app.datasets.tables import DatasetRow
 from app.datasets.targets import choose_positive
+from app.datasets.weights import check_weights_are
 from app.evaluations.schemas import ColumnCandidate, EvaluationIn, VersionCandidate
 from app.evaluations.tables import EvaluationRow
 from app.evaluations.truth import require_enough_groups
@@ -72,6 +73,7 @@ def _resolved(db: Session, dataset: DatasetRow, asked: EvaluationIn) -> Evaluati
     request.target = _find_target(dataset, request.target, versions)
     for candidate in columns:
         candidate.column = _number_column(dataset, candidate.column, "a candidate's scores")
+    check_weights_are(request.weights_are, request.weights)
     if request.weights is not None:
         request.weights = _number_column(dataset, request.weights, "`weights`")
     if request.group is not None:

@@ -1,7 +1,7 @@
 """What an evaluation's rows really were, and how much each one counts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,11 +10,13 @@ from app.datasets import targets
 from app.datasets.loading import load_table
 from app.datasets.subgroups import load_subgroups
 from app.datasets.tables import DatasetRow
+from app.datasets.weights import counts_notice, holds_counts, require_whole
 from app.evaluations.schemas import EvaluationIn
 from app.registry.tables import VersionRow
 from models.core.arrays import Array, Floats, Integers, Mask
 from models.core.errors import BadInput
 from models.core.notice import Notice
+from models.data.counts import expand
 from models.data.duplicates import find_copies
 from models.data.table import Kind, Table
 from models.reports.cautions import FEWEST_GROUPS
@@ -23,13 +25,17 @@ from models.reports.held_out import HeldOut, Subgroups
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """Arrays have an entry for every row of the dataset; only `usable` rows are evaluated."""
+    """Arrays have an entry for every row of the dataset; only `usable` rows are evaluated.
+
+    Weights that are `counted` stand for that many independent rows.
+    """
 
     classes: tuple[str, ...]
     positive: int | None
     actual: Array
     usable: Mask
     weights: Floats | None
+    counted: bool
     groups: Integers | None
     subgroups: Subgroups | None
     notices: list[Notice]
@@ -45,7 +51,11 @@ class Truth:
             self.groups,
             subgroups=self.subgroups,
         )
-        return every_row if rows.all() else every_row.take(np.flatnonzero(rows))
+        chosen = every_row if rows.all() else every_row.take(np.flatnonzero(rows))
+        if not self.counted or chosen.weights is None:
+            return chosen
+        repeated, counts = expand(chosen.weights, predictions.shape[1])
+        return replace(chosen.take(repeated), weights=counts)
 
 
 def read_truth(
@@ -67,12 +77,26 @@ def read_truth(
     if len(classes) == 2:
         positive, guessed = _positive(request, versions, classes, actual[labelled])
         notices += [targets.guess_notice(request.target, classes[positive])] if guessed else []
-    groups = _groups(runtime, dataset, request.group, look_for_copies=bool(versions))
+    counted = _are_counts(runtime, dataset, request)
+    if counted and request.weights and row_weights is not None:
+        counts = row_weights[labels.usable]
+        require_whole(counts, request.weights)
+        notices += [counts_notice(request.weights, counts.sum())] * (request.weights_are == "auto")
+    look_for_copies = bool(versions) and not counted
+    groups = _groups(runtime, dataset, request.group, look_for_copies=look_for_copies)
     if request.group is not None and groups is not None:
-        labelled_groups = groups[labels.usable]
-        require_enough_groups(request.group, len(np.unique(labelled_groups)), len(labelled_groups))
+        tested = groups[labels.usable]
+        require_enough_groups(request.group, len(np.unique(tested)), len(tested))
     subgroups = load_subgroups(runtime, dataset, request.by, {})
-    return Truth(classes, positive, actual, labels.usable, row_weights, groups, subgroups, notices)
+    return Truth(
+        classes, positive, actual, labels.usable, row_weights, counted, groups, subgroups, notices
+    )
+
+
+def _are_counts(runtime: Runtime, dataset: DatasetRow, request: EvaluationIn) -> bool:
+    if request.weights and request.target and request.weights_are == "auto":
+        return holds_counts(runtime, dataset, request.target, request.weights)
+    return request.weights_are == "counts"
 
 
 def require_enough_groups(column: str, groups: int, rows: int) -> None:

@@ -9,6 +9,7 @@ from app.core.runtime import Runtime
 from app.datasets import service as datasets
 from app.datasets import targets
 from app.datasets.loading import load_order, load_table
+from app.datasets.subgroups import load_subgroups
 from app.datasets.tables import DatasetRow
 from app.datasets.weights import counts_notice, holds_counts, is_cross_table, require_whole
 from app.training.columns import one_class
@@ -126,6 +127,8 @@ def _read(
         rows = replace(rows, groups=columns[request.evaluation.group].groups(0))
     if request.evaluation.time is not None:
         rows = replace(rows, times=load_order(runtime, dataset, request.evaluation.time))
+    if training is not None or request.evaluation.dataset is None:
+        rows = replace(rows, subgroups=load_subgroups(runtime, dataset, request.by, request.types))
     usable, notices = _usable(labels, request.target, "test rows" if training else "rows")
     if len(usable) < len(rows):
         rows = rows.take(usable)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from app.core.settings import Settings
+from app.datasets.subgroups import check_by
 from app.datasets.tables import DatasetRow
 from app.datasets.weights import is_named_as_count
 from app.training import limits
@@ -13,6 +14,7 @@ from app.training.options import check_options, recipe_of, settle_calibration
 from app.training.repeated_ids import find_candidates
 from app.training.schemas import TrainingRequest
 from models import catalog
+from models.core.errors import BadInput
 from models.core.notice import Notice
 from models.data.counts import most_rows
 from models.data.encoder import MAX_LEVELS
@@ -51,6 +53,7 @@ def settle(
     limits.check_size(family, settings)
 
     filled = _filled(request, family, columns, roles, kinds)
+    filled["by"] = _settle_by(request, datasets, filled["types"])
     work = Work(
         recipe_of(TrainingRequest.model_validate(filled)),
         request.evaluation,
@@ -63,6 +66,16 @@ def settle(
     named = columns.names(request.features or ())
     ids = {name: name in named for name in find_candidates(columns.dataset, roles)}
     return Settled(filled, notices, work.cost.seconds, work.refits + shards, ids)
+
+
+def _settle_by(
+    request: TrainingRequest, datasets: Mapping[str, DatasetRow], types: Mapping[str, Kind]
+) -> list[str]:
+    """The columns are those of the dataset whose rows the report is about."""
+    if request.by and request.evaluation.method == "none":
+        raise BadInput("invalid_option", "`by` splits a report, but the method `none` makes none.")
+    tested = datasets[request.evaluation.dataset or request.dataset]
+    return check_by(tested, request.by, ColumnIndex(tested)[request.target]["name"], types)
 
 
 def _reads_text(request: TrainingRequest, family: Family) -> bool:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictBool, ValidatorFunctionWrapHandler, WrapValidator
 
+from app.datasets.subgroups import By
 from app.datasets.weights import WeightsAre
 from app.registry.schemas import VersionReference
 from app.web.schemas import Name, RequestBody, ShortText
@@ -49,6 +50,7 @@ class TrainingRequest(RequestBody):
         "where that lowers the log loss; else `none`.",
     )
     evaluation: Evaluation = Evaluation()
+    by: By = Field(default=[])
     seed: int = Field(default=0, ge=0, lt=2**32, description="The same seed gives the same model.")
 
     @property

@@ -4,14 +4,15 @@ import numpy as np
 from scipy.special import expit, logit
 
 from models.core.arrays import Floats
-from models.reports.ranking import Ranking, sum_of_products
+from models.reports.ranking import Ranking
 
 _EPSILON = float(np.finfo(np.float64).eps)
 #: With more distinct scores, those within one narrow step of log-odds are pooled.
 _MOST_SCORES = 10_000
-_STEP = 1 / 256
+_STEP, _FEWEST_STEPS = 1 / 256, 1_000
 _MOST_ITERATIONS = 100
-_SETTLED = 1e-9
+#: After a step this small, Newton's error is near its square.
+_SETTLED = 1e-5
 
 
 def slope_and_intercept(ranking: Ranking) -> tuple[float | None, float | None]:
@@ -30,9 +31,8 @@ def slope_and_intercept(ranking: Ranking) -> tuple[float | None, float | None]:
     if of_positives.min() >= of_negatives.max() or of_negatives.min() >= of_positives.max():
         return None, intercept
     scale = float(np.abs(centred).max())
-    return float(
-        _fit([ones, centred / scale], gap * ones, positives, negatives)[1] / scale
-    ), intercept
+    _, slope = _fit([ones, centred / scale], gap * ones, positives, negatives)
+    return float(slope / scale), intercept
 
 
 def _pooled(ranking: Ranking) -> tuple[Floats, Floats, Floats]:
@@ -40,7 +40,7 @@ def _pooled(ranking: Ranking) -> tuple[Floats, Floats, Floats]:
     edges = np.arange(len(ranking.scores) + 1)
     if len(ranking.scores) > _MOST_SCORES:
         highest, lowest = _log_odds(ranking.scores[[0, -1]])
-        steps = np.linspace(highest, lowest, max(_MOST_SCORES, int((highest - lowest) / _STEP)))
+        steps = np.linspace(highest, lowest, max(_FEWEST_STEPS, int((highest - lowest) / _STEP)))
         edges = np.unique(np.append(ranking.reaching(expit(steps)), edges[[0, -1]]))
     first, last = ranking.scores[edges[:-1]], ranking.scores[edges[1:] - 1]
     total = ranking.positives + ranking.negatives
@@ -55,21 +55,26 @@ def _log_odds(probabilities: Floats) -> Floats:
 def _fit(terms: list[Floats], offset: Floats, positives: Floats, negatives: Floats) -> Floats:
     """Newton's method, which halves a step until it no longer overshoots by much."""
     design, rows = np.array(terms), positives + negatives
-    coefficients, scores = np.zeros(len(terms)), offset
-    residuals = positives - rows * expit(scores)
+    ridge = _EPSILON * rows.min(where=rows > 0, initial=1) * np.eye(len(terms))
+
+    def derivatives(coefficients: Floats) -> tuple[Floats, Floats]:
+        log_odds = offset + np.einsum("ir,i->r", design, coefficients)
+        fitted = 1 / (1 + np.exp(-log_odds.clip(min=-700)))
+        expected = rows * fitted
+        information = np.einsum("ir,jr->ij", design * (expected * (1 - fitted)), design)
+        return np.einsum("ir,r->i", design, positives - expected), information
+
+    coefficients = np.zeros(len(terms))
+    gradient, information = derivatives(coefficients)
     for _ in range(_MOST_ITERATIONS):
-        fitted = expit(scores)
-        information = np.einsum("ir,jr->ij", design * (rows * fitted * (1 - fitted)), design)
-        ridge = _EPSILON * rows.min(where=rows > 0, initial=1) * np.eye(len(terms))
-        step = np.linalg.lstsq(information + ridge, np.einsum("ir,r->i", design, residuals))[0]
-        change = np.einsum("ir,i->r", design, step)
-        promised = sum_of_products(residuals, change)
+        step = np.linalg.lstsq(information + ridge, gradient)[0]
+        before = gradient
         while np.abs(step).max() > _SETTLED:
-            residuals = positives - rows * expit(scores + change)
-            if sum_of_products(residuals, change) >= -promised / 4:
+            gradient, information = derivatives(coefficients + step)
+            if gradient @ step >= -(before @ step) / 4:
                 break
-            step, change, promised = step / 2, change / 2, promised / 2
+            step = step / 2
         else:
-            break
-        coefficients, scores = coefficients + step, scores + change
+            return coefficients + step
+        coefficients = coefficients + step
     return coefficients

@@ -38,11 +38,22 @@ def _levels(table: Table, at: int) -> tuple[Column, Integers]:
     else:
         quartiles = np.quantile(cells[~is_missing], QUARTERS, method="inverted_cdf")
         # Where the greatest value fills a quarter, it gets a range to itself.
-        edges = np.unique(quartiles.clip(max=edges[-2]))
+        tops = np.unique(np.searchsorted(edges[:-2], quartiles))
+        edges = np.array([_shortest(*edges[top : top + 2].tolist()) for top in tops])
         cuts = [label_of(edge) for edge in edges.tolist()]
         levels = [f"<= {cuts[0]}", *(f"({a}, {b}]" for a, b in pairwise(cuts)), f"> {cuts[-1]}"]
     positions = np.where(is_missing, len(levels), np.searchsorted(edges, cells))
     return Column(column.name, "category", tuple(levels)), positions
+
+
+def _shortest(low: float, high: float) -> float:
+    """A number of few decimals that is at least `low`, and below `high`.
+
+    >>> _shortest(25.0, 26.0), _shortest(41.793292, 41.8125)
+    (25.0, 41.8)
+    """
+    rounded = (round(near, places) for places in range(16) for near in (low, low / 2 + high / 2))
+    return next((number for number in rounded if low <= number < high), low)
 
 
 def report_subgroups(

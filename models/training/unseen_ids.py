@@ -49,7 +49,8 @@ def measure_unseen(
     figures = []
     for column, groups in {fold.column: fold.groups for fold in folds}.items():
         own = [fit for fold, fit in zip(folds, fits, strict=True) if fold.column == column]
-        held_out = pool("cross_validation", replace(rows, groups=groups, times=None), own, False, 0)
+        by_id = replace(rows, groups=groups, times=None, subgroups=None)
+        held_out = pool("cross_validation", by_id, own, False, 0)
         report = build_report(held_out, None)
         metrics = {name: value for name, value in report["metrics"].items() if name in _METRICS}
         figures.append({"column": column, "rows": report["rows"], "metrics": metrics})

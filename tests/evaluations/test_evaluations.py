@@ -214,3 +214,15 @@ def test_a_split_that_cannot_be_made_is_refused_before_a_job_is_queued(api, colu
     dataset = api.upload(loans(1).assign(name=lambda rows: "n" + rows.index.astype(str)))
     body = {"dataset": dataset, "target": "late", "candidates": [DEBT], "by": [column]}
     assert_refused(api.post("/evaluations", json=body), 422, code, f"`{column}`")
+
+
+def test_a_table_of_counts_is_judged_as_its_rows_would_be(api):
+    frame = loans(1).assign(debt=lambda rows: rows.debt.round(), age=lambda rows: rows.age.round())
+    table = frame.value_counts().rename("Freq").reset_index()
+    rows = evaluate(api, frame, DEBT, {"column": "age"}, by=["town"])
+    counted = evaluate(api, table, DEBT, {"column": "age"}, by=["town"], weights="Freq")
+    assert counted["reports"][0]["subgroups"] == rows["reports"][0]["subgroups"]
+    assert counted["comparisons"][0]["z"] == pytest.approx(rows["comparisons"][0]["z"])
+    assert codes(counted) == ["weights_are_counts"]
+    (sampled,) = evaluate(api, table, DEBT, weights="Freq", weights_are="sampling")["reports"]
+    assert sampled["metrics"]["auc_std_error"] > 2 * rows["reports"][0]["metrics"]["auc_std_error"]

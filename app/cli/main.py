@@ -1,5 +1,6 @@
 """The `oddsmith` command. Each command imports what it needs, which keeps `--help` quick."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -55,6 +56,22 @@ def migrate() -> None:
 
     migrated_runtime()
     typer.echo("The schema is up to date.")
+
+
+@cli.command()
+def copy_database(
+    file: Annotated[
+        Path | None, typer.Argument(help="Default: oddsmith.db in ODDSMITH_DATA_DIR.")
+    ] = None,
+) -> None:
+    """Copy a whole SQLite database into the empty PostgreSQL one at ODDSMITH_DATABASE_URL."""
+    from app.core.runtime import Runtime
+    from app.core.settings import Settings
+    from app.startup.copying import copy_database
+
+    settings = Settings()
+    counts = copy_database(file or settings.data_dir / "oddsmith.db", Runtime(settings))
+    typer.echo(f"Copied and verified {sum(counts.values()):,} rows in {len(counts)} tables.")
 
 
 @cli.command("compile")

@@ -44,24 +44,24 @@ def prepare_database(engine: Engine, *, upgrade: bool) -> None:
 def migrate(engine: Engine) -> None:
     """Replicas that start together take turns, so that only the first has anything to do."""
     with _exclusive(engine):
-        is_behind = _is_behind(engine)
+        needs_upgrade = is_behind(engine)
         if engine.dialect.name == "sqlite":
             _prepare_file(engine)
         try:
             DBOS.migrate(engine.url.render_as_string(hide_password=False))
             register_queues(engine)
         except DBAPIError as error:
-            if is_behind or not is_disk_full(error):
+            if needs_upgrade or not is_disk_full(error):
                 raise
             logger.warning("The database's disk is full. Delete datasets, batches or models.")
         # Ours go last, so that a current revision vouches for DBOS's tables too.
-        if is_behind:
+        if needs_upgrade:
             with _schema_transaction(engine) as connection:
                 command.upgrade(alembic_config(connection), "head")
 
 
 def check_schema(engine: Engine) -> None:
-    if _is_behind(engine):
+    if is_behind(engine):
         raise ServiceError(
             "schema_behind",
             "The database's schema is behind this release. Run `oddsmith migrate` first.",
@@ -94,7 +94,7 @@ def _check_database(engine: Engine) -> None:
         )
 
 
-def _is_behind(engine: Engine) -> bool:
+def is_behind(engine: Engine) -> bool:
     """Refuses a schema from a later release, which this one could damage."""
     with engine.connect() as connection:
         current = MigrationContext.configure(connection).get_current_revision()

@@ -13,6 +13,7 @@ NEVER_SHOWN = {
     "bad_header_length": "must be a count of at most",
     "bad_shape": "Got shape",
     "bad_tensor": "do not fit shape",
+    "cannot_copy": "Nothing was copied",
     "cannot_listen": "is already in use",
     "invalid_url": "must start with http://",
     "key_not_found": "No key has that id",

@@ -12,7 +12,8 @@ import pytest
 
 from models.catalog import FAMILIES
 from tests.stored.make import ask
-from tests.support.server import Server, checked
+from tests.support.postgres import postgres_database
+from tests.support.server import Process, Server, checked
 
 HERE = Path(__file__).parent
 RELEASES = sorted(path.parent.name for path in HERE.glob("*/oddsmith.db.xz"))
@@ -51,9 +52,9 @@ def answers(release):
 @pytest.fixture(scope="module")
 def api(release, answers, tmp_path_factory):
     """Today's server on a copy of that release's database, called with that release's key."""
-    data_dir = tmp_path_factory.mktemp("stored")
-    (data_dir / "oddsmith.db").write_bytes(unpack(release, "oddsmith.db"))
-    with Server(data_dir=data_dir) as server:
+    file = tmp_path_factory.mktemp("stored") / "oddsmith.db"
+    file.write_bytes(unpack(release, "oddsmith.db"))
+    with Server(data_dir=file.parent) as server:
         server.api.headers["Authorization"] = f"Bearer {answers['key']}"
         yield server.api
 
@@ -66,6 +67,26 @@ def test_this_release_has_stored_every_family():
 def test_predictions_reports_and_rows_are_unchanged(api, answers):
     for exchange in answers["exchanges"]:
         assert_still_holds(exchange["reply"], ask(api, exchange), exchange["path"])
+
+
+def test_a_copy_in_postgresql_answers_alike_and_carries_on(tmp_path):
+    """Of the oldest release, which has the most to upgrade."""
+    answers, file = json.loads(unpack(RELEASES[0], "answers.json")), tmp_path / "oddsmith.db"
+    file.write_bytes(original := unpack(RELEASES[0], "oddsmith.db"))
+    with postgres_database() as url:
+        settings = {"data_dir": tmp_path, "database_url": url}
+        with Process("copy-database", **settings) as command:
+            assert command.process.wait(240) == 0, command.output()
+        assert file.read_bytes() == original
+        with Server("--no-migrate", **settings) as server:
+            api = server.api
+            assert api.get("/models").status_code == 401
+            api.headers["Authorization"] = f"Bearer {answers['key']}"
+            test_predictions_reports_and_rows_are_unchanged(api, answers)
+            test_a_job_that_was_left_queued_runs_on_the_stored_dataset(api, answers)
+            undone = checked(api.put("/models/logistic/aliases/production", json={"version": 1}))
+            assert api.read("/models/logistic/history")["items"][0].items() <= undone.items()
+            assert undone["action"] == "rollback"
 
 
 def test_every_version_has_its_pages(api, answers):

@@ -1,5 +1,6 @@
 """Reads an inference request as a table, and writes its answer."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -66,11 +67,12 @@ def _split(content: bytes, length: bytes | None) -> tuple[bytes, memoryview]:
 def _table(
     predictor: Predictor, call: Call, tensors: list[InputTensor], elements: list[Elements]
 ) -> Table:
-    cells, rows = predictor.cells, tensors[0].shape[0]
-    if cells.is_all_numbers and len(tensors) == 1 and tensors[0].shape[1:] == [len(cells.names)]:
-        return _matrix_table(predictor, call, elements[0], rows)
+    cells = predictor.cells
+    names = call.matrix_columns or cells.names
+    if cells.is_all_numbers and len(tensors) == 1 and tensors[0].shape[1:] == [len(names)]:
+        return _matrix_table(predictor, call, elements[0], names)
     if len(tensors) == 1 and tensors[0].shape[1:] not in ([], [1]):
-        matrix = f", or one of shape [N, {len(cells.names)}]" if cells.is_all_numbers else ""
+        matrix = f", or one of shape [N, {len(names)}]" if cells.is_all_numbers else ""
         detail = f"Got shape {tensors[0].shape}. Send one input for each column{matrix}."
         raise Malformed("bad_shape", detail)
     chosen = places_of(cells.names, [tensor.name for tensor in tensors])
@@ -84,11 +86,15 @@ def _table(
     return call.read_columns(predictor, columns)
 
 
-def _matrix_table(predictor: Predictor, call: Call, elements: Elements, rows: int) -> Table:
-    width = len(predictor.cells.names)
-    if isinstance(elements, np.ndarray) and elements.dtype != np.bool_:
-        return predictor.cells.from_matrix(elements.reshape(rows, width))
-    return call.read_columns(predictor, [elements[at::width] for at in range(width)])
+def _matrix_table(
+    predictor: Predictor, call: Call, elements: Elements, names: Sequence[str]
+) -> Table:
+    cells, width = predictor.cells, len(names)
+    if names == cells.names and isinstance(elements, np.ndarray) and elements.dtype != np.bool_:
+        return cells.from_matrix(elements.reshape(-1, width))
+    return call.read_columns(
+        predictor, [elements[at::width] for at in places_of(cells.names, names)]
+    )
 
 
 def _cells(known: Input, tensor: InputTensor, elements: Elements) -> Cells:

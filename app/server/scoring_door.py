@@ -33,7 +33,7 @@ class ScoringDoor:
         if error := scope["state"].pop(STOPPED_BY, None):
             if not isinstance(error, NeedsOffload):
                 raise error
-            call.place = Place.THREAD
+            call.place, call.draw = Place.THREAD, error.draw
         answer = await self._pipeline.answer(route, call, chunks)
         answer.headers.append((b"content-length", b"%d" % len(answer.body)))
         await send({"type": "http.response.start", "status": 200, "headers": answer.headers})

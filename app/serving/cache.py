@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections import OrderedDict
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 
 from sqlalchemy import select, tuple_
@@ -13,7 +14,7 @@ from starlette.concurrency import run_in_threadpool
 
 from app.core.errors import NotFound
 from app.core.runtime import Runtime
-from app.registry.service import LATEST, aliases_by_model, resolve
+from app.registry.service import LATEST, aliases_by_model, challenged_aliases, resolve
 from app.registry.tables import ModelRow, VersionRow
 from app.scoring.predictor import Predictor
 from app.scoring.records import Version
@@ -26,6 +27,15 @@ KEYS_PER_QUERY = 500
 
 #: A model's name and a version's number.
 Key = tuple[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    """The other versions that see an alias's requests. With no canary, `share` is 0."""
+
+    canary: int | None
+    share: float
+    shadow: int | None
 
 
 def find_version(db: Session, name: str, version: str | int) -> Version:
@@ -44,6 +54,8 @@ class ModelCache:
         self._runtime = runtime
         self._loaded: OrderedDict[Key, tuple[Predictor, int]] = OrderedDict()
         self._keys: dict[tuple[str, str], Key] = {}
+        #: By model and alias, for those that have a canary or a shadow.
+        self.splits: dict[tuple[str, str], Split] = {}
         self._loading: dict[Key, asyncio.Future[Predictor]] = {}
         self._changing = threading.Lock()
         self._catch_up = CatchUp(runtime)
@@ -120,9 +132,16 @@ class ModelCache:
             keys: dict[tuple[str, str], Key] = {}
             while some := list(islice(remaining, KEYS_PER_QUERY)):
                 keys |= self._names_of(some)
-            self._keys = keys
+            self._keys, self.splits = keys, self._read_splits()
             for deleted in loaded.difference(keys.values()):
                 del self._loaded[deleted]
+
+    def _read_splits(self) -> dict[tuple[str, str], Split]:
+        with self._runtime.transaction() as db:
+            return {
+                (row.model, row.name): Split(row.canary_version, row.canary_share or 0, row.shadow)
+                for row in challenged_aliases(db)
+            }
 
     def _names_of(self, keys: list[Key]) -> dict[tuple[str, str], Key]:
         """Every number, alias and `latest` that now stands for one of these versions."""

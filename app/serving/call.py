@@ -55,6 +55,9 @@ class NeedsOffload(Exception):
     That place starts again from the body, so this is never raised once rows have been scored.
     """
 
+    #: The call's own, for a door that builds the call again.
+    draw: float | None = None
+
 
 @dataclass(slots=True)
 class Call:
@@ -65,6 +68,10 @@ class Call:
     place: Place = Place.LOOP
     #: An estimate, once the rows are read.
     reply_bytes: int = 0
+    #: Where it falls between 0 and 1, which settles its side of a canary once and for all.
+    draw: float | None = None
+    #: For a canary: what the alias's own version takes the columns of a bare matrix to be.
+    matrix_columns: Sequence[str] | None = None
 
     def offload_if_over(self, size: int) -> None:
         """Call this before Python code that goes through so many bytes or values."""

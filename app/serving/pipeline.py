@@ -1,9 +1,14 @@
 """The one path of a prediction: pick the version, run the handler somewhere, follow the answer."""
 
 import asyncio
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from hashlib import blake2b
 
+from sqlalchemy.exc import SQLAlchemyError
+
+from app.core.errors import NotFound
 from app.core.metrics import count_predictions
 from app.core.runtime import Runtime
 from app.registry.service import PRODUCTION
@@ -14,6 +19,8 @@ from app.serving.offload import Offload
 from app.serving.routes import ScoringRoute
 from app.web.queries import refuse_unknown_parameters
 from models.core.jit import load_kernels
+
+ROUTING_KEY = b"oddsmith-routing-key"
 
 
 class Pipeline:
@@ -30,13 +37,29 @@ class Pipeline:
     def answer_at_once(self, route: ScoringRoute, call: Call) -> Answer | None:
         """None if the version has to be waited for. May raise `NeedsOffload`."""
         refuse_unknown_parameters(call.query, route.parameters)
-        predictor = self._models.peek(route.model, self._pick_version(route))
-        return self._follow(predictor, route.handler(predictor, call)) if predictor else None
+        asked = route.model, route.version or PRODUCTION
+        predictor = self._models.peek(*asked)
+        if predictor is None:
+            return None
+        try:
+            if asked in self._models.splits and (canary := self._pick_canary(asked, call)):
+                call.matrix_columns = predictor.cells.names
+                if (predictor := self._models.peek(route.model, canary)) is None:
+                    raise NeedsOffload
+            return self._follow(predictor, route.handler(predictor, call))
+        except NeedsOffload as offload:
+            offload.draw = call.draw  # A second draw would favour the side that stays on the loop.
+            raise
 
     async def answer(self, route: ScoringRoute, call: Call, chunks: list[bytes]) -> Answer:
         """The body is in `chunks`, since even joining them may take too long for the event loop."""
         refuse_unknown_parameters(call.query, route.parameters)
-        predictor = await self._models.get(route.model, self._pick_version(route))
+        asked = route.model, route.version or PRODUCTION
+        predictor = await self._models.get(*asked)
+        if canary := self._pick_canary(asked, call):
+            call.matrix_columns = predictor.cells.names
+            with suppress(NotFound, SQLAlchemyError):  # It has just gone, or cannot be read yet.
+                predictor = await self._models.get(route.model, canary)
         answer = None
         if call.place is Place.LOOP and sum(map(len, chunks)) <= INLINE_BYTES:
             call.body = b"".join(chunks)
@@ -45,8 +68,21 @@ class Pipeline:
         answer = answer or await self._offload.answer(route.handler, predictor, call, chunks)
         return self._follow(predictor, answer)
 
-    def _pick_version(self, route: ScoringRoute) -> str:
-        return route.version or PRODUCTION
+    def _pick_canary(self, asked: tuple[str, str], call: Call) -> str | None:
+        """The canary's number, if the alias has one and this call falls in its share.
+
+        A routing key falls in the same place on every replica, so it stays as the share grows.
+        """
+        split = self._models.splits.get(asked)
+        if split is None or split.canary is None:
+            return None
+        if key := call.headers.get(ROUTING_KEY, b"").strip():
+            # Salted, so that the same customers do not meet every canary first.
+            salted = b"%b/%d/%b" % (asked[0].encode(), split.canary, key)
+            call.draw = int.from_bytes(blake2b(salted, digest_size=6).digest()) / 2**48
+        elif call.draw is None:
+            call.draw = random.random()
+        return str(split.canary) if call.draw < split.share else None
 
     def _follow(self, predictor: Predictor, answer: Answer) -> Answer:
         """What comes after each answer: exactly once, on the event loop, and without waiting."""

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from inspect import Parameter, Signature
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Header
 from fastapi.routing import APIRoute
 
 from app.registry.schemas import ModelName, VersionName
@@ -15,6 +15,13 @@ from app.web.queries import query_names
 
 _PARAMETER = re.compile(r"\{\w+\}")
 _VERSION = {"version": VersionName}
+_ROUTING_KEY = Annotated[
+    str | None,
+    Header(
+        alias="Oddsmith-Routing-Key",
+        description="Requests with the same key stay on the same side of a canary.",
+    ),
+]
 
 #: Each path's pattern, with its operation's id, its handler and its query's parameters.
 SCORING_ROUTES: dict[re.Pattern[str], tuple[str, Handler, tuple[str, ...]]] = {}
@@ -71,5 +78,6 @@ def _taking(parameters: dict[str, Any]) -> Callable[..., None]:
     def never_called() -> None: ...
 
     listed = [Parameter(n, Parameter.KEYWORD_ONLY, annotation=a) for n, a in parameters.items()]
+    listed.append(Parameter("key", Parameter.KEYWORD_ONLY, annotation=_ROUTING_KEY, default=None))
     never_called.__signature__ = Signature(listed)  # type: ignore[attr-defined]
     return never_called

@@ -71,3 +71,16 @@ def test_a_bug_on_the_fast_path_is_reported_and_not_run_again(own, credit, seen,
     assert (reply.status_code, reply.json()["code"]) == (500, "internal_error")
     assert (seen.scored, seen.counted) == ([1], [])
     assert [r.exc_info[1] for r in caplog.records if r.levelno == logging.ERROR] == [seen.bug]
+
+
+def test_an_offloaded_request_does_not_draw_its_side_of_a_canary_again(api, own, monkeypatch):
+    path = api.train("example-iris", "Species", "lda")
+    name, request = path.split("/")[2], api.read(path)["example"]
+    api.train("example-iris", "Species", "qda", name)
+    canary = {"version": 1, "canary": {"version": 2, "share": 0.5}}
+    assert own.put(f"/models/{name}/aliases/production", json=canary).is_success
+    own.predict(path, **request)
+    monkeypatch.setattr(pipeline, "random", SimpleNamespace(random=iter([0.1, 0.2, 0.9]).__next__))
+    # The first waits for the canary to load, and each is written in a thread.
+    replies = [own.post(f"/models/{name}/predict?format=csv", json=request) for _ in range(3)]
+    assert [reply.headers["Oddsmith-Version"] for reply in replies] == ["2", "2", "1"]

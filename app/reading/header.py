@@ -38,11 +38,13 @@ def place_header(
     names = {loose_key(normalized(name)) for name in wanted}
     if asked or not names.isdisjoint(loose_key(normalized(cell)) for cell in rows[top]):
         return top, True, []
+    if all(_is_numbers(rows[position]) for position in filled if position <= top):
+        top = filled[0]  # Numbers with gaps are no title.
     signs = _signs(rows[top], [rows[position] for position in filled if position > top])
     invented = with_invented_names([""] * len(rows[top]))
     if names and names.issubset(invented) and all(rows[top]) and _NAME not in signs:
         return top, False, []
-    is_data = sum(signs) > 0 and not _is_a_scale(rows[top])
+    is_data = (sum(signs) > 0 or _is_unsorted_numbers(rows[top])) and not _is_a_scale(rows[top])
     line = f"Line {lines[top]} ({listed(rows[top], 3)})"
     if is_data:
         message = (
@@ -57,8 +59,9 @@ def place_header(
 
 
 def _signs(row: Row, below: Sequence[Row]) -> list[int]:
-    # Files that were joined end to end repeat their header.
-    others = [other for other in below if other != row] if _is_words(row) else below
+    # Files that were joined end to end repeat their header, but not at once.
+    may_repeat = _is_words(row) and row not in below[:1]
+    others = [other for other in below if other != row] if may_repeat else below
     columns = range(len(row))
     if len(columns) > _COLUMNS_COMPARED:
         columns = columns[:: -(len(columns) // _COLUMNS_COMPARED)]
@@ -105,7 +108,13 @@ def _is_a_scale(row: Row) -> bool:
 
 
 def _is_numbers(row: Row) -> bool:
-    return all(_number(cell) is not None for cell in row)
+    return all(_number(cell) is not None for cell in row if cell.strip())
+
+
+def _is_unsorted_numbers(row: Row) -> bool:
+    """Numbers that name columns come in order."""
+    numbers = [number for number in map(_number, row) if number is not None]
+    return _is_numbers(row) and sorted(numbers) not in (numbers, numbers[::-1])
 
 
 def _is_words(row: Row) -> bool:

@@ -38,6 +38,8 @@ def test_a_row_that_spills_into_unnamed_columns_is_no_header(api, spilt):
         list(zip(LABELS, MESSAGES, strict=True)),
         [(30 + n % 9, 60 + n % 5, n % 4, 1 + n % 2) for n in range(40)],
         [(5.1, 3.5, "a"), (4.9, 3.0, "b")],
+        [("treated", "stroke")] * 9 + [("control", "none")] * 9,
+        [(53, 3, 2, 9), *[(66 + n % 5, 0, 0, 0) for n in range(9)]],
     ],
 )
 def test_a_first_row_like_the_rest_is_data(api, rows):
@@ -47,6 +49,10 @@ def test_a_first_row_like_the_rest_is_data(api, rows):
         assert [tuple(row.values()) for row in dataset["cells"]] == rows
         assert list(dataset["types"])[:2] == ["column_1", "column_2"]
         assert dataset["codes"] == ["header_looks_like_data"]
+
+
+def test_numbers_with_gaps_are_no_title(api):
+    assert read(api, ",,,3.9,2.2\n,,,1.5,2\n" + "1.5,3,2,4,2.5\n2,1,2,3,2\n" * 9)["rows"] == 20
 
 
 def test_the_header_parameter_settles_it(api):

@@ -30,9 +30,13 @@ def weighted_rows(class_weight: ClassWeight, sample: Sample) -> Sample:
     return weighted if weights.all() else weighted.take(np.flatnonzero(weights))
 
 
+def curve_rows(sample: Sample) -> Sample:
+    return sample.take(np.arange(0, len(sample), 1 + len(sample) // _CURVE_ROWS))
+
+
 def training_curve(trees: Trees, rounds: int, base: Floats, sample: Sample) -> dict[str, Any]:
     """The error on the training rows as the trees join, an equal number in each round."""
-    thinned = sample.take(np.arange(0, len(sample), 1 + len(sample) // _CURVE_ROWS))
+    thinned = curve_rows(sample)
     walker = Walker(trees, len(base))
     cells, _ = walker.tests.encode(thinned.features.values)
     sums = np.tile(base.astype(np.float64), (len(thinned), 1))

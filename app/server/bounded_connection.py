@@ -1,7 +1,7 @@
 """Bounds how many connections there are, and how long each may keep the server waiting."""
 
 import asyncio
-from time import monotonic
+from time import perf_counter
 from typing import Any
 
 from app.core.errors import problem
@@ -23,7 +23,7 @@ class BoundedConnection(FramedConnection):
         self._settings = runtime.settings
         self._rooms = runtime.shared(Rooms)
         self._unread_reply = Claim(self._rooms.replies)
-        self._progress_at = monotonic()
+        self._progress_at = perf_counter()
         self._body_bytes = self._buffered_bytes = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -62,7 +62,7 @@ class BoundedConnection(FramedConnection):
         """uvicorn's timer stops at any byte and misses the fast path, so `_check` does its job."""
 
     def _note_progress(self) -> None:
-        self._progress_at, self._body_bytes = monotonic(), 0
+        self._progress_at, self._body_bytes = perf_counter(), 0
 
     def _note_body(self, size: int) -> None:
         self._body_bytes += size
@@ -82,7 +82,7 @@ class BoundedConnection(FramedConnection):
         self._buffered_bytes = buffered
         is_closing = self._outlet.is_closing() and not buffered
         patience = SPARE_SECONDS if is_closing else self._settings.idle_seconds
-        if monotonic() - self._progress_at < patience:
+        if perf_counter() - self._progress_at < patience:
             return
         if buffered or is_closing:
             self.transport.abort()
@@ -101,7 +101,7 @@ class BoundedConnection(FramedConnection):
 
     def _make_way(self) -> None:
         """uvicorn's `limit_concurrency` would let idle connections shut every caller out."""
-        before = monotonic() - SPARE_SECONDS
+        before = perf_counter() - SPARE_SECONDS
         for other in self.connections:
             if isinstance(other, BoundedConnection) and other._is_spare(before):
                 self.connections.discard(other)

@@ -33,8 +33,7 @@ class ScoringConnection(BoundedConnection):
             self._waiting = self._admit(data)
             if self._waiting is None:
                 return super().data_received(data)
-            self._note_progress()
-            head = self._waiting[0]
+            head, _, self._progress_at = self._waiting
             self._chunks, self._missing = [head.content], head.length
             part = memoryview(data)[len(head.content) :]
         self._chunks.append(part)
@@ -76,7 +75,7 @@ class ScoringConnection(BoundedConnection):
         is_answering = self.cycle is not None and not self.cycle.response_complete
         if self._is_parsing or is_answering or self.flow.write_paused:
             return None
-        if self.deadline != inf or self._outlet.is_closing() or self._rooms.replies.free <= 0:
+        if self.deadline != inf or self._outlet.is_closed or self._rooms.replies.free <= 0:
             return None
         return self._fast_path.admit(data, self.client)
 

@@ -180,10 +180,10 @@ class _Outlet:
 
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport = transport
-        self._is_closed = False
+        self.is_closed = False
 
     def is_closing(self) -> bool:
-        return self._is_closed or self._transport.is_closing()
+        return self.is_closed or self._transport.is_closing()
 
     def write(self, data: bytes) -> None:
         if not self.is_closing():
@@ -191,5 +191,5 @@ class _Outlet:
 
     def close(self) -> None:
         if not self.is_closing():
-            self._is_closed = True
+            self.is_closed = True
             self._transport.write_eof()

@@ -12,6 +12,7 @@ EXAMPLES = {
     f"{page.name}-{position}": example
     for page in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")))
     for position, example in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
+    if "tritonclient" not in example  # Outside clients are tested in an environment of their own.
 }
 
 

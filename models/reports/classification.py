@@ -18,7 +18,7 @@ from models.reports.intervals import (
     refitted_interval,
     symmetric_interval,
 )
-from models.reports.periods import auc_within_periods
+from models.reports.periods import within_periods
 from models.reports.ranking import Ranking, RowOrder, rank
 from models.reports.recalibration import slope_and_intercept
 
@@ -197,11 +197,11 @@ class Classification:
         pooled = self.metrics["auc"]
         if not self._rows.in_time_order or pooled is None:
             return {}
-        within, variance = auc_within_periods(self._rows)
-        if not pooled > within + _POOLING_GAIN:
+        within = within_periods(self._rows)
+        if within is None or pooled <= within.auc + _POOLING_GAIN:
             return {}
         self.pooled_auc = pooled
-        return self._auc(within, variance, self._rows.actual)
+        return self._auc(within.auc, within.variance, self._rows.actual) | within.others
 
     def _auc(self, auc: float, variance: float, sides: Integers | Mask) -> Figures:
         """`variance` is DeLong's, and `sides` holds the class that each row counts as."""

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from scipy.special import expit
-from sklearn.metrics import log_loss, roc_auc_score
+from scipy.stats import ks_2samp
+from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
 from models.reports.delong import paired_test, place
 from models.reports.held_out import HeldOut
@@ -59,6 +60,17 @@ def test_a_test_over_a_dozen_groups_keeps_its_level():
         placed = [place(actual, np.column_stack([-one, one]), 1) for one in scores]
         rejected.append(paired_test(*placed, actual, Units(None, groups))["p_value"] < 0.05)
     assert 0.02 < np.mean(rejected) < 0.07
+
+
+def test_no_ranking_figure_gains_from_comparing_periods():
+    periods = np.arange(1000) // 500
+    actual = ((np.arange(1000) % 5 == 0) != periods).astype(int)
+    scores = (periods + np.random.default_rng(0).random(1000)) / 2
+    found = report_of(two_classes(actual, scores, folds=periods, in_time_order=True))["metrics"]
+    halves = list(zip(np.split(actual, 2), np.split(scores, 2), strict=True))
+    ks = np.mean([ks_2samp(own[hit == 1], own[hit == 0]).statistic for hit, own in halves])
+    precision = np.mean([average_precision_score(*half) for half in halves])
+    assert (found["ks"], found["average_precision"]) == pytest.approx((ks, precision))
 
 
 def test_a_handful_of_groups_is_named():

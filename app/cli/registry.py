@@ -6,7 +6,7 @@ import typer
 
 from app.cli.printing import metric_lines, moment, show, table, warning_lines
 from app.cli.remote import AsJson, Model, Url, Version, connect, request_of
-from models.core.errors import OddsmithError
+from models.core.errors import BadInput
 
 cli = typer.Typer()
 
@@ -97,7 +97,7 @@ def _describe_version(version: dict[str, Any]) -> list[str]:
 @cli.command()
 def history(model: Model, url: Url = None, as_json: AsJson = False) -> None:
     """List every move of a model's aliases, newest first."""
-    fields = "alias", "previous_version", "version", "forced", "created_by", "note"
+    fields = "alias", "action", "previous_version", "version", "forced", "created_by", "note"
     with connect(url) as client:
         show(client.history(model), _table_of(*fields), as_json=as_json)
 
@@ -126,7 +126,7 @@ def rollback(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Return an alias to the version that it last left."""
+    """Undo the last promotion of an alias."""
     with connect(url) as client:
         move = client.roll_back(model, alias, **request_of({"note": note}))
     show(move, _describe_move, as_json=as_json)
@@ -160,7 +160,7 @@ def delete(
                 what, act = f"the dataset {name}", lambda: client.delete_dataset(name)
             case _:
                 detail = "Give a model, with --version or --alias at most, or only --dataset."
-                raise OddsmithError("invalid_request", detail)
+                raise BadInput("invalid_request", detail)
         if not yes:
             typer.confirm(f"Delete {what}?", abort=True, err=True)
         act()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from models.core.errors import OddsmithError
+from models.core.errors import BadInput, OddsmithError
 
 if TYPE_CHECKING:
     from oddsmith_client import Client
@@ -61,7 +61,7 @@ def request_of(flags: dict[str, Any], assignments: list[str] | None = None) -> d
         for parent in parents:
             place = place.setdefault(parent, {}) if isinstance(place, dict) else place
         if not equals or not isinstance(place, dict):
-            raise OddsmithError("invalid_request", f"--set takes FIELD=VALUE, got {assignment}.")
+            raise BadInput("invalid_request", f"--set takes FIELD=VALUE, got {assignment}.")
         place[name] = value
         with suppress(ValueError):
             place[name] = json.loads(value)

@@ -191,12 +191,11 @@ class Client:
         )
 
     def roll_back(self, model: str, alias: str = PRODUCTION, **move: Any) -> Json:
-        """Return `alias` to the version that it last left."""
-        moves = (each for each in self.history(model) if each["alias"] == alias)
-        last = next((each for each in moves if each["previous_version"] != each["version"]), None)
-        if last is None or last["previous_version"] is None:
-            raise invalid("invalid_request", f"{alias!r} of {model!r} has no earlier version.")
-        return self.promote(model, last["previous_version"], alias, **move)
+        """Undo the last promotion of `alias`, which no gate can refuse."""
+        earlier = self.call("GET", path("models", model, "aliases", alias))["rollback_version"]
+        if earlier is None:
+            raise invalid("invalid_request", f"{alias!r} of {model!r} has no promotion to undo.")
+        return self.promote(model, earlier, alias, **move)
 
     def delete_model(self, model: str) -> None:
         """With all of its versions."""

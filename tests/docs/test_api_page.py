@@ -15,21 +15,18 @@ NEVER_SHOWN = {
     "bad_tensor": "do not fit shape",
     "cannot_copy": "Nothing was copied",
     "cannot_listen": "is already in use",
-    "invalid_url": "must start with http://",
     "key_not_found": "No key has that id",
     "no_key": "oddsmith keys create",
-    "same_file": "overwrite the input",
     "schema_ahead": "is ahead of this release",
     "schema_behind": "oddsmith migrate",
     "start_failed": "failed. Its error is above",
     "unknown_output": "There is no output",
-    "unreachable": "No answer from",
     "unsupported_database": "Oddsmith needs UTF8",
     "unsupported_extension": "extension is not supported",
     "worker_failed": "forked from did not start",
 }
 #: A command raises these too, with no status of their own.
-ALSO_IN_A_TERMINAL = {("database_unavailable", 500), ("unsupported_format", 500)}
+ALSO_IN_A_TERMINAL = {("database_unavailable", 500)}
 
 
 def test_every_route_is_listed(api):

@@ -15,7 +15,7 @@ from models.reports.thresholds import DEFAULT_THRESHOLD
 from models.training.recipe import Recipe
 
 #: The profile cuts long values short.
-_NEVER_SHORTENED = 30
+NEVER_SHORTENED = 30
 
 
 def recipe_of(request: TrainingRequest) -> Recipe:
@@ -64,7 +64,7 @@ def _two_classes(target: Profile, request: TrainingRequest) -> tuple[str, ...] |
             return None
         return sort_labels(label_of(target[end]) for end in ("min", "max"))
     labels = [label_of(common["value"]) for common in target.get("commonest") or ()]
-    are_whole = len(labels) == 2 and max(map(len, labels)) <= _NEVER_SHORTENED
+    are_whole = len(labels) == 2 and max(map(len, labels)) <= NEVER_SHORTENED
     return sort_labels(labels) if are_whole else None
 
 

@@ -9,17 +9,18 @@ from app.datasets.subgroups import check_by
 from app.datasets.tables import DatasetRow
 from app.datasets.weights import is_named_as_count
 from app.training import limits
-from app.training.columns import ColumnIndex, Roles, choose_features, find_roles
-from app.training.options import check_options, recipe_of, settle_calibration
+from app.training.columns import ColumnIndex, Profile, Roles, choose_features, find_roles
+from app.training.options import NEVER_SHORTENED, check_options, recipe_of, settle_calibration
 from app.training.repeated_ids import find_candidates
 from app.training.schemas import TrainingRequest
 from models import catalog
 from models.core.errors import BadInput
+from models.core.labels import label_of
 from models.core.notice import Notice
 from models.data.counts import most_rows
 from models.data.encoder import MAX_LEVELS
 from models.data.table import Kind
-from models.family import BootstrapFamily, Family, Shape
+from models.family import BootstrapFamily, Family, Outline, Shape
 from models.reports.thresholds import DEFAULT_THRESHOLD
 from models.training.cost import Work
 
@@ -48,6 +49,7 @@ def settle(
     kinds, notices = choose_features(columns, request, roles, _reads_text(request, family))
     if request.evaluation.dataset is not None:
         ColumnIndex(datasets[request.evaluation.dataset]).names([roles.target["name"], *kinds])
+    family.check_columns({name: _outline(columns[name], kind) for name, kind in kinds.items()})
     shape = _shape(request, columns, roles, kinds)
     family = family.suited_to(shape, only_text=set(kinds.values()) == {"text"}).with_defaults()
     limits.check_size(family, settings)
@@ -81,6 +83,12 @@ def _settle_by(
 def _reads_text(request: TrainingRequest, family: Family) -> bool:
     """Only trees do a regression, and they read no text."""
     return request.task == "classification" and family.reads_text()
+
+
+def _outline(column: Profile, kind: Kind) -> Outline:
+    levels = tuple(label_of(common["value"]) for common in column.get("commonest") or ())
+    are_all = len(levels) == column["distinct"] and all(len(v) <= NEVER_SHORTENED for v in levels)
+    return Outline(kind, column["distinct"], levels if are_all else None)
 
 
 def _shape(

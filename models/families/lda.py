@@ -12,9 +12,11 @@ from models.family import Context, Cost, Family, Fitted, Sample, Shape
 from models.gaussian.discriminant.cost import moments_cost
 from models.gaussian.discriminant.groups import form_groups, measure
 from models.gaussian.discriminant.scorers import PooledScorer
-from models.gaussian.discriminant.significance import describe_steps
+from models.gaussian.discriminant.significance import describe_steps, design_effects
 from models.gaussian.discriminant.stepwise import Criterion, select_terms
 from models.gaussian.discriminant.summary import summarize
+from models.gaussian.fitting import fit_prepared
+from models.linear.preparation import ExtremeValues, Missing, prepare
 
 #: Only the summary needs each class's own scatter, so it is kept only up to this many numbers.
 MAX_SCATTER_CELLS = 2_000_000
@@ -46,12 +48,26 @@ class LDA(Family):
             "it. Default: only if the covariance is singular."
         ),
     ] = None
+    missing: Missing = "indicator"
+    extreme_values: ExtremeValues = "cap"
 
     def learn(self, sample: Sample, context: Context) -> Fitted:
+        return fit_prepared(
+            lambda rows: self._fit(rows, context.seed),
+            prepare(sample, self.missing, self.extreme_values),
+            self.priors,
+            flag_gaps=self.missing == "indicator",
+        )
+
+    def cost(self, shape: Shape) -> Cost:
+        return moments_cost(shape, covariances=1, factorizations=5 if self.stepwise else 2)
+
+    def _fit(self, sample: Sample, seed: int) -> Fitted:
         measured = measure(sample, self.priors, MAX_SCATTER_CELLS)
         candidates, steps = measured.varying, []
         if self.stepwise:
-            steps = select_terms(measured.moments, self.stepwise, self.p_to_enter)
+            effects = design_effects(measured)
+            steps = select_terms(measured.moments, self.stepwise, self.p_to_enter, effects)
             candidates = np.array(sorted(step.term for step in steps), np.int64)
         groups = form_groups(measured, candidates, self.shrinkage)
         notices = list(groups.notices)
@@ -60,12 +76,9 @@ class LDA(Family):
 
         def tables() -> dict[str, Any]:
             stepwise = {"steps": describe_steps(measured, steps)} if self.stepwise else {}
-            return summarize(groups, None, context.seed) | stepwise
+            return summarize(groups, None, seed) | stepwise
 
         return Fitted(PooledScorer.of(groups), tables, notices)
-
-    def cost(self, shape: Shape) -> Cost:
-        return moments_cost(shape, covariances=1, factorizations=5 if self.stepwise else 2)
 
     def _nothing_entered(self) -> Notice:
         return Notice(

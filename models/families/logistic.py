@@ -1,8 +1,8 @@
 """Logistic regression, for two classes or more."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -10,11 +10,15 @@ from pydantic import Field
 from models.class_options import ClassWeight, Priors, class_priors, weigh_classes
 from models.core.errors import BadInput
 from models.core.labels import label_of
-from models.family import Context, Cost, Family, Fitted, Sample, Shape
+from models.family import Context, Cost, Family, Fitted, Outline, Sample, Shape
+from models.linear.dependence import Dependence
 from models.linear.estimate import Estimate, estimate_penalized, estimate_plain
-from models.linear.extremes import check_extremes
+from models.linear.expansion import KNOT_QUANTILES
+from models.linear.formula import Formula
+from models.linear.formula_checks import MAX_PRODUCTS, check_formula
 from models.linear.hessian import MAX_EXACT
 from models.linear.notices import notices_of
+from models.linear.preparation import ExtremeValues, Missing, prepare
 from models.linear.regression import LogisticFit, Regression
 from models.linear.strength import WEAKEST
 from models.linear.summary import summarize
@@ -51,40 +55,42 @@ class Logistic(Family):
     ] = None
     class_weight: ClassWeight = None
     priors: Priors = None
+    missing: Missing = "indicator"
+    extreme_values: ExtremeValues = "cap"
+    splines: Annotated[
+        list[str] | None,
+        Field(description="Number columns whose effect may bend, as restricted cubic splines."),
+    ] = None
+    interactions: Annotated[
+        list[Annotated[list[str], Field(min_length=2, max_length=2)]] | None,
+        Field(description="Pairs of columns in which each one's effect may depend on the other."),
+    ] = None
+    reference: Annotated[
+        dict[str, str | int | float | bool] | None,
+        Field(
+            description="For a category, the level that its others are measured against. "
+            "Default: its first in which every class occurs."
+        ),
+    ] = None
 
     def learn(self, sample: Sample, context: Context) -> Fitted:
-        if self.penalty == "none" and self.strength is not None:
-            raise BadInput(
-                "invalid_option",
-                "`strength` has no effect when `penalty` is `none`. Leave it out, or set "
-                "`penalty` to `l2` or `l1`.",
-            )
-        sample = replace(sample, weights=weigh_classes(self.class_weight, sample))
-        if sample.weights is not None and not sample.weights.all():
-            sample = sample.take(np.flatnonzero(sample.weights))
-        centred = self.penalty == "l1" or bool(sample.features.texts)
-        regression = Regression.on(
-            sample, self._baseline(sample), centred=centred, threads=context.threads
+        self._check_strength()
+        prepared = prepare(sample, self.missing, self.extreme_values)
+        formula = Formula.of(
+            prepared,
+            flag_gaps=self.missing == "indicator",
+            splines=self.splines or (),
+            interactions=self.interactions or (),
+            reference=self._references(),
+            avoid_one_sided=self.penalty in ("auto", "none"),
         )
-        if len(regression.order) == 1:
-            certain = regression.scorer(np.zeros((1, regression.likelihood.design.width)))
-            return Fitted(certain, lambda: {"coefficients": []})
-        # A fold starts from the fit to all rows, which has passed this check.
-        extremes = [] if context.start else check_extremes(sample.features, regression.terms)
-        estimate = self._estimate(regression, context)
-        coefficients = estimate.solution.coefficients.copy()
-        if self.priors is not None:
-            order = regression.order
-            shifts = np.log(class_priors(self.priors, sample)[order] / sample.class_totals()[order])
-            coefficients[:, 0] += (shifts - shifts[0])[-len(coefficients) :]
-        return LogisticFit(
-            regression.scorer(coefficients),
-            partial(summarize, regression, estimate, coefficients, self.penalty),
-            [*extremes, *notices_of(regression, estimate, self.penalty)],
-            estimate=estimate,
-        )
+        return prepared.finish(self._fit(formula, context), formula.cleaning, formula.flags)
 
     def cost(self, shape: Shape) -> Cost:
+        # An interaction's factors are taken to have as many terms as the average column.
+        products = len(self.interactions or ()) * (shape.terms // max(shape.columns, 1)) ** 2
+        added = (len(KNOT_QUANTILES) - 2) * len(self.splines or ()) + min(products, MAX_PRODUCTS)
+        shape = replace(shape, columns=shape.columns + added, terms=shape.terms + added)
         equations = shape.outputs if shape.outputs > 2 else 1
         size, entries = equations * (shape.terms + 1), equations * (shape.columns + 1)
         one_pass = shape.rows * (1e-9 * shape.columns + 1e-8 * equations + 1e-10 * entries)
@@ -94,20 +100,68 @@ class Logistic(Family):
             memory = 48.0 * size**2
         tuned = self.penalty in ("l1", "l2") and self.strength is None
         # Plain numbers are used where they lie, unless they have gaps or are far from zero.
-        copies = (3 if shape.terms > shape.columns else 0) + (6 if tuned else 0)
+        copies = (3 if shape.terms > shape.columns or added else 0) + (6 if tuned else 0)
         memory += 8.0 * shape.rows * (copies * shape.columns + 4 * equations + 2)
         return Cost((seconds + 0.002) * (25 if tuned else 1), memory)
 
     def reads_text(self) -> bool:
         return True
 
-    def _estimate(self, regression: Regression, context: Context) -> Estimate:
+    def check_columns(self, features: Mapping[str, Outline]) -> None:
+        self._check_strength()
+        check_formula(features, self.splines or (), self.interactions or (), self._references())
+
+    def _check_strength(self) -> None:
+        if self.penalty == "none" and self.strength is not None:
+            raise BadInput(
+                "invalid_option",
+                "`strength` has no effect when `penalty` is `none`. Leave it out, or set "
+                "`penalty` to `l2` or `l1`.",
+            )
+
+    def _references(self) -> dict[str, str]:
+        return {name: label_of(level) for name, level in (self.reference or {}).items()}
+
+    def _fit(self, formula: Formula, context: Context) -> Fitted:
+        sample = replace(formula.sample, weights=weigh_classes(self.class_weight, formula.sample))
+        centred = self.penalty == "l1" or bool(sample.features.texts)
+        regression = Regression.on(
+            sample, formula.terms, self._baseline(sample), centred=centred, threads=context.threads
+        )
+        if len(regression.order) == 1:
+            certain = regression.scorer(np.zeros((1, regression.likelihood.design.width)))
+            return Fitted(formula.scorer(certain), lambda: {"coefficients": []})
+        rows = formula.sample.row_weights().sum() if sample.counted else len(sample)
+        estimate = self._estimate(regression, context, regression.likelihood.total / rows)
+        coefficients = estimate.solution.coefficients.copy()
+        if self.priors is not None:
+            order = regression.order
+            shifts = np.log(class_priors(self.priors, sample)[order] / sample.class_totals()[order])
+            coefficients[:, 0] += (shifts - shifts[0])[-len(coefficients) :]
+
+        def tables() -> dict[str, Any]:
+            dependence = Dependence.of(formula.sample, reweighted=self.class_weight is not None)
+            return summarize(formula, regression, estimate, coefficients, self.penalty, dependence)
+
+        linear = regression.scorer(coefficients)
+        return LogisticFit(
+            formula.scorer(linear),
+            tables,
+            list(notices_of(formula, estimate, self.penalty)),
+            linear=linear,
+            terms=formula.terms,
+            estimate=estimate,
+        )
+
+    def _estimate(self, regression: Regression, context: Context, row_weight: float) -> Estimate:
         likelihood, guess = regression.likelihood, regression.guess(context.start)
         if self.strength and self.strength < WEAKEST * likelihood.total / len(likelihood.target):
             # The loss may be too flat to erase the start, which knows the held-out labels.
             guess = None
         if self.penalty == "auto" or self.penalty == "none":
-            return estimate_plain(likelihood, regression.terms, self.penalty, self.strength, guess)
+            return estimate_plain(
+                likelihood, regression.terms, self.penalty, self.strength, guess, row_weight
+            )
         groups = regression.sample.groups
         return estimate_penalized(
             likelihood, self.penalty, self.strength, groups, context.seed, guess

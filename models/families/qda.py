@@ -4,10 +4,16 @@ from dataclasses import dataclass
 
 from models.class_options import Priors
 from models.family import Context, Cost, Family, Fitted, Sample, Shape
+from models.gaussian.discriminant import tuning
 from models.gaussian.discriminant.cost import moments_cost
 from models.gaussian.discriminant.groups import class_covariances, form_groups, measure
 from models.gaussian.discriminant.scorers import Gaussians, QuadraticScorer
 from models.gaussian.discriminant.summary import summarize
+from models.gaussian.fitting import fit_prepared
+from models.linear.preparation import ExtremeValues, Missing, prepare
+
+#: Fewer rows cannot tell the ways of shrinking a singular covariance apart.
+FEWEST_TUNED_ROWS = 50
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -18,16 +24,37 @@ class QDA(Family):
     complexity = 30
 
     priors: Priors = None
+    missing: Missing = "indicator"
+    extreme_values: ExtremeValues = "cap"
 
     def learn(self, sample: Sample, context: Context) -> Fitted:
-        measured = measure(sample, self.priors)
-        groups = form_groups(measured, measured.varying)
-        covariances, notices = class_covariances(groups, blend=0, gamma=0)
-        return Fitted(
-            QuadraticScorer(Gaussians.of(groups, covariances)),
-            lambda: summarize(groups, covariances, context.seed),
-            [*groups.notices, *notices],
+        return fit_prepared(
+            lambda rows: self._fit(rows, context.seed),
+            prepare(sample, self.missing, self.extreme_values),
+            self.priors,
+            flag_gaps=self.missing == "indicator",
         )
 
     def cost(self, shape: Shape) -> Cost:
+        if shape.terms > shape.columns or shape.terms * shape.outputs >= shape.rows:
+            return tuning.cost(shape, tuning.LAMBDAS, tuning.GAMMAS)
         return moments_cost(shape, covariances=shape.outputs)
+
+    def _fit(self, sample: Sample, seed: int) -> Fitted:
+        measured = measure(sample, self.priors)
+        groups = form_groups(measured, measured.varying)
+        covariances = class_covariances(groups, blend=0, gamma=0)
+        chosen, notices = {}, covariances.notices()
+        if covariances.borrowed and groups.moments.sizes.sum() >= FEWEST_TUNED_ROWS:
+            choice = tuning.choose(groups, tuning.LAMBDAS, tuning.GAMMAS, seed)
+            notices = covariances.notices(
+                f"So it was shrunk as by `rda`, with the `lambda` ({choice.blend:g}) and `gamma` "
+                f"({choice.gamma:g}) that held-out rows favour"
+            )
+            chosen = choice.describe()
+            covariances = class_covariances(groups, choice.blend, choice.gamma)
+        return Fitted(
+            QuadraticScorer(Gaussians.of(groups, covariances.matrices)),
+            lambda: chosen | summarize(groups, covariances.matrices, seed),
+            [*groups.notices, *notices],
+        )

@@ -1,17 +1,18 @@
 """Regularized discriminant analysis."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from models.class_options import Priors
 from models.family import Context, Cost, Family, Fitted, Sample, Shape
 from models.gaussian.discriminant import tuning
-from models.gaussian.discriminant.cost import moments_cost
 from models.gaussian.discriminant.groups import class_covariances, form_groups, measure
 from models.gaussian.discriminant.scorers import Gaussians, QuadraticScorer
 from models.gaussian.discriminant.summary import summarize
+from models.gaussian.fitting import fit_prepared
+from models.linear.preparation import ExtremeValues, Missing, prepare
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -38,26 +39,30 @@ class RDA(Family):
             "variance. Default: chosen by cross-validation."
         ),
     ] = None
+    missing: Missing = "indicator"
+    extreme_values: ExtremeValues = "cap"
 
     def learn(self, sample: Sample, context: Context) -> Fitted:
-        measured = measure(sample, self.priors)
-        groups = form_groups(measured, measured.varying)
-        choice = tuning.choose(groups, *self._grid(), context.seed)
-        covariances, notices = class_covariances(groups, choice.blend, choice.gamma)
-
-        def tables() -> dict[str, Any]:
-            chosen = {"lambda": choice.blend, "gamma": choice.gamma, "tuning": choice.trials}
-            return chosen | summarize(groups, covariances, context.seed)
-
-        scorer = QuadraticScorer(Gaussians.of(groups, covariances))
-        return Fitted(scorer, tables, [*groups.notices, *notices])
+        return fit_prepared(
+            lambda rows: self._fit(rows, context.seed),
+            prepare(sample, self.missing, self.extreme_values),
+            self.priors,
+            flag_gaps=self.missing == "indicator",
+        )
 
     def cost(self, shape: Shape) -> Cost:
-        lambdas, gammas = self._grid()
-        trials = 0 if len(lambdas) == len(gammas) == 1 else tuning.FOLDS * len(lambdas)
-        fit = moments_cost(shape, covariances=shape.outputs, factorizations=1 + 2 * trials)
-        held_out = min(shape.rows, tuning.HELD_OUT_ROWS) if trials else 0
-        return Cost(fit.seconds, fit.memory + 40 * held_out * (shape.terms + shape.outputs))
+        return tuning.cost(shape, *self._grid())
+
+    def _fit(self, sample: Sample, seed: int) -> Fitted:
+        measured = measure(sample, self.priors)
+        groups = form_groups(measured, measured.varying)
+        choice = tuning.choose(groups, *self._grid(), seed)
+        covariances = class_covariances(groups, choice.blend, choice.gamma)
+        return Fitted(
+            QuadraticScorer(Gaussians.of(groups, covariances.matrices)),
+            lambda: choice.describe() | summarize(groups, covariances.matrices, seed),
+            [*groups.notices, *covariances.notices()],
+        )
 
     def _grid(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         return (

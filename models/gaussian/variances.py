@@ -13,19 +13,14 @@ from models.family import Sample
 LEAST_BORROWED = 0.1
 
 
-def counted(sample: Sample) -> Sample:
-    """The rows that have weight, with weights that can be read as counts of rows.
-
-    Weights that average less than 1, such as shares of a total, are scaled to average 1.
-    """
+def in_rows(sample: Sample) -> Sample:
+    """The same, with weights that can be read as numbers of rows: counts, or else averaging 1."""
     if sample.weights is None:
         return sample
-    if not sample.weights.all():
-        sample = sample.take(np.flatnonzero(sample.weights))
-    if not len(sample):
-        raise BadInput("invalid_weights", "Every weight is zero; some rows need a positive one.")
-    weights = sample.row_weights()
-    return replace(sample, weights=weights / min(1.0, weights.mean()))
+    if not sample.counted and not np.ptp(sample.weights):
+        return replace(sample, weights=None)
+    mean = float(sample.weights.mean())
+    return replace(sample, weights=sample.weights / (min(1.0, mean) if sample.counted else mean))
 
 
 def degrees_of_freedom(sizes: Floats, rows: Floats) -> Floats:

@@ -8,12 +8,15 @@ import numpy as np
 
 from models.core.arrays import Floats
 from models.core.notice import Notice, listing
+from models.data.table import Features
 from models.linear.algebra import Cholesky
-from models.linear.estimate import Estimate
-from models.linear.hessian import Penalty, fits_hessian
-from models.linear.likelihood import Likelihood
-from models.linear.regression import Regression
-from models.linear.solver import solve
+from models.linear.dependence import Dependence
+from models.linear.design import Design
+from models.linear.estimate import Estimate, estimate_plain
+from models.linear.formula import Formula
+from models.linear.hessian import fits_hessian
+from models.linear.inference import Uncertainty
+from models.linear.regression import Regression, against_baseline
 from models.linear.strength import spreads
 from models.linear.wald import wald
 from models.reports.intervals import Z_95
@@ -25,14 +28,14 @@ MAX_REVERSALS = 20
 
 
 def variance_inflation(
-    regression: Regression, estimate: Estimate, covariance: Floats | None
+    formula: Formula, estimate: Estimate, covariance: Floats | None
 ) -> list[dict[str, Any]]:
     """Fox and Monette's (1992) generalized factor for each column: for one term, the usual one.
 
     It comes from the coefficients' `covariance` where that is given and no number is penalized,
     as in R's `car::vif`, and otherwise from the terms' own correlations.
     """
-    likelihood, design = regression.likelihood, regression.likelihood.design
+    likelihood, design = estimate.likelihood, estimate.likelihood.design
     used = estimate.penalty.kept[: design.tabular]
     if not fits_hessian(likelihood) or used.sum() > len(design):
         return []
@@ -45,9 +48,9 @@ def variance_inflation(
         return []
     precision = np.zeros_like(covariance)
     precision[np.ix_(used, used)] = Cholesky(covariance[np.ix_(used, used)]).inverse()
-    factors = []
-    for position, column in enumerate(regression.sample.features.columns):
-        places = design.places[regression.terms.of_column(position)]
+    factors, interacting = [], formula.interacting()
+    for name, terms in formula.terms_by_owner().items():
+        places = design.places[terms]
         if df := int(used[places].sum()):
             own = np.ix_(places[used[places]], places[used[places]])
             log_factor = (
@@ -56,25 +59,34 @@ def variance_inflation(
             per_term = float(np.exp(log_factor / df))
             factors.append(
                 {
-                    "column": column.name,
+                    "column": name,
                     "vif": defined(np.exp(min(log_factor, 700))),
                     "df": df,
                     "vif_per_term": defined(per_term),
-                    "high": per_term > HIGH_INFLATION,
+                    # A product always goes with its factors, and that does no harm.
+                    "high": per_term > HIGH_INFLATION and name not in interacting,
                 }
             )
     return factors
 
 
-def confounding(regression: Regression, contrasts: Floats, errors: Floats) -> list[dict[str, Any]]:
+def confounding(
+    formula: Formula,
+    regression: Regression,
+    contrasts: Floats,
+    uncertainty: Uncertainty,
+    dependence: Dependence | None,
+) -> list[dict[str, Any]]:
     """Terms whose sign with only their column in the model is not their sign in the full one.
 
     A reversal that neither model can tell from zero is noise, and is left out.
     """
     if len(np.unique(regression.terms.columns)) + len(regression.sample.features.texts) < 2:
         return []
-    likelihood, design = regression.likelihood, regression.likelihood.design
-    full = contrasts[:, : design.tabular]
+    design, errors, units = regression.likelihood.design, uncertainty.errors, uncertainty.units
+    full = np.zeros_like(errors)
+    plain = design.places[formula.plain_terms()]
+    full[:, plain] = contrasts[:, plain]
     alone, alone_errors = _alone(regression)
     with np.errstate(divide="ignore", invalid="ignore"):
         z_alone, z_full = np.abs(alone / alone_errors), np.abs(full / errors)
@@ -85,23 +97,29 @@ def confounding(regression: Regression, contrasts: Floats, errors: Floats) -> li
     for row, place in zip(*np.unravel_index(ranked, full.shape), strict=True):
         if not clarity[row, place] > Z_95:
             break
+        term = regression.term_at(place)
         single = wald(alone[row, place], alone_errors[row, place])
-        if place < design.dense.stop:
-            if place not in refits:
-                refits[place] = _fit_number(likelihood, place - 1)
-            single = wald(*(figures[row] for figures in refits[place]))
-        joint, term = wald(full[row, place], errors[row, place]), regression.term_at(place)
-        p_values = single["p_value"], joint["p_value"]
+        if place < design.dense.stop or dependence is not None:
+            position = int(regression.terms.columns[term])
+            if position not in refits:
+                refits[position] = _fit_alone(regression, position, dependence)
+            own = 1 + term - regression.terms.of_column(position).start
+            estimates, own_errors = refits[position]
+            single = wald(estimates[row, own], own_errors[row, own], units)
+        joint = wald(full[row, place], errors[row, place], units)
+        clear = [test["p_value"] is not None and test["p_value"] < 0.05 for test in (single, joint)]
+        if not any(clear):
+            continue
         reversals.append(
             {
                 "term": regression.terms.names[term],
-                "column": regression.column_name(term),
+                "column": formula.owner(term),
                 "class": regression.sample.classes[regression.order[row + 1]],
                 "estimate": joint["estimate"],
                 "p_value": joint["p_value"],
                 "estimate_alone": single["estimate"],
                 "p_value_alone": single["p_value"],
-                "significant": all(p is not None and p < 0.05 for p in p_values),
+                "significant": all(clear),
             }
         )
     return reversals
@@ -155,22 +173,16 @@ def _alone(regression: Regression) -> tuple[Floats, Floats]:
     return np.where(np.isfinite(differences), differences, 0), np.sqrt(variances[1:] + variances[0])
 
 
-def _fit_number(likelihood: Likelihood, number: int) -> tuple[Floats, Floats]:
-    """The slopes of one number alone against the baseline class, and their standard errors."""
-    whole, own = likelihood.design, slice(number, number + 1)
-    design = replace(
-        whole,
-        numbers=np.ascontiguousarray(whole.numbers[:, own]),
-        levels=None,
-        words=None,
-        shifts=whole.shifts[own],
-        units=whole.units[own],
-        places=np.ones(1, np.int64),
-    )
-    single = replace(likelihood, design=design)
-    penalty = Penalty.of(single.equations, np.ones(2, bool), np.zeros(2), np.zeros(2))
-    solution = solve(single, penalty, tolerance=1e-18)
-    free = penalty.free.ravel()
-    hessian = single.information(solution.point.fitted)[np.ix_(free, free)]
-    errors = np.sqrt(Cholesky(hessian).inverse().diagonal()[1::2])
-    return solution.coefficients[-len(errors) :, 1] / design.units, errors / design.units
+def _fit_alone(
+    regression: Regression, position: int, dependence: Dependence | None
+) -> tuple[Floats, Floats]:
+    """The coefficients of a model of one column, and their standard errors."""
+    features, terms = regression.sample.features, regression.terms
+    alone = Features((features.columns[position],), features.values.take([position], axis=1))
+    own = terms.select(np.flatnonzero(terms.columns == position))
+    own = replace(own, columns=np.zeros_like(own.columns), known=(terms.known[position],))
+    design = Design.build(alone, own, centred=True, threads=1)
+    likelihood = replace(regression.likelihood, design=design)
+    estimate = estimate_plain(likelihood, own, "auto", None, None, likelihood.least_weight)
+    original = design.to_original(estimate.solution.coefficients)
+    return against_baseline(original), Uncertainty.of(estimate, own, dependence).errors

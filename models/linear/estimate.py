@@ -74,8 +74,12 @@ def estimate_plain(
     kind: Literal["auto", "none"],
     strength: float | None,
     guess: WarmStart | None,
+    row_weight: float,
 ) -> Estimate:
-    """Maximum likelihood, with a ridge on just the terms for which that has no answer."""
+    """Maximum likelihood, with a ridge on just the terms for which that has no answer.
+
+    The default ridges are in units of `row_weight`, the weight of one observed row.
+    """
     design = likelihood.design
     columns = np.arange(design.width)
     constant = identify.constant_columns(likelihood)
@@ -85,7 +89,7 @@ def estimate_plain(
         _require_no_need_of_penalty(likelihood)
 
     def strength_for(reason: Reason) -> float:
-        return strength or _default_strength(kind, reason, likelihood)
+        return strength or row_weight * (TRACE if kind == "none" else AUTO_STRENGTHS[reason])
 
     def penalty_of(part: Likelihood) -> Penalty:
         ridge, width = np.zeros(design.width), part.design.width
@@ -143,13 +147,6 @@ def _solve(likelihood: Likelihood, penalty: Penalty, guess: WarmStart | None) ->
     if likelihood.equations > 1:
         start = start - np.where(penalty.free[0], start.mean(axis=0), start[0])
     return solve(likelihood, penalty, WarmStart(start, guess.information))
-
-
-def _default_strength(kind: str, reason: Reason, likelihood: Likelihood) -> float:
-    """Weights that average less than 1 or more than 100 are no counts of rows, so scale to them."""
-    average = likelihood.total / len(likelihood.target)
-    row = average / min(max(average, 1), 100)
-    return row * (TRACE if kind == "none" else AUTO_STRENGTHS[reason])
 
 
 def _require_no_need_of_penalty(likelihood: Likelihood) -> None:

@@ -1,93 +1,116 @@
 """Finds the few values, such as a stand-in for "missing", that dwarf the rest of their column.
 
-One such row can decide its column's coefficient alone. Far enough out, it also leaves the other
-rows to rounding error, in the Hessian and in the test for collinearity.
+One such row can decide its column's coefficient, mean or variance alone. What marks it is the
+empty stretch before it, measured against the stretches in the column's own tail: a fence at a
+quantile would also cut a column that is only skewed, or mostly zero.
 """
 
+import re
 from typing import NamedTuple
 
 import numpy as np
 
-from models.core.arrays import Floats, Integers
-from models.core.errors import BadInput
+from models.core.arrays import Floats, Integers, Mask
 from models.core.jit import kernel, reads
-from models.core.notice import Notice, listing
 from models.data.table import Features
-from models.linear.terms import Terms
 
-#: How many times further from the median a value lies than all nearer ones put together (the root
-#: of their sum of squares), to be warned of and to be refused.
-NOTABLE, SWAMPING = 100, 1e5
+#: How many times further from the median than every nearer value one lies, to be extreme: at
+#: least the first, and the second is always enough.
+LEAST_JUMP, SURE_JUMP = 10, 1000
+#: Between those, a tail like that of so many nearer values must make the jump this unlikely.
+_TAIL_VALUES, _CHANCE = 20, 1e-3
 #: More distinct values than both of these are a part of the column, not strays.
 _FEW_VALUES, _FEW_SHARE = 3, 0.01
 #: A cell within this share of the median differs from it only by rounding, as 0.1 + 0.2 from 0.3.
 _ROUNDING = 1e-13
-
-_REMEDY = "If it stands for a missing value, upload the file again with it in `missing=`"
-
-
-class Stray(NamedTuple):
-    times: float
-    column: str
-    value: float
+_STAND_IN = re.compile(r"9{2,}(\.9+)?")
+_GLANCED_ROWS = 101
 
 
-def check_extremes(features: Features, terms: Terms) -> list[Notice]:
-    """Refuse a column that a few values swamp, and warn of one in which they weigh heavily."""
-    positions, medians = terms.columns[terms.is_number], np.zeros(len(features.columns))
-    medians[positions] = terms.fills[terms.is_number]
-    furthest, counts, exponents = _distances(features.values, medians)
-    # The geometric mean of the distances, which a few huge ones hardly move, clears most columns.
-    usual = np.exp2(exponents / counts.clip(1) - 1023)
-    in_doubt = furthest / (NOTABLE / 4 * np.sqrt(counts.clip(1))) > usual
-    found = [_stray(features, p, medians[p]) for p in positions[in_doubt[positions]]]
-    strays = sorted((stray for stray in found if stray.times > NOTABLE), reverse=True)
-    if not strays:
-        return []
-    worst, names = strays[0], [stray.column for stray in strays]
-    cause = f"`{worst.column}` holds {worst.value:.15g}, which dwarfs its other values"
-    others = f" The same goes for {listing(names[1:])}." if names[1:] else ""
-    if worst.times > SWAMPING:
-        raise BadInput(
-            "extreme_values",
-            f"{cause}, so logistic regression cannot measure the column's effect. {_REMEDY}. "
-            f"Otherwise correct it, exclude the column, or use trees.{others}",
-        )
-    message = f"{cause} and can hide the column's effect. {_REMEDY}.{others}"
-    return [Notice("extreme_values", message, None if others else worst.column)]
+class Cap(NamedTuple):
+    """A column's furthest ordinary values, or infinity on a side that has no extreme ones."""
+
+    position: int
+    low: float
+    high: float
+    rows: int
+    furthest: float
 
 
-def _stray(features: Features, position: int, median: float) -> Stray:
-    """The value past the widest gap that has most of the column on its near side."""
-    name, cells = features.columns[position].name, features.values[:, position]
-    # Cells at the median say nothing of the usual spread, and may be most of a column.
-    cells = cells[np.abs(cells / 2 - median / 2) > _ROUNDING * abs(median)]
-    if not len(cells):
-        return Stray(0, name, median)
+def survey(features: Features) -> tuple[list[Cap], Mask]:
+    """The caps of the numbers that need one, and whether each column has gaps. One pass."""
+    values = features.values
+    glanced = np.linspace(0, len(values) - 1, min(len(values), _GLANCED_ROWS)).astype(np.int64)
+    in_doubt, has_gaps = _screen(values, glanced)
+    caps = (
+        _cap(values[:, position], position)
+        for position in np.flatnonzero(in_doubt).tolist()
+        if features.columns[position].kind == "number"
+    )
+    return [cap for cap in caps if cap is not None], has_gaps
+
+
+def _cap(cells: Floats, position: int) -> Cap | None:
+    """Cut at the first jump that has most of the column on its near side."""
+    rows, cells = len(cells), cells[~np.isnan(cells)]
+    median = np.partition(cells, len(cells) // 2)[len(cells) // 2]
     distances = np.abs(cells / 2 - median / 2)
-    ordered = np.sort(distances)
-    few = np.unique(ordered)[-max(_FEW_VALUES, int(_FEW_SHARE * len(features))) :]
-    first = max(len(ordered) // 2 + 1, int(np.searchsorted(ordered, few[0])))
-    with np.errstate(over="ignore"):
-        times = ordered[first:] / np.hypot.accumulate(ordered)[first - 1 : -1]
-    if not len(times):
-        return Stray(0, name, median)
-    return Stray(times.max(), name, cells[np.argmax(distances == ordered[first + times.argmax()])])
+    # Cells at the median say nothing of the usual spread, and may be most of a column.
+    distinct, counts = np.unique(distances[distances > _ROUNDING * abs(median)], return_counts=True)
+    logs = np.log(distinct)
+    few = max(_FEW_VALUES, int(_FEW_SHARE * rows))
+    for last in np.flatnonzero(np.diff(logs) >= np.log(LEAST_JUMP)):
+        if len(distinct) - last - 1 > few or 2 * counts[: last + 1].sum() <= counts.sum():
+            continue
+        nearest = cells[np.argmax(distances == distinct[last + 1])]
+        stands_in = _STAND_IN.fullmatch(f"{abs(nearest):.15g}")
+        if stands_in or logs[last + 1] - logs[last] >= _longest_likely_jump(logs[: last + 1]):
+            ordinary = cells[distances <= distinct[last]]
+            return Cap(
+                position,
+                float(ordinary.min()) if cells.min() < ordinary.min() else -np.inf,
+                float(ordinary.max()) if cells.max() > ordinary.max() else np.inf,
+                len(cells) - len(ordinary),
+                float(cells[distances.argmax()]),
+            )
+    return None
 
 
-@kernel((reads(np.float64, 2), reads(np.float64)))
-def _distances(values: Floats, medians: Floats) -> tuple[Floats, Integers, Integers]:
-    """Of each column's half distances from its median: the greatest, how many are not zero, and
-    the sum of their binary exponents.
+def _longest_likely_jump(logs: Floats) -> float:
+    """In a Pareto tail the last jump, in logarithms, is exponential with Hill's (1975) mean."""
+    tail = logs[-_TAIL_VALUES - 1 :]
+    if len(tail) < 2:
+        return float(np.log(SURE_JUMP))
+    likely = (tail[1:] - tail[0]).sum() * (_CHANCE ** (-1 / (len(tail) - 1)) - 1)
+    return float(min(likely, np.log(SURE_JUMP)))
+
+
+@kernel((reads(np.float64, 2), reads(np.int64)))
+def _screen(values: Floats, glanced: Integers) -> tuple[Mask, Mask]:
+    """Whether each column's distances from its middle skip two powers of 2, as those of any jump
+    do, and whether it has gaps. Bit b stands for 2**b times a small distance among `glanced` rows.
     """
     width = values.shape[1]
-    furthest = np.zeros(width)
-    counts, exponents = np.zeros(width, np.int64), np.zeros(width, np.int64)
+    middles, least = np.zeros(width), np.full(width, 1000, np.int64)
+    for column in range(width):
+        cells = values[:, column][glanced]
+        cells = np.sort(cells[cells == cells])
+        if not len(cells):
+            middles[column] = np.nan
+            continue
+        middles[column] = cells[len(cells) // 2] / 2
+        distances = np.sort(np.abs(cells / 2 - middles[column]))
+        distances = distances[distances > 0]
+        if len(distances) >= 8:
+            least[column] = np.float64(distances[len(distances) // 4]).view(np.int64) >> 52
+    powers, gaps = np.zeros(width, np.int64), np.zeros(width, np.int64)
     for row in range(len(values)):
         for column in range(width):
-            distance = abs(values[row, column] / 2 - medians[column] / 2)
-            distance = distance if distance > 0 else 0.0
-            furthest[column] = distance if distance > furthest[column] else furthest[column]
-            counts[column] += distance > 0
-            exponents[column] += np.float64(distance).view(np.int64) >> 52
-    return furthest, counts, exponents
+            value = values[row, column]
+            distance = abs(value / 2 - middles[column])
+            power = (np.float64(distance).view(np.int64) >> 52) - least[column]
+            powers[column] |= np.int64(distance > 0) << min(max(power, 0), 60)
+            gaps[column] += value != value
+    after_a_skip = powers & ~(powers << 1) & ~(powers << 2)
+    unglanced = np.isnan(middles) & (gaps < len(values))
+    return (after_a_skip & (after_a_skip - 1) != 0) | unglanced, gaps > 0

@@ -76,9 +76,9 @@ def _cleared(design: Design, gram: Floats, suspect: Mask) -> Integers:
 
 
 def one_sided_levels(likelihood: Likelihood, terms: Terms) -> Mask:
-    """Levels in which some class never occurs, and the intercept if a first level is one.
+    """Levels in which some class never occurs, and the intercept if a reference is one.
 
-    Every other level of a column is measured against its first, so all share that one's fate.
+    Every other level of a column is measured against that one, so all share its fate.
     """
     design = likelihood.design
     concerned = np.zeros(design.width, bool)

@@ -28,12 +28,16 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Likelihood(ABC):
-    """Coefficients have shape (`equations`, `design.width`). Class 0 is the baseline."""
+    """Coefficients have shape (`equations`, `design.width`). Class 0 is the baseline.
+
+    `offsets`, of shape (n_rows, `equations`), are a fixed part of the scores.
+    """
 
     design: Design
     target: Integers
     weights: Floats | None
     classes: int
+    offsets: Floats | None = None
 
     @staticmethod
     def of(design: Design, target: Integers, weights: Floats | None, classes: int) -> "Likelihood":
@@ -46,6 +50,10 @@ class Likelihood(ABC):
     @abstractmethod
     def information(self, fitted: Floats) -> Floats:
         """The Hessian over the columns before the words, one equation after another."""
+
+    @abstractmethod
+    def residuals(self, fitted: Floats) -> Floats:
+        """Each row's outcome less its probability, of shape (`equations`, n_rows)."""
 
     @abstractmethod
     def overlap(self, fitted: Floats) -> Floats:
@@ -99,8 +107,9 @@ class Likelihood(ABC):
 
     def take(self, rows: Integers) -> Self:
         weights = None if self.weights is None else self.weights[rows]
-        design = self.design.take(rows)
-        return replace(self, design=design, target=self.target[rows], weights=weights)
+        offsets = None if self.offsets is None else self.offsets[rows]
+        design, target = self.design.take(rows), self.target[rows]
+        return replace(self, design=design, target=target, weights=weights, offsets=offsets)
 
     def thinned(self, count: int) -> Self:
         """About `count` evenly spaced rows, or all of them if that would not save much."""
@@ -116,6 +125,7 @@ class Likelihood(ABC):
         """The loss and its gradient, in one pass over the numbers."""
         design = self.design
         products = [part @ coefficients[:, span].T for span, part, _ in design.sparse_parts]
+        products += [] if self.offsets is None else [self.offsets.copy()]
         shared = sum(products[1:], products[0]) if products else np.zeros((0, self.equations))
         fitted = np.empty((self.equations, len(design)))
 
@@ -146,6 +156,9 @@ class Binary(Likelihood):
 
     def information(self, fitted: Floats) -> Floats:
         return self.design.gram(self.variances(fitted)[0])
+
+    def residuals(self, fitted: Floats) -> Floats:
+        return fitted * (2 * self.target - 1)
 
     def overlap(self, fitted: Floats) -> Floats:
         return (fitted > NEGLIGIBLE) / 2
@@ -187,6 +200,9 @@ class Multinomial(Likelihood):
                 blocks[first, :, second] = blocks[second, :, first] = -gram
         blocks[own, :, own] = -blocks.sum(axis=2)
         return blocks.reshape(classes * width, -1)
+
+    def residuals(self, fitted: Floats) -> Floats:
+        return (self.target == np.arange(self.classes)[:, None]) - fitted
 
     def overlap(self, fitted: Floats) -> Floats:
         possible = fitted > NEGLIGIBLE

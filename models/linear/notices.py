@@ -7,17 +7,21 @@ import numpy as np
 from models.core.arrays import Mask
 from models.core.notice import Notice, listing
 from models.linear.estimate import Estimate
+from models.linear.formula import Formula
 from models.linear.hessian import MAX_EXACT
-from models.linear.regression import Regression
 
 
-def notices_of(regression: Regression, estimate: Estimate, kind: str) -> Iterator[Notice]:
+def notices_of(formula: Formula, estimate: Estimate, kind: str) -> Iterator[Notice]:
     def about(code: str, columns: Mask, message: str) -> Notice:
-        terms = np.flatnonzero(columns[regression.likelihood.design.places]).tolist()
-        owners = {regression.column_name(term) for term in terms}
-        names = listing([regression.terms.names[term] for term in terms])
+        terms = np.flatnonzero(columns[estimate.likelihood.design.places]).tolist()
+        owners = {formula.owner(term) for term in terms}
+        names = listing([formula.terms.names[term] for term in terms])
         return Notice(code, f"{message}: {names}.", owners.pop() if len(owners) == 1 else None)
 
+    for name, level in formula.unfound.items():
+        used = formula.references().get(name)
+        message = f"`{name}` has no level {level!r} of its own, so its reference is {used!r}."
+        yield Notice("reference_not_found", message, name)
     if estimate.constant.any():
         yield about("constant_terms", estimate.constant, "Left out, because they never vary")
     if estimate.collinear.any():
@@ -44,7 +48,7 @@ def notices_of(regression: Regression, estimate: Estimate, kind: str) -> Iterato
         )
         yield about("many_coefficients", estimate.concerned["large"], message)
     if "text" in estimate.concerned:
-        texts = [text.name for text in regression.sample.features.texts]
+        texts = [text.name for text in formula.sample.features.texts]
         yield Notice(
             "text_penalized",
             f"The words of {listing(texts)} have a ridge penalty, since a rare word would separate "

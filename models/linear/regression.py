@@ -17,8 +17,13 @@ from models.linear.terms import Terms
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LogisticFit(Fitted):
-    """A fold that starts from this fit borrows the Hessian of its `estimate` too."""
+    """A fold that starts from this fit borrows the Hessian of its `estimate` too.
 
+    `linear` scores the `terms`.
+    """
+
+    linear: LinearScorer
+    terms: Terms
     estimate: Estimate
 
 
@@ -32,7 +37,9 @@ class Regression:
     order: Integers
 
     @classmethod
-    def on(cls, sample: Sample, baseline: int, *, centred: bool, threads: int) -> Self:
+    def on(
+        cls, sample: Sample, terms: Terms, baseline: int, *, centred: bool, threads: int
+    ) -> Self:
         present = np.flatnonzero(sample.class_totals())
         order = present[np.argsort(present != baseline, kind="stable")]
         target = sample.target
@@ -40,15 +47,11 @@ class Regression:
             places = np.zeros(sample.outputs, np.int64)
             places[order] = np.arange(len(order))
             target = places[target]
-        terms = Terms.learn(sample.features, sample.weights)
         design = Design.build(sample.features, terms, centred=centred, threads=threads)
         return cls(sample, terms, Likelihood.of(design, target, sample.weights, len(order)), order)
 
     def term_at(self, column: int) -> int:
         return int(np.argmax(self.likelihood.design.places == column))
-
-    def column_name(self, term: int) -> str:
-        return self.sample.features.columns[self.terms.columns[term]].name
 
     def scorer(self, coefficients: Floats) -> LinearScorer:
         design = self.likelihood.design
@@ -63,10 +66,11 @@ class Regression:
     def guess(self, fitted: Fitted | None) -> WarmStart | None:
         """Another fit's answer in this design, if it had the same columns and levels."""
         terms, design = self.terms, self.likelihood.design
-        start = None if fitted is None else fitted.scorer
+        if not isinstance(fitted, LogisticFit):
+            return None
+        start = fitted.linear
         if not (
-            isinstance(start, LinearScorer)
-            and design.words is None
+            design.words is None
             and len(start.intercepts) == self.sample.outputs
             and np.array_equal(np.diff(start.level_starts), [len(known) for known in terms.known])
             and np.isfinite(start.intercepts[self.order]).all()
@@ -78,13 +82,13 @@ class Regression:
         for position, known in enumerate(terms.known):
             if known.any():
                 own, effects = terms.of_column(position), start.level_effects
-                first = effects[start.level_starts[position] + known.argmax()]
+                first = effects[start.level_starts[position] + terms.reference(position)]
                 others = effects[start.level_starts[position] + terms.slots[own]]
                 by_class[:, 0] += first
                 by_class[:, design.places[own]] = (others - first).T
         against_baseline = by_class[self.order] - by_class[self.order[0]]
         coefficients = design.from_original(against_baseline[-self.likelihood.equations :])
-        estimate = fitted.estimate if isinstance(fitted, LogisticFit) else None
+        estimate = fitted.estimate if fitted.terms.names == terms.names else None
         return WarmStart(coefficients, self._borrowed_information(estimate))
 
     def _borrowed_information(self, other: Estimate | None) -> Floats | None:
@@ -95,3 +99,8 @@ class Regression:
             return None
         information = ours.design.from_design(other.likelihood.design, other.information)
         return information * (ours.total / other.likelihood.total)
+
+
+def against_baseline(coefficients: Floats) -> Floats:
+    """A row for each class but the baseline, from a row for each equation."""
+    return coefficients[1:] - coefficients[0] if len(coefficients) > 1 else coefficients

@@ -1,17 +1,19 @@
 """The tables of a logistic regression."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from models.core.arrays import Floats, Mask
-from models.linear.algebra import Cholesky
+from models.core.arrays import Floats
+from models.core.notice import Notice, listing
+from models.linear.dependence import FEWEST_CLUSTERS, Dependence
 from models.linear.diagnostics import confounding, diagnostic_notices, variance_inflation
 from models.linear.estimate import Estimate
-from models.linear.regression import Regression
+from models.linear.formula import Formula
+from models.linear.inference import Uncertainty
+from models.linear.regression import Regression, against_baseline
 from models.linear.wald import wald
 from models.reports.metrics import defined
 
@@ -19,21 +21,35 @@ TOP_WORDS = 20
 
 
 def summarize(
-    regression: Regression, estimate: Estimate, coefficients: Floats, kind: str
+    formula: Formula,
+    regression: Regression,
+    estimate: Estimate,
+    coefficients: Floats,
+    kind: str,
+    dependence: Dependence | None,
 ) -> dict[str, Any]:
     """`coefficients` are the estimate's, with the intercepts moved to any stated priors."""
     likelihood, classes = regression.likelihood, regression.sample.classes
-    original = likelihood.design.to_original(coefficients)
-    contrasts = original[1:] - original[0] if len(original) > 1 else original
-    uncertainty = _Uncertainty.of(regression, estimate)
-    rows = list(_coefficient_rows(regression, estimate, contrasts, uncertainty.errors))
-    inflation = variance_inflation(regression, estimate, uncertainty.covariance)
-    confounded = confounding(regression, contrasts, uncertainty.errors)
-    notices = diagnostic_notices(inflation, confounded)
+    contrasts = against_baseline(likelihood.design.to_original(coefficients))
+    uncertainty = Uncertainty.of(estimate, formula.terms, dependence)
+    inverse = uncertainty.inverse if likelihood.equations == 1 else None
+    inflation = variance_inflation(formula, estimate, inverse)
+    confounded = confounding(formula, regression, contrasts, uncertainty, dependence)
+    notices = [
+        *_untested(formula, estimate, uncertainty),
+        *diagnostic_notices(inflation, confounded),
+    ]
     return {
         "baseline": classes[regression.order[0]],
-        "coefficients": rows,
-        **_fit_figures(regression, estimate, uncertainty.parameters),
+        "references": formula.references(),
+        "knots": formula.knots(),
+        "coefficients": list(
+            _coefficient_rows(formula, regression, estimate, contrasts, uncertainty)
+        ),
+        "standard_errors": _kind_of_errors(dependence),
+        "column_tests": list(_column_tests(formula, estimate, uncertainty)),
+        "wald_test": uncertainty.test(estimate.solution.coefficients, likelihood.design.places),
+        **_fit_figures(regression, estimate, uncertainty.parameters, dependence),
         "converged": estimate.solution.converged,
         "penalty": {
             "kind": kind if kind != "auto" else "l2" if estimate.concerned else "none",
@@ -48,79 +64,71 @@ def summarize(
     }
 
 
-@dataclass(frozen=True, eq=False)
-class _Uncertainty:
-    """`errors` has a row for each class but the baseline, with NaN where none is meaningful.
-
-    `covariance` is over the design's columns, for two classes only. `parameters` is their
-    effective number, which a penalty lowers.
-    """
-
-    errors: Floats
-    covariance: Floats | None = None
-    parameters: float | None = None
-
-    @classmethod
-    def of(cls, regression: Regression, estimate: Estimate) -> "_Uncertainty":
-        likelihood, penalty = regression.likelihood, estimate.penalty
-        design, equations = likelihood.design, likelihood.equations
-        errors = np.full((likelihood.classes - 1, design.tabular), np.nan)
-        if penalty.lasso.any():
-            chosen = np.count_nonzero(estimate.solution.coefficients, axis=0)
-            return cls(errors, None, float(np.minimum(chosen, likelihood.classes - 1).sum()))
-        if (hessian := estimate.information) is None:
-            return cls(errors)
-        free, ridge = penalty.free.ravel(), np.tile(penalty.ridge, equations)
-        covariance = np.zeros_like(hessian)
-        covariance[np.ix_(free, free)] = Cholesky(
-            (hessian + np.diag(ridge))[free][:, free]
-        ).inverse()
-        # The row of this matrix that gives the intercept in the columns' own units.
-        intercept = design.to_original(np.eye(design.tabular))[:, 0]
-        blocks = covariance.reshape(equations, design.tabular, equations, design.tabular)
-        for row, k in enumerate(range(equations - len(errors), equations)):
-            errors[row] = np.sqrt(blocks[k, :, k].diagonal())
-            errors[row, 0] = np.sqrt(intercept @ blocks[k, :, k] @ intercept)
-        errors[:, design.dense] /= design.units
-        errors[:, ~_testable(estimate)] = np.nan
-        parameters = float(free.sum() - ridge @ covariance.diagonal())
-        return cls(errors, covariance if equations == 1 else None, parameters)
+def _kind_of_errors(dependence: Dependence | None) -> dict[str, Any]:
+    if dependence is None or dependence.clusters is None:
+        return {"kind": "model" if dependence is None else "sandwich", "groups": None}
+    return {"kind": "clustered", "groups": dependence.units}
 
 
-def _testable(estimate: Estimate) -> Mask:
-    """Wald's test holds for the unpenalized terms of a fit that reached its maximum."""
-    penalty = estimate.penalty
-    testable = penalty.kept & (penalty.ridge == 0) & estimate.solution.converged
-    for columns in estimate.concerned.values():
-        testable &= ~columns
-    if not estimate.concerned and penalty.ridge.any():
-        testable[:] = False
-    return testable
+def _untested(formula: Formula, estimate: Estimate, uncertainty: Uncertainty) -> Iterator[Notice]:
+    lone = np.flatnonzero(uncertainty.lone[estimate.likelihood.design.places])
+    if uncertainty.units < FEWEST_CLUSTERS:
+        yield Notice(
+            "not_tested",
+            f"Standard errors need at least {FEWEST_CLUSTERS} values of `group`, and there are "
+            f"{uncertainty.units}. If the groups are not a sample of many, use them as a feature.",
+        )
+    elif len(lone):
+        names = listing([formula.terms.names[term] for term in lone])
+        message = f"A level, or its reference, that occurs in only one group has no test: {names}."
+        yield Notice("not_tested", message)
+
+
+def _column_tests(
+    formula: Formula, estimate: Estimate, uncertainty: Uncertainty
+) -> Iterator[dict[str, Any]]:
+    """For each column or interaction, all its terms at once; for a spline, also its bends alone."""
+    coefficients, places = estimate.solution.coefficients, estimate.likelihood.design.places
+    splines = formula.knots()
+    for name, terms in formula.terms_by_owner().items():
+        test = {"column": name, **uncertainty.test(coefficients, places[terms])}
+        if name in splines:
+            test["nonlinear"] = uncertainty.test(coefficients, places[formula.bends(name)])
+        yield test
 
 
 def _coefficient_rows(
-    regression: Regression, estimate: Estimate, contrasts: Floats, errors: Floats
+    formula: Formula,
+    regression: Regression,
+    estimate: Estimate,
+    contrasts: Floats,
+    uncertainty: Uncertainty,
 ) -> Iterator[dict[str, Any]]:
     terms, penalty = regression.terms, estimate.penalty
     names = ["intercept", *terms.names]
-    owners = [None, *map(regression.column_name, range(len(terms)))]
+    owners = [None, *map(formula.owner, range(len(terms)))]
     places = [0, *regression.likelihood.design.places]
     kept, penalized = penalty.kept, (penalty.ridge > 0) | (penalty.lasso > 0)
     for row, k in enumerate(regression.order[1:]):
         for name, owner, place in zip(names, owners, places, strict=True):
             status = "penalized" if penalized[place] else "estimated"
+            value = contrasts[row, place] if kept[place] else np.nan
             yield {
                 "term": name,
                 "column": owner,
                 "class": regression.sample.classes[k],
-                **wald(contrasts[row, place] if kept[place] else np.nan, errors[row, place]),
+                **wald(value, uncertainty.errors[row, place], uncertainty.units),
                 "status": status if kept[place] else "dropped",
             }
 
 
 def _fit_figures(
-    regression: Regression, estimate: Estimate, parameters: float | None
+    regression: Regression,
+    estimate: Estimate,
+    parameters: float | None,
+    dependence: Dependence | None,
 ) -> dict[str, Any]:
+    """Only independent rows have a likelihood to test, and only unweighted ones an AIC."""
     likelihood = regression.likelihood
     rows, contrasts = len(likelihood.target), likelihood.classes - 1
     penalized = estimate.penalty.ridge.any() or estimate.penalty.lasso.any()
@@ -128,8 +136,8 @@ def _fit_figures(
     solution = estimate.solution
     deviance = 2 * (likelihood.at(solution.coefficients) if penalized else solution.point).loss
     null_deviance = 2 * likelihood.null_loss
-    test = None
-    if parameters is not None and parameters > contrasts and not penalized:
+    weighted, test = dependence is not None and dependence.weighted, None
+    if parameters is not None and parameters > contrasts and not (penalized or dependence):
         gain, df = max(null_deviance - deviance, 0), int(parameters) - contrasts
         test = {"chi_square": gain, "df": df, "p_value": defined(special.chdtrc(df, gain))}
     return {
@@ -139,7 +147,7 @@ def _fit_figures(
         "log_likelihood": -deviance / 2,
         "parameters": parameters,
         "df_residual": None if parameters is None else rows * contrasts - parameters,
-        "aic": None if parameters is None else deviance + 2 * parameters,
+        "aic": None if parameters is None or weighted else deviance + 2 * parameters,
         "likelihood_ratio_test": test,
     }
 

@@ -1,6 +1,7 @@
 """Columns as the numeric terms of a linear model, coded as R codes them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -14,6 +15,8 @@ from models.data.table import Column, Features
 #: In `Terms.slots`, the mark of a term that is a number.
 NUMBER = -1
 MISSING_LEVEL = "(missing)"
+#: The levels of a column that is itself one term, and is named as that term.
+FLAG_LEVELS = ("(unset)", "(set)")
 #: Columns with no gaps take their medians from a fixed draw of rows, with this many cells in all.
 MEDIAN_CELLS = 500_000
 LEAST_MEDIAN_ROWS = 2000
@@ -25,7 +28,7 @@ _AROUND = np.array([1 - 1e-12, 1 + 1e-12])
 
 @dataclass(frozen=True, eq=False)
 class Terms(Stored, tag="terms"):
-    """One term for each number, and one for each level of a category but its first.
+    """One term for each number, and one for each level of a category but its reference.
 
     The first five fields have an entry for each term: `columns` is its column's position,
     `slots` its level (see `level_slots`), `means` its training average, and `fills` what stands
@@ -42,7 +45,13 @@ class Terms(Stored, tag="terms"):
     complete: bool = False
 
     @classmethod
-    def learn(cls, features: Features, weights: Floats | None = None) -> Self:
+    def learn(
+        cls,
+        features: Features,
+        weights: Floats | None = None,
+        references: Mapping[int, int] | None = None,
+    ) -> Self:
+        """A category's reference is its slot in `references`, if that has rows, else its first."""
         medians, means, complete = _centres(features, weights)
         terms: list[tuple[str, int, int, float, float]] = []
         known = []
@@ -55,10 +64,11 @@ class Terms(Stored, tag="terms"):
             totals = np.bincount(slots, weights, slot_count(column))
             totals[0] = 0
             known.append(totals > 0)
-            levels = ("", *column.levels, MISSING_LEVEL)
-            for slot in np.flatnonzero(totals)[1:]:
-                share = totals[slot] / totals.sum()
-                terms.append((f"{column.name}={levels[slot]}", position, slot, share, share))
+            seen, reference = np.flatnonzero(totals), (references or {}).get(position, 0)
+            for slot in seen[seen != reference] if totals[reference] else seen[1:]:
+                share, name = totals[slot] / totals.sum(), f"{column.name}={_level(column, slot)}"
+                name = column.name if column.levels == FLAG_LEVELS else name
+                terms.append((name, position, slot, share, share))
         names, columns, slots_, averages, fills = zip(*terms, strict=True) if terms else [()] * 5
         return cls(
             names,
@@ -79,6 +89,25 @@ class Terms(Stored, tag="terms"):
 
     def of_column(self, position: int) -> slice:
         return slice(*np.searchsorted(self.columns, [position, position + 1]).tolist())
+
+    def reference(self, position: int) -> int:
+        """The slot of a category that has no term."""
+        termless = self.known[position].copy()
+        termless[self.slots[self.of_column(position)]] = False
+        return int(termless.argmax())
+
+    def reference_level(self, position: int, column: Column) -> str:
+        return _level(column, self.reference(position))
+
+    def select(self, terms: Integers) -> Self:
+        return replace(
+            self,
+            names=tuple(self.names[term] for term in terms),
+            columns=self.columns[terms],
+            slots=self.slots[terms],
+            means=self.means[terms],
+            fills=self.fills[terms],
+        )
 
     def coding(self, position: int) -> Floats:
         """The values of a category's terms for each of its slots: shape (n_slots, its terms)."""
@@ -118,6 +147,14 @@ class Terms(Stored, tag="terms"):
         return starts, np.concatenate([np.zeros(0, bool), *self.known])
 
 
+def gap_term(name: str) -> str:
+    return f"{name}={MISSING_LEVEL}"
+
+
+def _level(column: Column, slot: int) -> str:
+    return column.levels[slot - 1] if slot <= len(column.levels) else MISSING_LEVEL
+
+
 def slot_count(column: Column) -> int:
     return len(column.levels) + 2 if column.kind == "category" else 0
 
@@ -151,13 +188,17 @@ def _centres(features: Features, weights: Floats | None) -> tuple[Floats, Floats
             continue
         if np.isnan(means[position]):
             cells, complete = values[:, position], False
-            gaps = np.isnan(cells)
-            medians[position] = _median(cells[~gaps], None if weights is None else weights[~gaps])
-            means[position] = shares @ np.where(gaps, medians[position], cells)
+            medians[position] = median_of_present(cells, weights)
+            means[position] = shares @ np.where(np.isnan(cells), medians[position], cells)
         else:
             cells = drawn_values[:, position]
             medians[position] = _median(cells, None if weights is None else weights[drawn])
     return medians, means, complete
+
+
+def median_of_present(cells: Floats, weights: Floats | None) -> float:
+    present = ~np.isnan(cells)
+    return _median(cells[present], None if weights is None else weights[present])
 
 
 def _median(cells: Floats, weights: Floats | None) -> float:

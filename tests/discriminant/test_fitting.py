@@ -52,10 +52,38 @@ def test_rda_follows_its_formula(blend, gamma):
     assert_allclose(got, rda_posteriors(X, Y, X, blend, gamma), atol=1e-10)
 
 
-@pytest.mark.parametrize(("blend", "plain"), [(0, QDA()), (1, LDA())])
-def test_rda_at_its_ends_is_qda_and_lda(blend, plain):
+def test_qda_with_a_singular_covariance_is_tuned_as_rda():
     # Only one class has the level `rare`, so the others' covariances are singular.
     frame = WINE.assign(kind=np.where(np.arange(178) < 9, "rare", "usual"))
+    fitted = fit(QDA(), frame)
+    best = min(fitted.summary()["tuning"], key=lambda trial: round(trial["brier"], 9))
+    tuned = fit(RDA(lambda_=best["lambda"], gamma=best["gamma"]), frame)
+    assert_allclose(fitted.predict(frame), tuned.predict(frame), atol=1e-10)
+    assert "held-out rows" in fitted.warnings["class_covariance_shrunk"]
+
+
+@pytest.mark.parametrize(("priors", "edge"), [("equal", 0), ({"a": 0.8, "b": 0.2}, np.log(4))])
+def test_the_boundary_of_one_predictor_is_in_its_own_units(priors, edge):
+    # The means are 20 and 60, and the pooled variance is 100.
+    frame = pd.DataFrame({"age": [10, 20, 30, 50, 60, 70], "y": list("bbbaaa")})
+    value = pytest.approx(40 - edge * 100 / 40)
+    expected = [{"column": "age", "value": value, "below": "b", "above": "a"}]
+    assert fit(LDA(priors=priors), frame).summary()["boundaries"] == expected
+
+
+def test_a_class_that_is_never_likeliest_has_no_boundary():
+    frame = pd.DataFrame({"x": [0, 2, 1, 3, 2, 4], "y": list("aabbcc")})
+    assert [b["value"] for b in fit(LDA(), frame).summary()["boundaries"]] == pytest.approx(
+        [1.5, 2.5]
+    )
+    (only,) = fit(LDA(priors={"a": 0.45, "b": 0.1, "c": 0.45}), frame).summary()["boundaries"]
+    assert (only["below"], only["value"], only["above"]) == ("a", pytest.approx(2), "c")
+    assert fit(LDA(), WINE).summary()["boundaries"] is None
+
+
+@pytest.mark.parametrize(("blend", "plain"), [(0, QDA()), (1, LDA())])
+def test_rda_at_its_ends_is_qda_and_lda(blend, plain):
+    frame = WINE.assign(kind=np.where(np.arange(178) % 5, "usual", "rare"))
     got = fit(RDA(lambda_=blend, gamma=0), frame).predict(frame)
     assert_allclose(got, fit(plain, frame).predict(frame), atol=1e-10)
 
@@ -159,10 +187,11 @@ def test_if_nothing_enters_the_model_is_the_priors():
 
 
 @pytest.mark.parametrize("family", GAUSSIAN, ids=str)
-def test_whole_weights_count_as_copies(family):
+def test_counts_are_copies(family):
     weights = np.random.default_rng(0).integers(0, 4, 178)
     copies = fit(family, WINE.loc[WINE.index.repeat(weights)]).predict(WINE)
-    assert_allclose(fit(family, WINE, weights=weights * 1.0).predict(WINE), copies, atol=1e-10)
+    counted = fit(family, WINE, weights=weights * 1.0, counted=True)
+    assert_allclose(counted.predict(WINE), copies, atol=1e-10)
 
 
 @pytest.mark.parametrize("family", GAUSSIAN, ids=str)
@@ -182,7 +211,7 @@ def test_a_large_offset_costs_no_digits(family):
 @pytest.mark.parametrize("family", GAUSSIAN, ids=str)
 def test_a_variance_that_overflows_is_refused_by_name(family):
     with pytest.raises(BadInput, match="`x2`"):
-        fit(family, WINE.assign(x2=[1e300, *WINE.x2[1:]]))
+        fit(family, WINE.assign(x2=1e300 * WINE.x2))
 
 
 @pytest.mark.parametrize("family", [*GAUSSIAN, RDA()], ids=str)

@@ -54,7 +54,7 @@ def test_a_start_that_is_certain_and_wrong_about_a_rare_level_is_mended(classes)
 
 def test_a_two_by_two_table_gives_its_odds_ratio_and_woolfs_error():
     counts = np.array([30.0, 10, 20, 40])
-    sample = sample_of({"exposed": ["no", "no", "yes", "yes"]}, [0, 1, 0, 1], counts)
+    sample = sample_of({"exposed": ["no", "no", "yes", "yes"]}, [0, 1, 0, 1], counts, counted=True)
     exposed = by_term(fit(sample).summarize())["exposed=yes"]
     assert exposed["odds_ratio"] == pytest.approx(6, rel=1e-10)
     assert exposed["std_error"] == pytest.approx(np.sqrt((1 / counts).sum()), rel=1e-10)
@@ -120,11 +120,12 @@ def test_units_and_origins_do_not_matter(options):
     assert_allclose(fitted_probabilities(sample_of(moved, target), **options), plain, atol=1e-8)
 
 
-def test_one_wild_value_on_the_right_side_is_named_and_changes_nothing():
+def test_one_wild_value_that_is_kept_on_the_right_side_changes_nothing():
     values, target = overlapping()
     wild = sample_of(np.vstack([values, [999_999, 0, 0, 0]]), [*target, 1])
     assert codes(fit(wild)) == ["extreme_values"]
-    assert_allclose(fitted_probabilities(wild)[:-1], exact_scikit_learn(values, target), atol=1e-8)
+    kept = fitted_probabilities(wild, extreme_values="keep")
+    assert_allclose(kept[:-1], exact_scikit_learn(values, target), atol=1e-8)
 
 
 def test_class_weights_equal_row_weights():

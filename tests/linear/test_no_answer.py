@@ -51,9 +51,11 @@ def test_a_rare_separating_term_leaves_the_others_their_tests(column, term):
     assert limit["std_error"] == pytest.approx(rest["std_error"], rel=1e-4)
 
 
-def test_a_separating_first_level_concerns_its_whole_column():
-    fitted = fit(sample_of(NUMBERS | {"rare": rare_level("a")}, TARGET))
-    assert untested(fitted) == ["intercept", "rare=m", "rare=n"]
+def test_a_separating_first_level_leaves_the_others_their_tests():
+    sample = sample_of(NUMBERS | {"rare": rare_level("a")}, TARGET)
+    assert untested(fit(sample)) == ["rare=a"]
+    assert fit(sample).summarize()["references"] == {"rare": "m"}
+    assert untested(fit(sample, reference={"rare": "a"})) == ["intercept", "rare=m", "rare=n"]
 
 
 def test_separation_by_a_difference_of_two_columns_names_both():

@@ -1,7 +1,7 @@
 """Fitting a family on a pandas frame in this process, through the encoder that serving uses."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,8 +57,8 @@ class Fit:
         return {notice.code: notice.message for notice in self.fitted.notices}
 
 
-def fit(family, frame, target="y", weights=None, **context):
-    rows = rows_of(frame, target, weights)
+def fit(family, frame, target="y", weights=None, counted=False, **context):
+    rows = replace(rows_of(frame, target, weights), counted=counted)
     encoder = Encoder.learn(rows.table)
     fitted = family.learn(rows.encoded(encoder), Context(**context))
     return Fit(Model(encoder, fitted.scorer, rows.classes, rows.positive), fitted)

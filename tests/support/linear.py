@@ -14,14 +14,14 @@ def encode(cells, kinds=None):
     return encoder, encoder.encode(table)
 
 
-def sample_of(columns, target, weights=None, kinds=None):
+def sample_of(columns, target, weights=None, kinds=None, **design):
     """`columns` maps names to cells, or is a matrix of numbers."""
     if isinstance(columns, np.ndarray):
         columns = {f"x{position}": cells for position, cells in enumerate(columns.T)}
     _, features = encode({name: np.asarray(c).tolist() for name, c in columns.items()}, kinds)
     classes, positions = np.unique(target, return_inverse=True)
     positive = 1 if len(classes) == 2 else None
-    return Sample(features, positions, tuple(map(str, classes)), positive, weights)
+    return Sample(features, positions, tuple(map(str, classes)), positive, weights, **design)
 
 
 def overlapping(rows=300, numbers=4, classes=2, seed=0):

@@ -11,6 +11,7 @@ from models.base.scorer import Explanation, Scorer
 from models.core.arrays import Array, Floats, Integers
 from models.core.stored import Stored, require
 from models.data.table import Column, Features
+from models.gaussian.bayes.spikes import Spikes
 from models.gaussian.quadratic import FARTHEST, add_independent_normals, require_fit
 from models.linear.scorer import LinearScorer, softmax, split_log_odds
 
@@ -54,9 +55,10 @@ class BayesScorer(Scorer, tag="naive_bayes"):
     empty_texts: Floats
     binary_numbers: bool
     binary_words: bool
+    spikes: Spikes | None = None
 
     def predict(self, features: Features) -> Floats:
-        counted = binarize(features, self.binary_numbers, self.binary_words)
+        counted = self._counted(features)
         if not (len(self.normals.used) or self.binary_words):
             return self.counts.predict(counted)
         scores = self.counts.scores(counted)
@@ -68,7 +70,7 @@ class BayesScorer(Scorer, tag="naive_bayes"):
     def explain(
         self, features: Features, explained: Integers, classes: tuple[str, ...]
     ) -> Explanation:
-        logs = self.counts.effects(binarize(features, self.binary_numbers, self.binary_words))
+        logs = self.counts.effects(self._counted(features))
         logs[:, self.normals.used] = self.normals.log_densities(features.values)
         logs[:, len(features.columns) :] += present_texts(features)[..., None] * self.empty_texts
         base, contributions = split_log_odds(self.log_priors, logs, explained)
@@ -76,7 +78,9 @@ class BayesScorer(Scorer, tag="naive_bayes"):
         return Explanation("log_odds", base, contributions, details)
 
     def check(self, features: Features, outputs: int) -> None:
-        self.counts.check(binarize(features, self.binary_numbers, self.binary_words), outputs)
+        if self.spikes is not None:
+            self.spikes.check(features)
+        self.counts.check(self._counted(features), outputs)
         normals, shape = self.normals, (outputs, len(self.normals.used))
         require_fit(
             normals.used,
@@ -87,6 +91,10 @@ class BayesScorer(Scorer, tag="naive_bayes"):
             (self.empty_texts, (len(features.texts), outputs)),
         )
         require((normals.sds > 0).all(), "a column has no spread")
+
+    def _counted(self, features: Features) -> Features:
+        features = features if self.spikes is None else self.spikes.apply(features)
+        return binarize(features, self.binary_numbers, self.binary_words)
 
     def _details(
         self, logs: Floats, names: list[str], classes: tuple[str, ...]

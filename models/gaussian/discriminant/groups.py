@@ -18,7 +18,7 @@ from models.gaussian.discriminant.covariance import (
     whitener,
 )
 from models.gaussian.discriminant.moments import Moments, class_moments
-from models.gaussian.variances import borrowed_share, counted, pooled_variances
+from models.gaussian.variances import borrowed_share, pooled_variances
 from models.linear.terms import Terms
 
 Shrinkage = float | Literal["auto"] | None
@@ -93,7 +93,6 @@ class Groups:
 
 def measure(sample: Sample, priors: Priors, max_scatter_cells: float = np.inf) -> Measured:
     """Each class's own scatter is kept if they all fit in `max_scatter_cells` numbers."""
-    sample = counted(sample)
     outputs, shares = sample.outputs, class_priors(priors, sample)
     present = np.flatnonzero(shares)
     if len(present) < outputs:
@@ -130,10 +129,28 @@ def form_groups(measured: Measured, candidates: Integers, shrinkage: Shrinkage =
     return Groups(measured, used, moments.select(kept), scales[kept], correlation, amount, notices)
 
 
-def class_covariances(groups: Groups, blend: float, gamma: float) -> tuple[Floats, list[Notice]]:
+@dataclass(frozen=True, eq=False)
+class ClassCovariances:
+    """`borrowed` is the pooled covariance's share in each class's own that was singular, because
+    of the `dependent` terms.
+    """
+
+    matrices: Floats
+    borrowed: dict[str, float]
+    dependent: list[str]
+
+    def notices(self, remedy: str | None = None) -> list[Notice]:
+        if not self.borrowed:
+            return []
+        share = max(self.borrowed.values())
+        remedy = remedy or f"It was shrunk towards the pooled covariance, by up to {share:.3g}"
+        return [_class_notice([*self.borrowed], self.dependent, remedy)]
+
+
+def class_covariances(groups: Groups, blend: float, gamma: float) -> ClassCovariances:
     """Each class's covariance, blended with the pooled one and then shrunk by `gamma`.
 
-    One that is still singular borrows from the pooled covariance, with a notice.
+    One that is still singular borrows from the pooled covariance.
     """
     covariances, labels = groups.class_scatters(), groups.measured.sample.classes
     shares, dependent = {}, np.zeros(len(groups.used), np.bool_)
@@ -146,8 +163,7 @@ def class_covariances(groups: Groups, blend: float, gamma: float) -> tuple[Float
             covariances[k] = (1 - share) * covariances[k] + share * groups.pooled
             shares[labels[k]] = share
             dependent |= ~independent
-    names = groups.measured.names(groups.used[dependent])
-    return covariances, [_class_notice(shares, names)] if shares else []
+    return ClassCovariances(covariances, shares, groups.measured.names(groups.used[dependent]))
 
 
 def whiteners_of(groups: Groups, covariances: Floats | None) -> Floats:
@@ -192,11 +208,9 @@ def _pooled_notice(names: list[str], correlation: Floats, amount: float) -> Noti
     )
 
 
-def _class_notice(shares: dict[str, float], names: list[str]) -> Notice:
+def _class_notice(labels: list[str], names: list[str], remedy: str) -> Notice:
     return Notice(
         "class_covariance_shrunk",
-        f"The covariance is singular in the class {listing([*shares])}. These terms are constant "
-        f"there, or follow from others: {listing(names)}. It was shrunk towards the pooled "
-        f"covariance, by up to {max(shares.values()):.3g}. If these are rare levels, `lda`, or "
-        "`rda` with no options, is likely to predict much better.",
+        f"The covariance is singular in the class {listing(labels)}. These terms are constant "
+        f"there, or follow from others: {listing(names)}. {remedy}.",
     )

@@ -6,18 +6,20 @@ import numpy as np
 from scipy import special
 from scipy.spatial import distance
 
+from models.core.arrays import Floats
 from models.gaussian.discriminant.groups import Groups, Measured
+from models.gaussian.discriminant.sandwich import MeanSandwich
 from models.gaussian.discriminant.stepwise import Step
 
 MAX_PAIRS = 500
 
 
-def univariate_tests(measured: Measured) -> list[dict[str, Any]]:
+def univariate_tests(measured: Measured, sandwich: MeanSandwich | None) -> list[dict[str, Any]]:
     """A one-way analysis of variance for each term that varies."""
     moments, varying = measured.moments, measured.varying
     within, between = moments.within.diagonal()[varying], moments.between.diagonal()[varying]
     df1, df2 = len(moments.sizes) - 1, moments.freedom
-    return [
+    tests = [
         {
             "term": name,
             "wilks_lambda": inside / (inside + outside),
@@ -27,9 +29,21 @@ def univariate_tests(measured: Measured) -> list[dict[str, Any]]:
             measured.names(varying), within.tolist(), between.tolist(), strict=True
         )
     ]
+    if sandwich is not None:
+        for place, test in enumerate(tests):
+            test |= sandwich.test(np.arange(df1 + 1), varying[place : place + 1])
+    return tests
 
 
-def pair_distances(groups: Groups) -> list[dict[str, Any]]:
+def design_effects(measured: Measured) -> Floats:
+    """For each term that varies, how many times groups or weights inflate its F (Rao and Scott)."""
+    if (sandwich := MeanSandwich.of(measured)) is None:
+        return np.ones(len(measured.varying))
+    pairs = zip(univariate_tests(measured, None), univariate_tests(measured, sandwich), strict=True)
+    return np.array([a["f"] / b["f"] if a["f"] and b["f"] else 1.0 for a, b in pairs])
+
+
+def pair_distances(groups: Groups, sandwich: MeanSandwich | None) -> list[dict[str, Any]]:
     """Mahalanobis D² between the closest pairs of classes, with Hotelling's test."""
     classes, sizes = groups.measured.sample.classes, groups.moments.sizes
     terms, freedom = len(groups.used), groups.moments.freedom
@@ -41,6 +55,8 @@ def pair_distances(groups: Groups) -> list[dict[str, Any]]:
         a, b, d2 = firsts[pair], seconds[pair], float(squares[pair])
         ratio = d2 / (1 / sizes[a] + 1 / sizes[b]) / freedom if testable else np.nan
         test = _f_test(ratio, terms, freedom - terms + 1)
+        if sandwich is not None and testable:
+            test = sandwich.test(np.array([a, b]), groups.used)
         pairs.append({"a": classes[a], "b": classes[b], "d2": d2, **test})
     return pairs
 

@@ -27,15 +27,17 @@ class Step:
     least_d2: float
 
 
-def select_terms(moments: Moments, criterion: Criterion, p_to_enter: float) -> list[Step]:
-    """Enter the best of the terms whose partial F is significant, until none is."""
+def select_terms(
+    moments: Moments, criterion: Criterion, p_to_enter: float, design_effects: Floats
+) -> list[Step]:
+    """Enter the best of the terms whose partial F, over its design effect, is significant."""
     candidates = np.flatnonzero(moments.varies)
     left = _Residuals(moments.select(candidates))
     steps: list[Step] = []
     df1, wilks = len(moments.sizes) - 1, 1.0
     while df1 and (df2 := moments.freedom - len(steps)) > 0:
         within, total = left.within_squares(), left.total.diagonal()
-        f = np.maximum(total / within - 1, 0) * df2 / df1
+        f = np.maximum(total / within - 1, 0) * df2 / df1 / design_effects
         p = special.fdtrc(df1, df2, f)
         eligible = np.flatnonzero((total > left.least_total) & (p < p_to_enter))
         if not len(eligible):

@@ -9,6 +9,7 @@ from models.core.notice import Notice
 from models.gaussian.discriminant import assumptions, significance
 from models.gaussian.discriminant.groups import Groups, whiteners_of
 from models.gaussian.discriminant.projection import describe_projections
+from models.gaussian.discriminant.sandwich import MeanSandwich
 
 #: A table of matrices is left out if it would hold more numbers than this.
 MAX_MATRIX_CELLS = 250_000
@@ -20,7 +21,7 @@ def summarize(groups: Groups, covariances: Floats | None, seed: int) -> dict[str
     """`covariances` are the model's own for each class, or `None` if it uses the pooled one."""
     measured, classes = groups.measured, groups.measured.sample.classes
     whiteners = whiteners_of(groups, covariances)
-    drawn = _draw_rows(groups, seed)
+    drawn, sandwich = _draw_rows(groups, seed), MeanSandwich.of(measured)
     tables = {
         "terms": groups.names,
         "priors": dict(zip(classes, measured.priors.tolist(), strict=True)),
@@ -29,14 +30,15 @@ def summarize(groups: Groups, covariances: Floats | None, seed: int) -> dict[str
             label: dict(zip(measured.terms.names, means, strict=True))
             for label, means in zip(classes, measured.moments.means.tolist(), strict=True)
         },
-        "mean_tests": significance.univariate_tests(measured),
+        "mean_tests": significance.univariate_tests(measured, sandwich),
         "shrinkage": float(groups.shrinkage),
         "covariances": _covariances(groups, covariances),
         "discriminant_functions": _functions(groups, whiteners, linear=covariances is None),
-        "distances": significance.pair_distances(groups),
+        "boundaries": _boundaries(groups) if covariances is None else None,
+        "distances": significance.pair_distances(groups, sandwich),
         **describe_projections(groups, covariances, drawn),
         "assumptions": {
-            "box_m": assumptions.box_m(groups),
+            "box_m": assumptions.box_m(groups) if sandwich is None else None,
             "normality": assumptions.normality(groups, drawn),
             "outliers": assumptions.outliers(groups, whiteners),
         },
@@ -84,6 +86,25 @@ def _functions(groups: Groups, whiteners: Floats, *, linear: bool) -> list[dict[
     return functions
 
 
+def _boundaries(groups: Groups) -> list[dict[str, Any]] | None:
+    """With one number and one variance, the values at which the likeliest class changes."""
+    measured = groups.measured
+    if len(groups.used) != 1 or not measured.terms.is_number[groups.used[0]]:
+        return None
+    slopes, classes = groups.offsets[:, 0], measured.sample.classes
+    intercepts = np.log(measured.priors) - slopes**2 / 2
+    below, boundaries = int(np.lexsort((-intercepts, slopes))[0]), []
+    # Each class's score is a line. Follow the highest from the left.
+    while len(steeper := np.flatnonzero(slopes > slopes[below])):
+        crossings = (intercepts[below] - intercepts[steeper]) / (slopes[steeper] - slopes[below])
+        above = int(steeper[crossings.argmin()])
+        value = float(groups.centre[0] + groups.scales[0] * crossings.min())
+        sides = {"below": classes[below], "above": classes[above]}
+        boundaries.append({"column": groups.names[0], "value": value, **sides})
+        below = above
+    return boundaries
+
+
 def _gaps(tables: dict[str, Any]) -> list[Notice]:
     """Why each `null` in the tables is there."""
     checks = tables["assumptions"]
@@ -99,12 +120,13 @@ def _gaps(tables: dict[str, Any]) -> list[Notice]:
             any(test["f"] is None for test in tables["mean_tests"] + tables["distances"]),
             "not_tested",
             "An F test needs terms that vary within the classes, and for a distance a covariance "
-            "that was not shrunk.",
+            "that was not shrunk. Grouped rows need more groups than the test has terms.",
         ),
         (
             checks["box_m"] is None,
             "not_tested",
-            "Box's M needs each class's covariance, and here one is singular or too large.",
+            "Box's M needs rows with no groups or sampling weights, and for each class a "
+            "covariance that is neither singular nor too large.",
         ),
         (
             any(test["mardia"] is None for test in checks["normality"]),

@@ -1,12 +1,14 @@
-"""Choosing the regularization of RDA by cross-validation."""
+"""Choosing the regularization of the classes' covariances by cross-validation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from models.core.arrays import Floats, Integers, Mask
-from models.family import Sample
+from models.family import Cost, Sample, Shape
+from models.gaussian.discriminant.cost import moments_cost
 from models.gaussian.discriminant.covariance import TOLERANCE
 from models.gaussian.discriminant.groups import Groups
 from models.gaussian.quadratic import FARTHEST
@@ -29,6 +31,17 @@ class Choice:
     blend: float
     gamma: float
     trials: list[dict[str, float]]
+
+    def describe(self) -> dict[str, Any]:
+        return {"lambda": self.blend, "gamma": self.gamma, "tuning": self.trials}
+
+
+def cost(shape: Shape, lambdas: Sequence[float], gammas: Sequence[float]) -> Cost:
+    """Of the choice, and of the fit."""
+    trials = 0 if len(lambdas) == len(gammas) == 1 else FOLDS * len(lambdas)
+    fit = moments_cost(shape, covariances=shape.outputs, factorizations=1 + 2 * trials)
+    held_out = min(shape.rows, HELD_OUT_ROWS) if trials else 0
+    return Cost(fit.seconds, fit.memory + 40 * held_out * (shape.terms + shape.outputs))
 
 
 def choose(groups: Groups, lambdas: Sequence[float], gammas: Sequence[float], seed: int) -> Choice:

@@ -28,7 +28,6 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.harness import Comparison, oddsmith
-from models.training.selection import HOLDOUT_ROWS
 from tests.support.server import Api
 
 PEER = "scikit-learn, nested"
@@ -59,9 +58,7 @@ def compare(api: Api, name: str, frame: pd.DataFrame, target: str) -> Iterator[C
 def choose_with_scikit_learn(features: pd.DataFrame, labels: pd.Series) -> float:
     features = features.astype(dict.fromkeys(features.select_dtypes(exclude="number"), "category"))
     target = pd.factorize(labels, sort=True)[0]
-    holdout = StratifiedShuffleSplit(
-        1, test_size=min(HOLDOUT_ROWS, len(target) // 5), random_state=0
-    )
+    holdout = StratifiedShuffleSplit(1, test_size=min(5000, len(target) // 5), random_state=0)
     choices = {"model": _candidates()}
     search = GridSearchCV(Pipeline([("model", None)]), choices, scoring="roc_auc", cv=holdout)
     search.set_params(estimator__model=choices["model"][0])

@@ -32,7 +32,8 @@ class Sample:
     position in its dataset, where that is not its position here. `clusters` are the request's own
     groups, whose rows are not independent; `groups` also holds copies and blocks of time.
     If `counted`, a weight is a number of equal, independent rows; else only its relative size
-    matters. Counts come this way only when they are too many to come as rows.
+    matters. Counts come this way only when they are too many to come as rows. `monotone` names
+    columns with which the positive class, or the value, must never fall (1) or never rise (-1).
     """
 
     features: Features
@@ -44,6 +45,7 @@ class Sample:
     origins: Integers | None = None
     clusters: Integers | None = field(default=None, kw_only=True)
     counted: bool = field(default=False, kw_only=True)
+    monotone: Mapping[str, int] = field(default_factory=dict, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.target)
@@ -179,6 +181,14 @@ class Family(ClassifierMixin, BaseEstimator, ABC):
         for inner in self.nested():
             inner.check_columns(features)
 
+    def keeps_monotone(self) -> bool:
+        """Whether it obeys `Sample.monotone`."""
+        return False
+
+    def cross_validates(self) -> bool:
+        """Whether it tunes itself on folds, which give its report too under `out_of_bag`."""
+        return False
+
     def with_defaults(self) -> Self:
         """The same algorithm, with any option that defaults to other algorithms spelt out."""
         return self
@@ -261,8 +271,8 @@ class Family(ClassifierMixin, BaseEstimator, ABC):
         return tags
 
 
-class BootstrapFamily(Family):
-    """An ensemble of independent members, which gives out-of-bag predictions and can be sharded."""
+class ShardedFamily(Family):
+    """Most of its fit is independent members, which workers can share."""
 
     @abstractmethod
     def members(self) -> int:
@@ -279,6 +289,10 @@ class BootstrapFamily(Family):
     def learn(self, sample: Sample, context: Context) -> Fitted:
         shard = self.learn_shard(sample, context, range(self.members()))
         return self.merge(sample, context, [shard])
+
+
+class BootstrapFamily(ShardedFamily):
+    """An ensemble whose members each miss some rows, which gives out-of-bag predictions."""
 
     def count_estimators(self) -> int:
         return self.members() * super().count_estimators()

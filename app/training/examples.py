@@ -14,12 +14,13 @@ def _on_cancer(summary: str, name: str, **options: Any) -> Example:
 
 
 EXAMPLES: dict[str, Example] = {
-    "auto": _on_cancer("try each family and keep the best", "auto"),
+    "auto": _on_cancer("tune several families, and choose or blend", "auto"),
     "logistic": _on_cancer("ridge logistic regression", "logistic", penalty="l2"),
     "lda": _on_cancer("stepwise linear discriminant analysis", "lda", stepwise="wilks"),
     "qda": _on_cancer("quadratic discriminant analysis", "qda", priors="equal"),
     "rda": _on_cancer("regularized discriminant analysis", "rda", gamma=0.1, **{"lambda": 0.5}),
     "naive_bayes": _on_cancer("naive Bayes", "naive_bayes"),
+    "additive": _on_cancer("a smooth curve for each column", "additive"),
     "tree": _on_cancer("one tree, as rules", "tree", max_depth=3),
     "random_forest": _on_cancer("random forest", "random_forest", n_estimators=200),
     "bagging": _on_cancer("bagged trees", "bagging", estimator={"name": "tree"}, n_estimators=50),

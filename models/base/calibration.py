@@ -112,6 +112,30 @@ class Isotonic(Calibrator, tag="isotonic_calibrator"):
         return len(lengths) == outputs and all(lengths) and lengths == list(map(len, self.heights))
 
 
+@dataclass(frozen=True, eq=False)
+class Bounded(Calibrator, tag="bounded_calibrator"):
+    """Raises any probability below `floor` to it. The likeliest class gives up the difference."""
+
+    has_flats = True
+
+    floor: float
+
+    def apply(self, probabilities: Floats) -> Floats:
+        if probabilities.shape[1] == 2:
+            return np.minimum(np.maximum(probabilities, self.floor), 1 - self.floor)
+        raised = np.maximum(probabilities, self.floor)
+        raised[np.arange(len(raised)), raised.argmax(axis=1)] -= (raised - probabilities).sum(
+            axis=1
+        )
+        return raised
+
+    def describe(self) -> dict[str, Any]:
+        return {"method": "bounded", "floor": self.floor}
+
+    def suits(self, outputs: int) -> bool:
+        return 0 < self.floor * outputs < 1
+
+
 def learn_calibrator(
     curve: Curve, probabilities: Floats, actual: Integers, weights: Floats | None
 ) -> Calibrator:

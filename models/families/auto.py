@@ -1,14 +1,20 @@
-"""Chooses among families by trying them."""
+"""Chooses among families by trying them, and blends some where that is better."""
 
+from bisect import bisect
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
+from models.base.calibration import Calibration
 from models.core.errors import BadInput
 from models.core.notice import Notice
-from models.families.adaboost import AdaBoost
-from models.families.gradient_boosting import GradientBoosting
+from models.core.threads import map_in_threads
+from models.ensembles.link import Link
+from models.ensembles.tree_sum import Binned, Staged, TreeSum
+from models.families.additive import Additive
+from models.families.gradient_boosting import GradientBoosting, usual_leaves, usual_rate
 from models.families.lda import LDA
 from models.families.logistic import Logistic
 from models.families.naive_bayes import NaiveBayes
@@ -16,38 +22,53 @@ from models.families.qda import QDA
 from models.families.random_forest import RandomForest
 from models.families.rda import RDA
 from models.families.tree import Tree
-from models.family import BootstrapFamily, Context, Cost, Family, Sample, Shape
-from models.training import selection
+from models.family import Context, Cost, Family, Fitted, Sample, Shape
+from models.training import leaderboard
 from models.training.candidate_scores import Metric
-from models.training.selection import Entry, Race, Selected
+from models.training.cross_tested import CrossTested, Tuned, after_trials, setting_of
+from models.training.selection import Choice, Judged, Selected
+from models.training.trials import Trial
 
-USUAL_CANDIDATES = (Logistic, LDA, NaiveBayes, Tree, RandomForest, AdaBoost, GradientBoosting)
-#: With fewer rows than this for each term and class, RDA takes the place of QDA.
-_ROWS_FOR_QDA = 2
-#: Past this estimate, RDA's own tuning would outlast all the other candidates together.
-_RDA_SECONDS = 0.1
-#: A usual candidate is left out if one fit would take more than this.
-AFFORDABLE = Cost(seconds=120, memory=2**31)
+Effort = Literal["quick", "normal", "thorough"]
+
+#: Up to so many rows, ten trials are run and not five.
+_EVERY_PAIR_ROWS: dict[Effort, int] = {"quick": 0, "normal": 1_500, "thorough": 20_000}
+#: A simple family is tried if one fit takes at most this share of the time of a booster's.
+_SIMPLE_SHARE: dict[Effort, float] = {"quick": 0.1, "normal": 0.3, "thorough": 3}
+#: With fewer rows than this for each term and class, QDA cannot estimate its covariances.
+_ROWS_FOR_QDA = 5
+_FEW_CLASSES = 5
+#: With many rows, the shallow booster and then the rough one add little to the fine one.
+_FEWER_BOOSTERS_FROM_ROWS = (20_000, 100_000)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Auto(Family):
-    """Tries several algorithms on the same rows, and keeps the simplest that ties with the best."""
+class Auto(CrossTested):
+    """Tunes several algorithms and blends some, but keeps a simple one that ties with the best."""
 
     name: ClassVar[str] = "auto"
     complexity: ClassVar[int] = 100
-    default_calibration = "auto"
+    default_calibration: ClassVar[Calibration] = "auto"
 
     candidates: Annotated[
         Annotated[list[Family], Field(min_length=1, max_length=50)] | None,
-        Field(description="The algorithms to try. Default: each family that suits the data."),
+        Field(description="The algorithms to try. Default: those that suit the data and `effort`."),
     ] = None
     metric: Annotated[
         Metric, Field(description="What to choose by. A regression is always chosen by `rmse`.")
-    ] = "auc"
+    ] = "log_loss"
+    effort: Annotated[
+        Effort, Field(description="How much to try. It bounds the work, and not the seconds.")
+    ] = "normal"
 
     def reads_text(self) -> bool:
         return self.candidates is None or any(c.reads_text() for c in self.candidates)
+
+    def reads_dates(self) -> bool:
+        return self.candidates is None or any(c.reads_dates() for c in self.candidates)
+
+    def keeps_monotone(self) -> bool:
+        return self.candidates is None or any(c.keeps_monotone() for c in self.candidates)
 
     def regresses(self) -> bool:
         return self.candidates is None or all(c.regresses() for c in self.candidates)
@@ -62,96 +83,138 @@ class Auto(Family):
         if self.metric == "rmse" and not regression:
             raise BadInput(
                 "invalid_option",
-                "`rmse` is for a regression. For classes, use `auc`, `log_loss` or `accuracy`.",
+                "`rmse` is for a regression. For classes, use `log_loss`, `auc` or `accuracy`.",
             )
-        candidates = self.candidates or _usual_candidates(shape, only_text)
+        candidates = self.candidates or _usual_candidates(shape, self.effort, only_text)
         return replace(self, candidates=candidates, metric="rmse" if regression else self.metric)
 
     def count_estimators(self) -> int:
         return max((candidate.count_estimators() for candidate in self.nested()), default=1)
 
     def cost(self, shape: Shape) -> Cost:
-        candidates = self.candidates or _usual_candidates(shape, only_text=False)
-        by_folds = shape.rows < selection.HOLDOUT_FROM_ROWS
-        trial = replace(shape, rows=min(shape.rows, selection.LAST_ROUND_ROWS))
-        trials = sum(c.cost(trial).seconds for c in candidates) * (2 if by_folds else 1)
-        fits = [candidate.cost(shape) for candidate in candidates]
-        trial_copy = 8 * trial.rows * trial.columns
-        return Cost(trials + max(f.seconds for f in fits), trial_copy + max(f.memory for f in fits))
+        candidates = self.candidates or _usual_candidates(shape, self.effort, only_text=False)
+        fits = [_one_fit(candidate, shape) for candidate in candidates]
+        scores = 100 * shape.rows * shape.outputs * len(fits)
+        whole = Cost(sum(fit.seconds for fit in fits), max(fit.memory for fit in fits) + scores)
+        return self.cost_with_trials(whole, shape)
 
-    def learn(self, sample: Sample, context: Context) -> Selected:
-        features = sample.features
-        only_text = not features.columns
-        terms = sum(len(column.levels) or 1 for column in features.columns)
-        shape = Shape(len(sample), len(features.columns), terms, sample.outputs)
-        suited = self.suited_to(shape, only_text=only_text)
-        usable = [c for c in suited.candidates or () if c.reads_text() or not only_text]
-        race = Race(sorted(usable, key=lambda c: c.complexity), suited.metric, sample, context)
-        winner = race.run()
-        # Out-of-bag predictions cost little, and spare a calibration its inner folds.
-        by_bag = isinstance(winner.family, BootstrapFamily)
-        fitted = winner.family.learn(sample, replace(context, out_of_bag=by_bag, start=None))
+    def tries_every_pair(self, rows: int) -> bool:
+        return rows <= _EVERY_PAIR_ROWS[self.effort]
+
+    def contenders(self, sample: Sample) -> Sequence[Family]:
+        candidates = self._suited(sample).candidates or []
+        candidates = [c for c in candidates if c.keeps_monotone() or not sample.monotone]
+        usable = [c for c in candidates if c.reads_text() or sample.features.columns]
+        return sorted(usable or candidates, key=lambda candidate: candidate.complexity)
+
+    def merge(
+        self, sample: Sample, context: Context, shards: Sequence[Sequence[Trial]]
+    ) -> Selected:
+        trials = [trial for shard in shards for trial in shard]
+        candidates, metric = self.contenders(sample), self._suited(sample).metric
+        selection = self.select(sample, context, trials, metric)
+        choice = Choice.first() if selection is None else selection.choice
+        fitted, members = _fit_choice(choice, candidates, trials, sample, after_trials(context))
+        failures = leaderboard.failures(trials)
 
         def summarize() -> dict[str, Any]:
-            race.try_the_rest()
-            return {
-                "metric": suited.metric,
-                "selection": race.describe(),
-                "leaderboard": [_line(entry) for entry in sorted(race.entries, key=_rank)],
-                "winner": {"algorithm": winner.family.describe(), "summary": fitted.summarize()},
-            }
+            told = leaderboard.describe(choice, candidates, failures, metric, len(sample))
+            return fitted.summarize() | told | leaderboard.describe_members(choice, members)
 
+        notices = [
+            Notice("candidate_failed", f"`{candidates[index].name}` was left out: {failure}")
+            for index, failure in failures.items()
+        ]
         return Selected(
             fitted.scorer,
             summarize,
-            [*fitted.notices, *_notices(race, winner, sample)],
-            fitted.out_of_bag,
-            winner=winner.family,
-            trial=winner.scores[-1].held_out if winner.scores else None,
+            [*fitted.notices, *notices, *_unread_texts(candidates[choice.leader], sample)],
+            judged=Judged(candidates[0], None) if selection is None else selection.judged(),
+            folds=selection.nested_folds(context) if selection and context.out_of_bag else (),
+            floor=Link.of(sample).floor,
         )
 
+    def _suited(self, sample: Sample) -> Self:
+        columns = sample.features.columns
+        terms = sum(len(column.levels) or 1 for column in columns)
+        shape = Shape(len(sample), len(columns), terms, sample.outputs)
+        return self.suited_to(shape, only_text=not columns)
 
-def _usual_candidates(shape: Shape, only_text: bool) -> list[Family]:
-    able: list[Family] = [family() for family in USUAL_CANDIDATES]
-    if shape.rows >= _ROWS_FOR_QDA * shape.terms * shape.outputs:
-        able.append(QDA())
-    elif RDA().cost(shape).seconds <= _RDA_SECONDS:
-        able.append(RDA())
-    able.sort(key=lambda family: family.complexity)
+
+def _fit_choice(
+    choice: Choice,
+    candidates: Sequence[Family],
+    trials: Sequence[Trial],
+    sample: Sample,
+    context: Context,
+) -> tuple[Fitted, list[leaderboard.Member]]:
+    """The chosen model on all the rows, and each of its members."""
+    leader, blend = candidates[choice.leader], choice.taken
+    if not isinstance(leader, Staged):
+        fitted = leader.learn(sample, context)
+        return replace(fitted, summarize=dict), [leaderboard.Member(leader, fitted.summarize)]
+    binned = Binned.of(sample, Link.of(sample), context)
+
+    def grow(index: int) -> tuple[TreeSum, leaderboard.Member]:
+        staged = candidates[index]
+        assert isinstance(staged, Tuned)
+        family = staged.settled(binned, setting_of(trials, index))
+        model = family.grow(binned, context.branch(index))
+        return model, leaderboard.Member(family, lambda: binned.summarize(model))
+
+    grown = list(map_in_threads(grow, blend.members.tolist(), context.threads))
+    models = [model for model, _ in grown]
+    whole = TreeSum.blend(models, blend.weights, blend.prior_weight * models[0].base)
+    summarize = (lambda: binned.summarize(whole)) if choice.is_blend else dict
+    return Fitted(binned.scorer(whole), summarize), [member for _, member in grown]
+
+
+def _usual_candidates(shape: Shape, effort: Effort, only_text: bool) -> list[Family]:
+    able: list[Family] = [*_simple(shape, effort, only_text), Additive(), *_boosters(shape, effort)]
     able = [family for family in able if family.regresses() or shape.outputs > 1]
     able = [family for family in able if family.reads_text() or not only_text]
-    affordable = [
-        family
-        for family in able
-        if (cost := family.cost(shape)).seconds <= AFFORDABLE.seconds
-        and cost.memory <= AFFORDABLE.memory
-    ]
-    return affordable or [min(able, key=lambda family: family.cost(shape).seconds)]
+    return sorted(able, key=lambda family: family.complexity)
 
 
-def _rank(entry: Entry) -> tuple[int, float]:
-    order = ("chosen", "finished", "dropped", "not_needed", "untried", "failed")
-    return order.index(entry.status), entry.scores[-1].loss if entry.scores else 0
+def _simple(shape: Shape, effort: Effort, only_text: bool) -> list[Family]:
+    """They are worth a share of the time, since one that ties is easier to explain."""
+    simple: list[Family] = [LDA(), NaiveBayes(), Tree()]
+    # Its solver slows with each class, and `additive` covers the same ground.
+    simple += [Logistic()] * (shape.outputs <= _FEW_CLASSES or effort == "thorough")
+    simple += [QDA()] * (shape.rows >= _ROWS_FOR_QDA * shape.terms * shape.outputs)
+    simple += [RDA(), RandomForest()] * (effort == "thorough")
+    allowed = _SIMPLE_SHARE[effort] * max(GradientBoosting().fit_cost(shape).seconds, 0.05)
+    return [family for family in simple if only_text or family.cost(shape).seconds <= allowed]
 
 
-def _line(entry: Entry) -> dict[str, Any]:
-    scored = entry.scores and entry.failure is None
-    return {
-        "name": entry.family.name,
-        "status": entry.status,
-        "score": entry.scores[-1].score if scored else None,
-        "rows": len(entry.scores[-1].held_out) if scored else None,
-        "algorithm": entry.family.describe(),
-        "reason": None if entry.failure is None else entry.failure.detail,
-    }
+def _boosters(shape: Shape, effort: Effort) -> list[GradientBoosting]:
+    """Unlike boosters, since a blend gains from members that err differently."""
+    rate, leaves = usual_rate(shape.rows), usual_leaves(shape.rows)
+    if effort == "quick":
+        return [GradientBoosting(learning_rate=min(3 * rate, 0.5), max_bins=32)]
+    fine = GradientBoosting(
+        max_leaves=max(leaves, 24),
+        learning_rate=round(1.4 * rate, 3),
+        min_samples_leaf=5,
+        max_bins=128,
+        subsample=0.9,
+    )
+    # With few bins, drawn anew for each tree, thresholds are as good as random.
+    rough = GradientBoosting(max_leaves=max(leaves, 40), max_bins=4, min_samples_leaf=3)
+    shallow = GradientBoosting(max_leaves=3, learning_rate=2 * rate, max_bins=32, subsample=0.6)
+    if effort == "normal":
+        return [shallow, rough, fine][bisect(_FEWER_BOOSTERS_FROM_ROWS, shape.rows) :]
+    cautious = GradientBoosting(max_leaves=6, max_bins=16, l2=10, subsample=0.6)
+    roughest = replace(rough, max_bins=2, min_samples_leaf=2, max_features=0.7)
+    slow = replace(fine, max_leaves=2 * leaves, learning_rate=0.7 * rate, max_features=0.7)
+    return [shallow, cautious, rough, roughest, fine, slow]
 
 
-def _notices(race: Race, winner: Entry, sample: Sample) -> list[Notice]:
-    failures = [
-        Notice("candidate_failed", f"`{entry.family.name}` was left out: {entry.failure.detail}")
-        for entry in race.entries
-        if entry.failure is not None
-    ]
-    unread = () if winner.family.reads_text() else sample.features.texts
-    message = f"`{winner.family.name}` won without reading text, so this column has no effect."
-    return [*failures, *(Notice("text_unused", message, column.name) for column in unread)]
+def _one_fit(family: Family, shape: Shape) -> Cost:
+    return family.fit_cost(shape) if isinstance(family, Tuned) else family.cost(shape)
+
+
+def _unread_texts(leader: Family, sample: Sample) -> list[Notice]:
+    unread = () if leader.reads_text() else sample.features.texts
+    message = f"`{leader.name}` won without reading text, so this column has no effect."
+    return [Notice("text_unused", message, column.name) for column in unread]

@@ -47,20 +47,10 @@ class CandidateScore:
     def score(self) -> float:
         return 1 - self.loss if self.metric in _RATES else self.loss
 
-    @property
-    def is_unbeatable(self) -> bool:
-        """Whether even a perfect rival would only tie."""
-        return self.loss <= self._one_row
-
     def ties(self, leader: "CandidateScore") -> bool:
         """Within one row's worth of the leader, or within both a point and a standard error."""
         gap = self.loss - leader.loss
         return gap <= self._one_row or (gap <= leader._point and gap <= self._error(leader))
-
-    def trails(self, leader: "CandidateScore", points: float) -> bool:
-        """Behind by more than so many points, and by more than two standard errors."""
-        gap = self.loss - leader.loss
-        return gap > max(self._one_row, points * leader._point) and gap > 2 * self._error(leader)
 
     @property
     def _one_row(self) -> float:
@@ -69,7 +59,7 @@ class CandidateScore:
 
     @property
     def _point(self) -> float:
-        return 0.01 if self.metric in _RATES else 0.02 * self.loss
+        return 0.01 if self.metric in _RATES else 0.005 * self.loss
 
     def _error(self, other: "CandidateScore") -> float:
         """The standard error of the gap, from its spread over blocks of the rows."""

@@ -44,14 +44,17 @@ class Work:
     def refits(self) -> int:
         """The fits made only to be measured."""
         evaluation = self.evaluation.with_defaults(self._has_bag and self.groups is None)
+        if self.recipe.family.cross_validates() and evaluation.suits_own_folds:
+            return 0
         return evaluation.refits(self.groups or self.shape.rows)
 
     @cached_property
     def cost(self) -> Cost:
         """Seconds on one core, and peak bytes."""
         shape, method = self.shape, self.evaluation.method
-        fit, cells = self.recipe.family.cost(shape), shape.rows * shape.columns
-        inner = self.recipe.needs_inner_cv and not self._has_bag
+        family = self.recipe.family
+        fit, cells = family.cost(shape), shape.rows * shape.columns
+        inner = self.recipe.needs_inner_cv and not (self._has_bag or family.cross_validates())
         fits = (self.refits + 1) * (1 + _INNER_FITS * inner)
         each = fit.seconds + _SECONDS_A_FIT + cells * _SECONDS_A_CELL
         # Tokenizing happens once, and takes about as long as five fits.

@@ -71,6 +71,11 @@ class Evaluation(BaseModel):
         defaults = {name: value for name, value in _DEFAULTS.items() if name in unset}
         return self.model_copy(update={"method": method, **defaults})
 
+    @property
+    def suits_own_folds(self) -> bool:
+        """Whether the folds that a family makes to tune itself are the ones asked for."""
+        return self.folds == DEFAULT_FOLDS and self.time is None
+
     def refits(self, units: int) -> int:
         """The fits made only to be measured, given the defaults and the most `units` to test on."""
         if self.method == "leave_one_out":

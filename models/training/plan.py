@@ -17,7 +17,7 @@ from models.core.notice import Notice
 from models.core.stored import Stored
 from models.data.encoder import Encoder
 from models.data.splits import Split
-from models.family import BootstrapFamily, Context, Sample
+from models.family import Context, Sample, ShardedFamily
 from models.reports.drift import Baseline
 from models.reports.held_out import HeldOut
 from models.reports.thresholds import DEFAULT_THRESHOLD
@@ -31,6 +31,7 @@ from models.training.recipe import Recipe, Trained
 from models.training.resampling import arrange, group_copies
 from models.training.rows import LabelledRows
 from models.training.runner import FitTask, Progress, one_blas_thread, run_tasks
+from models.training.selection import Selected
 from models.training.unseen_ids import id_folds, measure_unseen, unseen_notice
 
 #: Keeps the seeds of folds apart from those of an ensemble's members.
@@ -39,13 +40,13 @@ _FOLD_BRANCH = 2**32 - 2
 
 @dataclass(frozen=True, eq=False)
 class Final(Stored, tag="final_fit"):
-    """The model to publish. `tested` holds its out-of-bag predictions, if they were asked for."""
+    """The model to publish. `tested` holds its held-out predictions, if the report wants them."""
 
     model: Model
     threshold: float
     summary: dict[str, Any]
     notices: tuple[Notice, ...]
-    tested: Tested | None
+    tested: tuple[Tested, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +142,7 @@ class Plan:
 
     def _shards(self, count: int) -> int:
         family = self._recipe.family
-        return min(count, family.members()) if isinstance(family, BootstrapFamily) else 1
+        return min(count, family.members()) if isinstance(family, ShardedFamily) else 1
 
     def _final_task(self, index: int, count: int) -> FitTask | None:
         shards = self._shards(count)
@@ -153,7 +154,8 @@ class Plan:
         return FitTask("final fit", self._final) if is_mine else None
 
     def _final_context(self, context: Context) -> Context:
-        return replace(context, seed=self._seed, out_of_bag=self._method == "out_of_bag")
+        reports = self._method == "out_of_bag" or self._resampling.by_family
+        return replace(context, seed=self._seed, out_of_bag=reports)
 
     def _final_rows(self) -> LabelledRows:
         if self._method == "holdout":
@@ -175,22 +177,25 @@ class Plan:
 
     def _shard(self, index: int, shards: int, context: Context) -> Any:
         family, (_, sample) = self._recipe.family, self._encoded
-        assert isinstance(family, BootstrapFamily)
+        assert isinstance(family, ShardedFamily)
         members = range(*(family.members() * edge // shards for edge in (index, index + 1)))
         context = self._recipe.prepare(sample, self._final_context(context))
         return family.learn_shard(sample, context, members)
 
     def _merge(self, shards: Sequence[Any], threads: int) -> Final:
         family, (encoder, sample) = self._recipe.family, self._encoded
-        assert isinstance(family, BootstrapFamily)
+        assert isinstance(family, ShardedFamily)
         context = self._final_context(Context(threads=threads))
         fitted = family.merge(sample, self._recipe.prepare(sample, context), shards)
         return self._conclude(self._recipe.complete(encoder, sample, fitted, context))
 
     def _conclude(self, trained: Trained) -> Final:
-        tested, out_of_bag = None, trained.fitted.out_of_bag
-        if self._method == "out_of_bag" and out_of_bag is not None:
-            tested = self._recipe.adjust_out_of_bag(self._rows, out_of_bag, self._seed)
+        fitted = trained.fitted
+        tested: tuple[Tested, ...] = ()
+        if self._method == "out_of_bag" and fitted.out_of_bag is not None:
+            tested = (self._recipe.adjust_out_of_bag(self._rows, fitted.out_of_bag, self._seed),)
+        elif isinstance(fitted, Selected):
+            tested = self._recipe.adjust_folds(fitted, self._rows.positive)
         threshold = trained.adjustment.threshold
         return Final(trained.model, threshold, trained.summarize(), trained.notices, tested)
 
@@ -226,8 +231,8 @@ class Plan:
         elif self._method == "holdout":
             test = self._resampling.split(0).test
             folds = [Tested(test, final.model.predict(rows.table.take(test)), final.threshold)]
-        elif final.tested is not None:
-            folds = [final.tested]
+        elif final.tested:
+            folds = list(final.tested)
         return pooling.pool(self._method, rows, folds, self._recipe.learns_threshold, self._seed)
 
     def _notices(self, final: Final, held_out: HeldOut | None, baseline: Baseline) -> list[Notice]:

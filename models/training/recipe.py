@@ -3,12 +3,13 @@
 A fold and the final fit run this same code, so nothing learned can reach a fold's test rows.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from models.base.calibration import Calibration, Calibrator, learn_calibrator
+from models.base.calibration import Bounded, Calibration, Calibrator, learn_calibrator
 from models.base.model import Model
 from models.core.arrays import Floats
 from models.core.notice import Notice
@@ -20,7 +21,7 @@ from models.training.candidate_scores import log_loss
 from models.training.inner_cv import OutOfFold, bag_suffices, cross_predict, rows_out_of_bag
 from models.training.pooling import Tested
 from models.training.rows import LabelledRows, pick
-from models.training.selection import Selected
+from models.training.selection import Judged, Selected
 
 _CROSS_FITS = 5
 #: More rows than this do not improve a calibration curve.
@@ -35,9 +36,16 @@ class Adjustment:
 
     calibrator: Calibrator | None
     threshold: float
+    bounds: Bounded | None = None
+
+    @property
+    def steps(self) -> list[Calibrator]:
+        return [step for step in (self.calibrator, self.bounds) if step is not None]
 
     def apply(self, probabilities: Floats) -> Floats:
-        return probabilities if self.calibrator is None else self.calibrator.apply(probabilities)
+        for step in self.steps:
+            probabilities = step.apply(probabilities)
+        return probabilities
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +68,7 @@ class Recipe:
     family: Family
     calibration: Calibration = "none"
     threshold: Threshold = DEFAULT_THRESHOLD
+    monotone: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def learns_threshold(self) -> bool:
@@ -80,7 +89,7 @@ class Recipe:
             # It makes no inner splits, and time blocks would leave no row for its error curve.
             rows = replace(rows, times=None)
         encoder = Encoder.learn(rows.table)
-        return encoder, rows.encoded(encoder, overwrite=overwrite)
+        return encoder, replace(rows.encoded(encoder, overwrite=overwrite), monotone=self.monotone)
 
     def prepare(self, sample: Sample, context: Context) -> Context:
         """Ask for out-of-bag predictions where they would save inner folds."""
@@ -91,19 +100,28 @@ class Recipe:
         self, encoder: Encoder, sample: Sample, fitted: Fitted, context: Context
     ) -> Trained:
         """Add the calibration and the threshold to a fitted family."""
-        recipe = self
-        if self.calibration == "auto" and not self._may_gain(sample, fitted):
-            recipe = replace(self, calibration="none")
-        oof = recipe._out_of_fold(sample, fitted, context)
-        adjustment = recipe._adjust(oof, sample.positive)
+        if isinstance(fitted, Selected):
+            oof = fitted.judged.oof
+            adjustment = self._adjust_choice(fitted.judged, fitted.floor, sample.positive)
+        else:
+            oof = self._out_of_fold(sample, fitted, context) if self.needs_inner_cv else None
+            adjustment = self._adjust(oof, sample.positive)
         model = Model(encoder, fitted.scorer, sample.classes, sample.positive)
         notices = tuple(fitted.notices)
-        if adjustment.calibrator is not None:
-            model = model.calibrated(adjustment.calibrator)
+        for step in adjustment.steps:
+            model = model.calibrated(step)
         if self.needs_inner_cv and not _has_two_classes(oof):
             message = "There are too few rows to learn a calibration or a threshold rule from."
             notices += (Notice("not_adjusted", message),)
         return Trained(model, fitted, adjustment, notices)
+
+    def adjust_folds(self, fitted: Selected, positive: int | None) -> tuple[Tested, ...]:
+        """Each fold's served predictions and threshold, learned from trials that never saw it."""
+        tested = []
+        for rows, predictions, inner in fitted.folds:
+            adjustment = self._adjust_choice(inner, fitted.floor, positive)
+            tested.append(Tested(rows, adjustment.apply(predictions), adjustment.threshold))
+        return tuple(tested)
 
     def adjust_out_of_bag(self, rows: LabelledRows, predictions: Floats, seed: int) -> Tested:
         """Each row's calibrated prediction and threshold, learned from the other rows."""
@@ -121,21 +139,19 @@ class Recipe:
         return Tested(tested, adjusted, thresholds)
 
     def _out_of_fold(self, sample: Sample, fitted: Fitted, context: Context) -> OutOfFold | None:
-        family = fitted.winner if isinstance(fitted, Selected) else self.family
-        if self.calibration == "none" and not self.learns_threshold:
-            return None
-        if fitted.out_of_bag is not None and bag_suffices(family, sample.groups):
+        if fitted.out_of_bag is not None and bag_suffices(self.family, sample.groups):
             tested = rows_out_of_bag(fitted.out_of_bag)
             return OutOfFold.of(sample, tested, fitted.out_of_bag[tested])
-        return cross_predict(family, sample, context)
+        return cross_predict(self.family, sample, context)
 
-    def _may_gain(self, sample: Sample, fitted: Fitted) -> bool:
-        """The winner's trial tells whether inner folds for a calibration are worth their time."""
-        if not sample.classes or not isinstance(fitted, Selected):
-            return False
-        if any(option.shifts for option in fitted.winner.class_options().values()):
-            return False
-        return self._calibrator(fitted.trial) is not None
+    def _adjust_choice(self, judged: Judged, floor: float, positive: int | None) -> Adjustment:
+        """An unrequested calibration must not undo a shift that was asked for."""
+        shifts = any(option.shifts for option in judged.leader.class_options().values())
+        recipe = (
+            replace(self, calibration="none") if shifts and self.calibration == "auto" else self
+        )
+        adjustment = recipe._adjust(judged.oof, positive)
+        return replace(adjustment, bounds=Bounded(floor) if floor else None)
 
     def _calibrator(self, oof: OutOfFold | None) -> Calibrator | None:
         if self.calibration == "none" or oof is None or not _has_two_classes(oof):
@@ -160,7 +176,9 @@ class Recipe:
 
 
 def _has_two_classes(oof: OutOfFold | None) -> bool:
-    return oof is not None and len(oof) > 0 and oof.actual.min() < oof.actual.max()
+    if oof is None or not len(oof) or oof.predictions.shape[1] == 1:
+        return False
+    return bool(oof.actual.min() < oof.actual.max())
 
 
 def _helps(calibrator: Calibrator, oof: OutOfFold) -> bool:

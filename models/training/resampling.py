@@ -15,6 +15,7 @@ from models.family import Context, Family
 from models.training.evaluation import Evaluation
 from models.training.inner_cv import bag_suffices
 from models.training.rows import LabelledRows, strata
+from models.training.trials import deal_folds
 
 _AUC_RUNS_LOW = Notice(
     "auc_runs_low",
@@ -28,6 +29,7 @@ class Resampling:
     """`evaluation` has every default filled in, and `rows.groups` includes the copies.
 
     `parts` gives each row's fold; for a holdout, 1 if it is held out; in time order, its period.
+    With `by_family`, the final fit tests the folds itself.
     """
 
     rows: LabelledRows
@@ -35,10 +37,13 @@ class Resampling:
     seed: int
     notices: tuple[Notice, ...] = ()
     parts: Integers | None = None
+    by_family: bool = False
 
     @property
     def refits(self) -> int:
         """How many models are fitted only to be measured."""
+        if self.by_family:
+            return 0
         units = 0 if self.parts is None else int(self.parts.max()) + (self.rows.times is None)
         return self.evaluation.refits(units)
 
@@ -66,7 +71,10 @@ def arrange(rows: LabelledRows, evaluation: Evaluation, family: Family, seed: in
     parts = None
     if method not in ("none", "dataset"):
         _require_two_units(rows)
-    if folds := evaluation.folds:
+    if family.cross_validates() and evaluation.suits_own_folds and rows.times is None:
+        parts = deal_folds(rows, seed)
+    by_family = parts is not None
+    if (folds := evaluation.folds) and not by_family:
         parts = _folds(rows, folds, seed)
         # Periods are cut by the number asked for, so only that number gives the same ones again.
         settled["folds"] = int(parts.max()) + 1 if rows.times is None else folds
@@ -77,7 +85,8 @@ def arrange(rows: LabelledRows, evaluation: Evaluation, family: Family, seed: in
         parts = np.arange(len(rows)) if rows.groups is None else rows.groups
     if method not in ("none", "dataset"):
         notices += _lone_classes(rows)
-    return Resampling(rows, evaluation.model_copy(update=settled), seed, tuple(notices), parts)
+    evaluation = evaluation.model_copy(update=settled)
+    return Resampling(rows, evaluation, seed, tuple(notices), parts, by_family)
 
 
 class Grouped(NamedTuple):

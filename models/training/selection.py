@@ -1,151 +1,183 @@
-"""A race between families on the same rows, in two rounds."""
+"""Chooses a candidate, or a blend of some, from their trials."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from models.core.arrays import Floats, Integers
-from models.core.errors import BadInput
-from models.data.splits import Split, count_units, deal
+from models.ensembles.link import Link
+from models.ensembles.tree_sum import Staged
 from models.family import Context, Family, Fitted, Sample
+from models.training.blending import Blend, fit_blend
 from models.training.candidate_scores import CandidateScore, Metric
-from models.training.inner_cv import INNER_BRANCH, OutOfFold, fit_and_predict, inner_folds
-from models.training.rows import strata
+from models.training.inner_cv import INNER_BRANCH, OutOfFold, fit_and_predict
+from models.training.trials import FOLDS, Trial
 
-FOLDS = 3
-#: From this size on, one holdout judges as well as folds do.
-HOLDOUT_FROM_ROWS = 8_000
-#: The most rows that are held out, and that each round fits on, unless a class is rare.
-HOLDOUT_ROWS = 5_000
-FIRST_ROUND_ROWS = 3_000
-LAST_ROUND_ROWS = 30_000
-#: Those sizes grow until a class has this share of them, or `_MOST_GROWTH` is reached.
-_RARE_SHARE = 0.02
-_MOST_GROWTH = 20
-#: More rows help a more complex family more, so it must trail by this much to be dropped.
-_CATCH_UP_POINTS = 2
 
-Status = Literal["chosen", "finished", "dropped", "not_needed", "failed", "untried"]
+class Evidence(NamedTuple):
+    """Each candidate's scores for some rows, of shape (n_candidates, n_rows, n_scores)."""
+
+    rows: Integers
+    scores: Floats
+    priors: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """`taken` is a lone candidate at weight 1, or else `blend`. `singles` are by candidate."""
+
+    taken: Blend
+    singles: dict[int, CandidateScore]
+    blend: Blend | None = None
+    blend_score: CandidateScore | None = None
+
+    @classmethod
+    def first(cls) -> Self:
+        """What is taken where nothing can be compared."""
+        return cls(_alone(0), {})
+
+    @property
+    def is_blend(self) -> bool:
+        return self.taken is self.blend
+
+    @property
+    def leader(self) -> int:
+        """The candidate that has most weight."""
+        return int(self.taken.members[self.taken.weights.argmax()])
+
+
+class Judged(NamedTuple):
+    """A choice's predictions for the rows that it was made on, and the family that leads it."""
+
+    leader: Family
+    oof: OutOfFold | None
+
+
+class NestedFold(NamedTuple):
+    """One fold's rows, and their predictions by what the other folds chose, as `inner` tells."""
+
+    rows: Integers
+    predictions: Floats
+    inner: Judged
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Selected(Fitted):
-    """The winner's fit on all rows. `trial` is what it predicted in the race."""
+    """A fit that was chosen by trials. No probability is to be served below `floor`."""
 
-    winner: Family
-    trial: OutOfFold | None
-
-
-@dataclass(eq=False)
-class Entry:
-    """One candidate, with its score after each round that it has run."""
-
-    family: Family
-    status: Status = "untried"
-    scores: list[CandidateScore] = field(default_factory=list)
-    predictions: dict[int, Floats] = field(default_factory=dict)
-    failure: BadInput | None = None
+    judged: Judged
+    folds: Sequence[NestedFold] = ()
+    floor: float = 0.0
 
 
-class Race:
-    """Candidates are given simplest first. A round is judged on the test rows of its splits."""
+class Selection:
+    """Candidates are given simplest first, and `parts` holds each row's fold."""
 
     def __init__(
-        self, candidates: Sequence[Family], metric: Metric, sample: Sample, context: Context
+        self,
+        candidates: Sequence[Family],
+        metric: Metric,
+        sample: Sample,
+        parts: Integers,
+        trials: Sequence[Trial],
     ) -> None:
-        self.entries = [Entry(family) for family in candidates]
-        self._metric = metric
-        self._sample = sample
-        self._context = context
-        self._splits, self._rounds = _lay_out(sample, context)
+        self._candidates, self._metric, self._sample = candidates, metric, sample
+        self._link, self._trials = Link.of(sample), trials
+        self._rows = [np.flatnonzero(parts == fold) for fold in range(FOLDS)]
+        self._tested = [self._test(fold) for fold in range(FOLDS)]
+        self._all = _join(self._tested)
+        self.choice = self._choose(self._all, trials)
 
-    def run(self) -> Entry:
-        """The simplest candidate that ties with the best."""
-        self._first_round(stop_early=True)
-        self._last_round()
-        finished = [entry for entry in self.entries if entry.status == "finished"]
-        if finished:
-            best = min((entry.scores[-1] for entry in finished), key=lambda s: s.loss)
-            winner = next(entry for entry in finished if entry.scores[-1].ties(best))
-        else:
-            winner = next((e for e in self.entries if e.failure is None), self.entries[0])
-        winner.status = "chosen"
-        return winner
+    def judged(self) -> Judged:
+        return self._judge(self.choice, self._all)
 
-    def try_the_rest(self) -> None:
-        """Give a first round, for the leaderboard alone, to candidates that could not have won."""
-        rest = [entry for entry in self.entries if entry.status == "untried"]
-        self._first_round(stop_early=False)
-        for entry in rest:
-            if entry.status == "dropped":
-                entry.status = "not_needed"
+    def nested_folds(self, context: Context) -> list[NestedFold]:
+        """Choose again for each fold, from only those trials and rows that never saw it."""
+        folds = []
+        for fold, tested in enumerate(self._tested):
+            held = self._holding(fold)
+            inner = _join([self._evidence(trial, 1 - side, 1 - side) for trial, side in held])
+            choice = self._choose(inner, [trial for trial, _ in held])
+            if isinstance(leader := self._candidates[choice.leader], Staged):
+                predictions = self._predict(choice.taken, tested)
+            else:
+                predictions = self._refit(leader, fold, context.branch(INNER_BRANCH, fold))
+            folds.append(NestedFold(tested.rows, predictions, self._judge(choice, inner)))
+        return folds
 
-    def describe(self) -> dict[str, Any]:
-        by_holdout = len(self._sample) >= HOLDOUT_FROM_ROWS
-        rows = sum(len(self._splits[index].test) for index in self._rounds[-1])
-        return {"method": "holdout" if by_holdout else "cross_validation", "rows": rows}
+    def _refit(self, family: Family, fold: int, context: Context) -> Floats:
+        """The mean of several trials would flatter a family as unsteady as one tree."""
+        others = np.sort(np.concatenate(self._rows[:fold] + self._rows[fold + 1 :]))
+        train, test = self._sample.take(others), self._sample.take(self._rows[fold])
+        return fit_and_predict(family, train, test, context)
 
-    def _first_round(self, stop_early: bool) -> None:
-        for entry in self.entries:
-            if entry.status != "untried" or not self._splits:
-                continue
-            self._advance(entry)
-            if stop_early and entry.failure is None and entry.scores[0].is_unbeatable:
-                self._advance(entry)
-                if entry.failure is None and entry.scores[-1].is_unbeatable:
-                    return
+    def _holding(self, fold: int) -> list[tuple[Trial, int]]:
+        """The trials that hold the fold out, and on which side."""
+        return [(trial, trial.folds.index(fold)) for trial in self._trials if fold in trial.folds]
 
-    def _last_round(self) -> None:
-        started = [entry for entry in self.entries if entry.scores]
-        for entry in sorted(started, key=lambda entry: entry.scores[0].loss):
-            leader = min(
-                (rival for rival in started if rival.failure is None),
-                key=lambda rival: rival.scores[0].loss,
-                default=entry,
-            )
-            points = 0 if started.index(entry) < started.index(leader) else _CATCH_UP_POINTS
-            behind = entry.scores[0].trails(leader.scores[0], points)
-            if entry.status == "dropped" and not behind:
-                self._advance(entry)
+    def _test(self, fold: int) -> Evidence:
+        """The mean of the fold's scores, each at the stage that its trial's other fold chose."""
+        each = [self._evidence(trial, side, 1 - side) for trial, side in self._holding(fold)]
+        rows, scores, priors = zip(*each, strict=True)
+        return Evidence(rows[0], np.mean(scores, axis=0), np.mean(priors, axis=0))
 
-    def _advance(self, entry: Entry) -> None:
-        """Run the entry's next round. It counts as dropped until it has run both."""
-        indices = self._rounds[len(entry.scores)]
-        try:
-            predictions = np.concatenate([self._predict(entry, index) for index in indices])
-        except BadInput as failure:
-            entry.status, entry.failure = "failed", failure
-            return
-        tested = np.concatenate([self._splits[index].test for index in indices])
-        held_out = OutOfFold.of(self._sample, tested, predictions)
-        entry.scores.append(CandidateScore(self._metric, held_out))
-        entry.status = "finished" if len(entry.scores) == len(self._rounds) else "dropped"
+    def _evidence(self, trial: Trial, side: int, stopped_by: int) -> Evidence:
+        rows, cut = self._rows[trial.folds[side]], len(self._rows[trial.folds[0]])
+        own, priors = slice(cut, None) if side else slice(cut), np.tile(trial.prior, (len(rows), 1))
+        scores = [
+            priors if attempt.failure else attempt.scores[stopped_by % len(attempt.scores)][own]
+            for attempt in trial.attempts
+        ]
+        return Evidence(rows, np.array(scores), priors)
 
-    def _predict(self, entry: Entry, index: int) -> Floats:
-        if index not in entry.predictions:
-            train, test = map(self._sample.take, self._splits[index])
-            context = self._context.branch(INNER_BRANCH, index)
-            entry.predictions[index] = fit_and_predict(entry.family, train, test, context)
-        return entry.predictions[index]
+    def _choose(self, evidence: Evidence, trials: Sequence[Trial]) -> Choice:
+        """The simplest that ties with the best. A blend is the least simple."""
+        able = [
+            index
+            for index in range(len(self._candidates))
+            if not any(trial.attempts[index].failure for trial in trials)
+        ]
+        if not able:
+            return Choice.first()
+        singles = {index: self._score(_alone(index), evidence) for index in able}
+        blend = self._blend([index for index in able if _blends(self._candidates[index])], evidence)
+        blend_score = None if blend is None else self._score(blend, evidence)
+        best = min(filter(None, [*singles.values(), blend_score]), key=lambda score: score.loss)
+        tying = (_alone(index) for index, score in singles.items() if score.ties(best))
+        return Choice(next(tying, blend or _alone(0)), singles, blend, blend_score)
+
+    def _blend(self, members: list[int], evidence: Evidence) -> Blend | None:
+        if len(members) < 2:
+            return None
+        rows, scores, priors = evidence
+        target, weights = self._sample.target[rows], self._sample.row_weights()[rows]
+        return fit_blend(np.array(members), scores, priors, target, weights, self._link)
+
+    def _predict(self, blend: Blend, evidence: Evidence) -> Floats:
+        return self._link.predictions(blend.scores(evidence.scores, evidence.priors))
+
+    def _score(self, blend: Blend, evidence: Evidence) -> CandidateScore:
+        predictions = self._predict(blend, evidence)
+        if self._sample.classes:
+            predictions = predictions.clip(self._link.floor, 1 - self._link.floor)
+        return CandidateScore(self._metric, OutOfFold.of(self._sample, evidence.rows, predictions))
+
+    def _judge(self, choice: Choice, evidence: Evidence) -> Judged:
+        oof = OutOfFold.of(self._sample, evidence.rows, self._predict(choice.taken, evidence))
+        return Judged(self._candidates[choice.leader], oof)
 
 
-def _lay_out(sample: Sample, context: Context) -> tuple[list[Split], list[list[int]]]:
-    """The splits, and which of them each round is judged on."""
-    rows = len(sample)
-    if rows < HOLDOUT_FROM_ROWS or count_units(rows, sample.groups) < 4:
-        folds = inner_folds(sample, FOLDS, context)
-        return folds, [[0], list(range(len(folds)))]
-    sizes = np.bincount(strata(sample))
-    growth = float(np.clip(_RARE_SHARE * rows / sizes[sizes > 0].min(), 1, _MOST_GROWTH))
-    held = min(rows / 4, HOLDOUT_ROWS * growth)
-    first = min((rows - held) / 2, FIRST_ROUND_ROWS * growth)
-    last = min(rows - held, LAST_ROUND_ROWS * growth)
-    shares = [share for share in (first, held, last - first, rows - held - last) if share >= 1]
-    parts = deal(strata(sample), sample.groups, shares, context.branch(INNER_BRANCH).seed)
+def _alone(index: int) -> Blend:
+    return Blend(np.array([index]), np.ones(1))
 
-    def rows_in(*wanted: int) -> Integers:
-        return np.flatnonzero(np.isin(parts, wanted))
 
-    return [Split(rows_in(0), rows_in(1)), Split(rows_in(0, 2), rows_in(1))], [[0], [1]]
+def _blends(family: Family) -> bool:
+    """A blend's weights would undo a shift that was asked for."""
+    return isinstance(family, Staged) and not family.class_options()
+
+
+def _join(parts: Sequence[Evidence]) -> Evidence:
+    rows, scores, priors = zip(*parts, strict=True)
+    return Evidence(np.concatenate(rows), np.concatenate(scores, axis=1), np.concatenate(priors))

@@ -91,7 +91,7 @@ def take_flags(typing: Any, flags: Any) -> Any:
 
 
 class _Vector(types.Type):
-    """A few numbers that are treated at once. Floats have `+`, `-` and `*`."""
+    """A few numbers that are treated at once. Floats have `+`, `-`, `*` and `/`."""
 
     def __init__(self, lanes: int, element: Any = _FLOAT64) -> None:
         self.lanes = lanes
@@ -118,6 +118,7 @@ def _define(operation: Any, instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
 
 
 def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
@@ -219,7 +220,8 @@ def step_lanes(typing: Any, places: Any, node: Any, cells: Any, word: Any, left:
 def prefetch(typing: Any, place: Any) -> Any:
     """Ask for a cache line that will soon be read. Any address is safe."""
 
-    def emit(builder: Any, at: Any) -> None:
+    def emit(builder: Any, start: Any) -> None:
+        at = builder.bitcast(start, cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [at.type, _INT32, _INT32, _INT32])
         function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
         builder.call(function, [at, _INT32(0), _INT32(2), _INT32(1)])

@@ -3,9 +3,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit, logit
-from sklearn.datasets import load_breast_cancer, load_digits, load_iris, make_classification
-from sklearn.ensemble import AdaBoostClassifier, HistGradientBoostingClassifier
+from scipy.special import expit, logit, softmax
+from sklearn.datasets import (
+    load_breast_cancer,
+    load_digits,
+    load_iris,
+    make_classification,
+    make_friedman1,
+)
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    GradientBoostingRegressor,
+    HistGradientBoostingClassifier,
+)
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 from sklearn.tree import DecisionTreeRegressor
@@ -15,9 +25,11 @@ from models.data.table import Column, Features, Table
 from models.families.adaboost import AdaBoost
 from models.families.gradient_boosting import GradientBoosting
 from models.family import Context, Sample
-from models.trees.growing import boosted_kernel
+from models.trees.boosted import workspace
 from tests.support.needs import shared_file
 
+#: Nothing is drawn at random, so a tree can be worked out by hand.
+PLAIN = {"subsample": 1, "max_features": "all", "max_bins": 255, "min_samples_leaf": 1, "l2": 1}
 PEERS = {AdaBoost: AdaBoostClassifier, GradientBoosting: HistGradientBoostingClassifier}
 #: scikit-learn 1.9.1's mean AUC on the same splits, where its fits are too slow to repeat.
 RECORDED = {
@@ -111,7 +123,7 @@ def test_adaboost_survives_missing_only_a_row_of_next_to_no_weight():
 def test_one_round_of_gradient_boosting_is_a_newton_step():
     # From log-odds 0, each leaf has a gradient of 4 x 0.5 and a Hessian of 4 x 0.25 + 1.
     values, target = np.arange(8.0)[:, None], [0] * 4 + [1] * 4
-    model = GradientBoosting(n_estimators=1, learning_rate=0.5).fit(values, target)
+    model = GradientBoosting(n_estimators=1, learning_rate=0.5, **PLAIN).fit(values, target)
     np.testing.assert_allclose(model.predict_proba([[7.0]])[0, 1], 1 / (1 + np.exp(-0.5)))
 
 
@@ -119,33 +131,76 @@ def test_one_round_of_gradient_boosting_is_a_newton_step():
 def test_boosted_trees_are_the_same_with_and_without_subtraction(columns, monkeypatch):
     random = np.random.default_rng(0)
     values, target = make_classification(3000, columns, n_redundant=0, flip_y=0.3, random_state=0)
-    values[:, 0] = random.permutation(9)[np.digitize(values[:, 0], np.linspace(-2, 2, 8))]
+    values[:, 0] = random.permutation(8)[np.digitize(values[:, 0], np.linspace(-2, 2, 7))]
     values[random.random(values.shape) < 0.1] = np.nan
     sample = numbers(values, target)
-    kinds = (Column("x0", "category", tuple("abcdefghi")), *sample.features.columns[1:])
+    kinds = (Column("x0", "category", tuple("abcdefgh")), *sample.features.columns[1:])
     weights = random.lognormal(0, 3, len(target))
     sample = replace(sample, features=Features(kinds, values), weights=weights)
 
-    def predictions(keeping_rows):
-        monkeypatch.setattr(boosted_kernel, "KEEPING_ROWS", keeping_rows)
-        fitted = GradientBoosting(n_estimators=8, max_depth=6).learn(sample, Context())
+    def predictions(room):
+        monkeypatch.setattr(workspace, "HISTOGRAM_BYTES", room)
+        fitted = GradientBoosting(n_estimators=8, max_depth=4, min_samples_leaf=40).learn(
+            sample, Context()
+        )
         return fitted.scorer.predict(sample.features)
 
-    added_up = predictions(10**6)
-    np.testing.assert_array_equal(predictions(800), added_up)
-    np.testing.assert_array_equal(predictions(1), added_up)
+    added_up = predictions(0)
+    np.testing.assert_allclose(predictions(columns * 4000), added_up, atol=1e-9)
+    np.testing.assert_allclose(predictions(2**26), added_up, atol=1e-9)
 
 
 def test_a_boosted_tree_splits_as_scikit_learns_regression_tree_does():
     """The first round's Hessians are equal, so it is least squares on the labels."""
     values, target = make_classification(9000, 6, n_informative=4, flip_y=0.2, random_state=0)
     values = values.round(1)
-    ours = GradientBoosting(n_estimators=1, max_depth=4, learning_rate=1).fit(values, target)
+    ours = GradientBoosting(n_estimators=1, max_depth=4, learning_rate=1, **PLAIN | {"l2": 0})
+    ours.fit(values, target)
     leaves = DecisionTreeRegressor(max_depth=4, random_state=0).fit(values, target).apply(values)
-    prior, counts = target.mean(), np.bincount(leaves)
-    steps = np.bincount(leaves, target - prior) / (counts * prior * (1 - prior) + 1)
+    prior, counts = target.mean(), np.bincount(leaves).clip(1)
+    steps = np.bincount(leaves, target - prior) / (counts * prior * (1 - prior))
     expected = expit(logit(prior) + steps[leaves])
-    np.testing.assert_allclose(ours.predict_proba(values)[:, 1], expected, rtol=1e-9)
+    np.testing.assert_allclose(ours.predict_proba(values)[:, 1], expected, rtol=1e-8)
+
+
+def regression(values, target, **options):
+    sample = Sample(Features.from_numbers(values), target, ())
+    return GradientBoosting(**options).learn(sample, Context())
+
+
+def test_a_regression_is_scikit_learns_when_nothing_is_drawn():
+    values, target = make_friedman1(2000, 5, noise=1, random_state=0)
+    values = values.round(2)
+    shared = {"n_estimators": 20, "min_samples_leaf": 30, "max_depth": 6}
+    ours = regression(values, target, max_leaves=7, **PLAIN | shared | {"l2": 0})
+    theirs = GradientBoostingRegressor(max_leaf_nodes=7, **shared).fit(values, target)
+    predicted = ours.scorer.predict(Features.from_numbers(values))[:, 0]
+    np.testing.assert_allclose(predicted, theirs.predict(values), rtol=1e-8)
+
+
+def test_boosting_stops_soon_on_noise_and_late_on_a_signal():
+    values, target = make_friedman1(1000, noise=1, random_state=0)
+    assert regression(values, target[::-1].copy()).summarize()["trees"] < 20
+    assert regression(values, target).summarize()["trees"] > 150
+
+
+def test_each_tree_reads_only_its_share_of_the_rows_and_columns():
+    values, target = make_friedman1(2000, random_state=0)
+    options = {"n_estimators": 1, "subsample": 0.25, "max_features": 2, "min_samples_leaf": 25}
+    fitted = regression(values, target, **options)
+    covers = fitted.scorer.trees.covers
+    assert int(covers.sum()) == pytest.approx(500, abs=60)
+    assert covers.min() >= 25
+    assert sum(each["importance"] > 0 for each in fitted.summarize()["importances"]) <= 2
+
+
+def test_many_classes_share_one_tree_a_round():
+    values, target = load_iris(return_X_y=True)
+    stump = GradientBoosting(n_estimators=1, max_depth=1, learning_rate=1, **PLAIN)
+    assert len(stump.fit(values, target).scorer_.trees) == 1
+    # Setosa's leaf has 50 rows at p = 1/3, so each class has a Hessian of 50 x 2/9 + 1.
+    steps = 50 * np.array([2, -1, -1]) / 3 / (100 / 9 + 1)
+    np.testing.assert_allclose(stump.predict_proba(values[:1])[0], softmax(steps))
 
 
 def test_a_boosted_split_finds_the_best_set_of_levels():

@@ -36,6 +36,7 @@ KNOWN_FAILURES = {
     "bagging": {_WEIGHTS: _RANDOM_ROWS},
     "adaboost": {_CLASS_WEIGHTS: "Each round gives weight back to the class that was missed."},
     "gradient_boosting": {_WEIGHTS: "Weights are scaled to average 1, so they are not counts."},
+    "additive": {_WEIGHTS: "Weights are scaled to average 1, so they are not counts."},
     "voting": {_WEIGHTS: "Its default members include a forest, which draws rows at random."},
     "auto": {_WEIGHTS: _RANDOM_ROWS},
 }
@@ -49,6 +50,8 @@ def small(name):
             other for other in ("logistic", "naive_bayes", "tree") if other in catalog.FAMILIES
         ]
         return dataclasses.replace(family, candidates=[small(other) for other in usual])
+    if name == "additive":
+        return family.set_params(strength=1)
     return family.set_params(n_estimators=15) if hasattr(family, "n_estimators") else family
 
 

@@ -36,7 +36,7 @@ def test_stepwise_selection_finds_nothing_in_wide_noise():
 
 
 def test_auto_reports_less_than_its_winner_scored_on_noise():
-    algorithm = {"name": "auto", "candidates": UNLIKE}
+    algorithm = {"name": "auto", "candidates": UNLIKE, "metric": "auc"}
     outcomes = [train(noise(seed, 36, 5), algorithm, calibration="auto") for seed in range(32)]
     assert standard_errors_above_chance([auc(outcome) for outcome in outcomes]) < 2
     winning = [outcome.summary["leaderboard"][0]["score"] for outcome in outcomes]

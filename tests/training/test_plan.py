@@ -46,6 +46,8 @@ def test_cross_validation_equals_scikit_learns_on_the_same_folds(weighted):
         ({"name": "random_forest", "n_estimators": 2}, {"method": "holdout"}),
         ({"name": "bagging", "estimator": {"name": "lda"}, "n_estimators": 7}, {}),
         ({"name": "auto", "candidates": [{"name": "lda"}, FOREST]}, {"calibration": "auto"}),
+        ("auto", {"calibration": "auto", "threshold": YOUDEN}),
+        ("gradient_boosting", {"method": "holdout"}),
     ],
 )
 def test_threads_and_workers_change_neither_the_model_nor_the_report(algorithm, options):

@@ -50,18 +50,20 @@ BINS_TYPE = types.NamedTuple(
 )
 
 
-def bin_features(features: Features, threads: int = 1, layers: int = 1) -> Bins:
+def bin_features(
+    features: Features, threads: int = 1, layers: int = 1, learned: int | None = None
+) -> Bins:
     """Code the number and category columns.
 
     With `layers`, a number is coded up to that many times, each time with other edges. Together
-    they resolve `layers` times as many values.
+    they resolve `layers` times as many values. Edges come from the first `learned` rows, or all.
     """
     values = features.values
     threads = min(threads, 1 + values.size // _CELLS_A_THREAD)
     levels = np.array([len(column.levels) for column in features.columns], np.int64)
 
     def find_edges(block: range) -> list[Floats]:
-        ordered = values[:, block.start : block.stop].T.copy()
+        ordered = values[:learned, block.start : block.stop].T.copy()
         ordered.sort()
         return [
             _edge_layers(cells[: 0 if levels[column] else None], layers)

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from models.core.arrays import Array, Floats, Integers
+from models.core.arrays import Array, Floats
 from models.core.errors import BadInput
 from models.family import Cost, Shape
 from models.trees.growing.bins import Bins
-from models.trees.growing.boosted_kernel import Kept, grow_boosted_tree
 from models.trees.growing.tree_kernel import grow_tree
 from models.trees.growing.workspace import Limits, make_output, make_scratch
 from models.trees.nodes import Trees
@@ -89,41 +88,6 @@ class Grower:
             out.amounts[:entries].copy(),
         )
         return Grown(tree, out.gains.copy(), out.leaves)
-
-
-class Outline(NamedTuple):
-    """The `nodes` and `splits` of a tree whose leaves are empty yet, and the rest as in `Grown`."""
-
-    nodes: Array
-    splits: Integers
-    gains: Floats
-    leaves: Array
-
-
-class BoostedGrower:
-    """Squared error on bins of one layer, for shallow trees on every row. See `boosted_kernel`."""
-
-    def __init__(self, bins: Bins, max_depth: int, max_features: int) -> None:
-        rows, columns = bins.by_row.shape
-        self._bins = bins
-        self._limits = Limits(0, int(max_depth), 1, int(min(max_features, columns)))
-        self._kept = Kept.make(rows, columns, max_depth)
-        self._scratch = make_scratch(rows, np.arange(columns + 1), 0)
-        out = make_output(rows, columns, bins.levels.max(initial=0))
-        self._out = out._replace(leaves=np.empty(rows, np.int32))
-
-    def grow(self, errors: Floats, pairs: Floats, seed: int) -> Outline:
-        """A node whose `errors` are all equal is a leaf. `gains` and `leaves` last until the next.
-
-        A row's pair is its weight, above 0, and its weight times its target. Any sum of pairs must
-        be exact, or a bin that is empty by subtraction would not seem so.
-        """
-        out = self._out
-        out.gains.fill(0)
-        memory = (self._kept, self._scratch, out)
-        leaves = grow_boosted_tree(self._bins, errors, pairs, self._limits, seed, *memory)
-        nodes, splits = out.nodes[: 2 * leaves - 1], out.splits[: leaves - 1]
-        return Outline(nodes.copy(), splits.copy(), out.gains, out.leaves)
 
 
 def growing_cost(

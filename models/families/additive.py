@@ -1,0 +1,93 @@
+"""A generalised additive model with a ridge penalty (Hastie and Tibshirani 1990)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, ClassVar, Self
+
+import numpy as np
+from pydantic import Field
+from scipy.optimize import minimize
+
+from models.core.arrays import Floats
+from models.ensembles.curves import Steps
+from models.ensembles.tree_sum import Binned, Stage, TreeSum
+from models.family import Context, Cost, Shape
+from models.training.cross_tested import Tuned
+from models.trees.bootstrap import relative_weights
+
+_STRENGTHS = 3000 * 3.0 ** -np.arange(12)
+_USUAL_STRENGTH = 10.0
+#: Each strength of a path starts from the last one's answer, so it needs less precision.
+_ON_A_PATH, _ALONE = {"ftol": 1e-4, "maxiter": 40}, {"ftol": 1e-6, "maxiter": 200}
+#: With more rows than this, the curves are learned from an even share of them.
+_MOST_ROWS = 100_000
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Additive(Tuned):
+    """A smooth curve for each number and an effect for each level, added up. No interactions."""
+
+    name: ClassVar[str] = "additive"
+    complexity: ClassVar[int] = 55
+    patience: ClassVar[int] = 2
+
+    strength: Annotated[
+        Annotated[float, Field(ge=1e-6, le=1e12)] | None,
+        Field(description="The ridge's weight. Default: chosen by cross-validation."),
+    ] = None
+
+    def is_settled(self) -> bool:
+        return self.strength is not None
+
+    def settled(self, binned: Binned, setting: float | None) -> Self:
+        return replace(self, strength=self.strength or setting or _USUAL_STRENGTH)
+
+    def stages(self, binned: Binned, seed: int) -> Iterator[Stage]:
+        steps = Steps.learn(binned.bins, len(binned.sample))
+        held, prior = binned.bins.by_row[len(binned.sample) :], binned.link.prior(binned.sample)
+        design = steps.design(held)
+        strengths = [self.strength] if self.strength else _STRENGTHS.tolist()
+        for strength, effects in zip(strengths, _path(binned, steps, strengths), strict=True):
+            yield Stage(strength, design @ effects + prior)
+
+    def grow(self, binned: Binned, context: Context) -> TreeSum:
+        steps = Steps.learn(binned.bins, len(binned.sample))
+        effects = next(_path(binned, steps, [self.strength or _USUAL_STRENGTH]))
+        return TreeSum(
+            steps.as_trees(effects, binned.bins),
+            binned.link.prior(binned.sample),
+            steps.spreads(effects / binned.link.unit),
+            lambda: {"strength": self.strength},
+        )
+
+    def fit_cost(self, shape: Shape) -> Cost:
+        scores = 1 if shape.outputs == 2 else shape.outputs
+        cells = min(shape.rows, _MOST_ROWS) * (shape.columns + 8)
+        one_pass = 1e-4 + (cells + 500 * shape.columns) * (2 + scores) * 7e-10
+        memory = 12 * shape.rows * shape.columns + 40 * shape.rows * scores
+        return Cost(80 * one_pass, memory + 5000 * shape.columns * (8 + scores))
+
+
+def _path(binned: Binned, steps: Steps, strengths: Sequence[float]) -> Iterator[Floats]:
+    """Each step's effect on each score, at each strength in turn."""
+    sample, link = binned.sample, binned.link
+    rows = slice(0, len(sample), 1 + (len(sample) - 1) // _MOST_ROWS)
+    design, target = steps.design(binned.bins.by_row[rows]), sample.target[rows]
+    weights = relative_weights(sample.weights, len(sample))[rows]
+    prior, basis = link.prior(sample), steps.basis * link.unit
+    by_step, by_term = design.T, basis.T
+
+    def loss_and_gradient(flat: Floats, strength: float) -> tuple[float, Floats]:
+        scores = design @ (basis @ flat.reshape(-1, len(prior))) + prior
+        losses, slopes = link.differentiate(scores, target)
+        gradient = by_term @ (by_step @ (slopes * weights[:, None]))
+        loss = float(losses @ weights + strength / 2 * flat @ flat)
+        return loss, gradient.ravel() + strength * flat
+
+    found = np.zeros(basis.shape[1] * len(prior))
+    precision = _ON_A_PATH if len(strengths) > 1 else _ALONE
+    for strength in strengths:
+        found = minimize(
+            loss_and_gradient, found, (strength,), "L-BFGS-B", True, options=precision
+        ).x
+        yield steps.ordered(basis @ found.reshape(-1, len(prior)), binned.directions)

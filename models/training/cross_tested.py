@@ -1,0 +1,129 @@
+"""Families that tune themselves by trials, which also give their report (see `trials.py`)."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+
+from models.core.threads import map_in_threads
+from models.ensembles.link import Link
+from models.ensembles.tree_sum import Binned, Staged
+from models.family import Context, Cost, Family, Fitted, Sample, Shape, ShardedFamily
+from models.training.candidate_scores import Metric
+from models.training.selection import Selected, Selection
+from models.training.trials import FOLDS, Trial, best_setting, deal_folds, pairs_of, run_trial
+
+#: The share of the rows that a trial learns from, and of a job's time that trials take.
+_TRIAL_ROWS, _TRIAL_TIME = 1 - 2 / FOLDS, 0.75
+#: Trials run side by side while their copies of the rows stay within this.
+_SPARE_BYTES = 2**30
+
+
+class CrossTested(ShardedFamily):
+    """Its shards are trials, and merging them makes the choice and the final fit."""
+
+    @abstractmethod
+    def contenders(self, sample: Sample) -> Sequence[Family]:
+        """What the trials on `sample` fit, simplest first."""
+
+    def tries_every_pair(self, rows: int) -> bool:
+        """Whether so few `rows` call for ten trials, which steady the choice, and not five."""
+        return rows <= 500
+
+    def cross_validates(self) -> bool:
+        return True
+
+    def members(self) -> int:
+        return FOLDS if self.cross_validates() else 1
+
+    def learn_shard(self, sample: Sample, context: Context, members: range) -> list[Trial]:
+        parts = deal_folds(sample, context.seed) if self.cross_validates() else None
+        if parts is None:
+            return []
+        candidates = self.contenders(sample)
+        pairs = pairs_of(members, self.tries_every_pair(len(sample)))
+        room = 1 + _SPARE_BYTES // (4 * sample.features.values.nbytes + 200 * len(sample))
+        at_once = min(context.threads, room)
+        each = replace(context, threads=context.threads // at_once)
+        trials = []
+        for trial in map_in_threads(
+            lambda pair: run_trial(candidates, sample, parts, pair, each), pairs, at_once
+        ):
+            trials.append(trial)
+            context.progress(_TRIAL_TIME * len(trials) / len(pairs))
+        return trials
+
+    def select(
+        self, sample: Sample, context: Context, trials: Sequence[Trial], metric: Metric
+    ) -> Selection | None:
+        """What the `trials` on `sample` show by `metric`; nothing, if there were none."""
+        parts = deal_folds(sample, context.seed) if trials else None
+        if parts is None:
+            return None
+        return Selection(self.contenders(sample), metric, sample, parts, trials)
+
+    def cost_with_trials(self, fit: Cost, shape: Shape) -> Cost:
+        """What the trials add to a final `fit` on data of this `shape`."""
+        trials = FOLDS * (1 + self.tries_every_pair(shape.rows))
+        copies = 8 * shape.rows * (2 * shape.columns + 3 * trials * shape.outputs)
+        return Cost(fit.seconds * (1 + trials * _TRIAL_ROWS) + 1e-3 * trials, fit.memory + copies)
+
+
+class Tuned(CrossTested, Staged):
+    """A staged family, whose trials choose where to stop unless its options do."""
+
+    @abstractmethod
+    def fit_cost(self, shape: Shape) -> Cost:
+        """What one run through its stages would take, on data of this `shape`."""
+
+    def reads_text(self) -> bool:
+        return True
+
+    def reads_dates(self) -> bool:
+        return True
+
+    def regresses(self) -> bool:
+        return True
+
+    def keeps_monotone(self) -> bool:
+        return True
+
+    def cross_validates(self) -> bool:
+        return not self.is_settled()
+
+    def contenders(self, sample: Sample) -> Sequence[Family]:
+        return [self]
+
+    def cost(self, shape: Shape) -> Cost:
+        fit = self.fit_cost(shape)
+        return self.cost_with_trials(fit, shape) if self.cross_validates() else fit
+
+    def merge(self, sample: Sample, context: Context, shards: Sequence[Sequence[Trial]]) -> Fitted:
+        trials = [trial for shard in shards for trial in shard]
+        binned = Binned.of(sample, Link.of(sample), context)
+        family = self.settled(binned, setting_of(trials, 0))
+        model = family.grow(binned, after_trials(context) if trials else context)
+        scorer = binned.scorer(model)
+        selection = self.select(sample, context, trials, "log_loss" if sample.classes else "rmse")
+        if selection is None:
+            return Fitted(scorer, lambda: binned.summarize(model))
+        return Selected(
+            scorer,
+            lambda: binned.summarize(model),
+            judged=selection.judged(),
+            folds=selection.nested_folds(context) if context.out_of_bag else (),
+        )
+
+
+def setting_of(trials: Sequence[Trial], candidate: int) -> float | None:
+    attempts = [trial.attempts[candidate] for trial in trials]
+    finished = [attempt for attempt in attempts if attempt.failure is None]
+    return best_setting(finished) if finished else None
+
+
+def after_trials(context: Context) -> Context:
+    """The context of the final fit, whose progress goes on from that of the trials."""
+
+    def progress(share: float) -> None:
+        context.progress(_TRIAL_TIME + (1 - _TRIAL_TIME) * share)
+
+    return replace(context, progress=progress, out_of_bag=False, start=None)

@@ -1,0 +1,1 @@
+"""The trees of gradient boosting: grown best leaf first, with a step for every class in a leaf."""

@@ -20,7 +20,9 @@ NEVER_SHORTENED = 30
 
 def recipe_of(request: TrainingRequest) -> Recipe:
     threshold = DEFAULT_THRESHOLD if request.threshold is None else request.threshold
-    return Recipe(catalog.build(request.algorithm), request.calibration, threshold)
+    return Recipe(
+        catalog.build(request.algorithm), request.calibration, threshold, request.monotone
+    )
 
 
 def settle_calibration(request: TrainingRequest, family: Family) -> Calibration:
@@ -32,8 +34,8 @@ def settle_calibration(request: TrainingRequest, family: Family) -> Calibration:
 def check_options(request: TrainingRequest, family: Family, target: Profile) -> None:
     check_weights_are(request.weights_are, request.weights)
     if request.evaluation.method == "out_of_bag" and not isinstance(family, BootstrapFamily):
-        able = _names(lambda other: isinstance(other, BootstrapFamily))
-        raise _invalid(
+        able = names_of(lambda other: isinstance(other, BootstrapFamily))
+        raise invalid_option(
             f"`out_of_bag` needs {able}, got `{family.name}`. "
             "Use the method `cross_validation` or `bootstrap`."
         )
@@ -70,26 +72,28 @@ def _two_classes(target: Profile, request: TrainingRequest) -> tuple[str, ...] |
 
 def _check_regression(request: TrainingRequest, family: Family) -> None:
     if not family.regresses():
-        able = _names(lambda other: other.regresses())
-        raise _invalid(f"This `{family.name}` cannot do a regression. Use {able}.")
+        able = names_of(lambda other: other.regresses())
+        raise invalid_option(f"This `{family.name}` cannot do a regression. Use {able}.")
     if request.calibration not in ("auto", "none"):
-        raise _invalid("A regression has no probabilities to calibrate. Leave out `calibration`.")
+        raise invalid_option(
+            "A regression has no probabilities to calibrate. Leave out `calibration`."
+        )
     for name, option in family.class_options().items():
-        raise _invalid(f"{option.refusal} Leave out `{name}`.")
+        raise invalid_option(f"{option.refusal} Leave out `{name}`.")
     for inner in family.nested():
         _check_regression(request, inner)
 
 
 def refuse_two_class_options(request: TrainingRequest, but: str) -> None:
     if request.positive_class is not None:
-        raise _invalid(f"`positive_class` needs two classes, but {but}. Leave it out.")
+        raise invalid_option(f"`positive_class` needs two classes, but {but}. Leave it out.")
     if request.threshold not in (None, DEFAULT_THRESHOLD):
-        raise _invalid(f"`threshold` needs two classes, but {but}. Leave it out.")
+        raise invalid_option(f"`threshold` needs two classes, but {but}. Leave it out.")
 
 
-def _names(is_able: Callable[[Family], bool]) -> str:
+def names_of(is_able: Callable[[Family], bool]) -> str:
     return " or ".join(f"`{name}`" for name, kind in catalog.FAMILIES.items() if is_able(kind()))
 
 
-def _invalid(detail: str) -> BadInput:
+def invalid_option(detail: str) -> BadInput:
     return BadInput("invalid_option", detail)

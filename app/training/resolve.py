@@ -10,6 +10,7 @@ from app.datasets.tables import DatasetRow
 from app.datasets.weights import is_named_as_count
 from app.training import limits
 from app.training.columns import ColumnIndex, Profile, Roles, choose_features, find_roles
+from app.training.monotone import settle_monotone
 from app.training.options import NEVER_SHORTENED, check_options, recipe_of, settle_calibration
 from app.training.repeated_ids import find_candidates
 from app.training.schemas import TrainingRequest
@@ -20,7 +21,7 @@ from models.core.notice import Notice
 from models.data.counts import most_rows
 from models.data.encoder import MAX_LEVELS
 from models.data.table import Kind
-from models.family import BootstrapFamily, Family, Outline, Shape
+from models.family import Family, Outline, Shape, ShardedFamily
 from models.reports.thresholds import DEFAULT_THRESHOLD
 from models.training.cost import Work
 
@@ -64,7 +65,7 @@ def settle(
         characters=_characters(columns, kinds),
     )
     limits.check_cost(work, settings)
-    shards = family.members() if isinstance(family, BootstrapFamily) else 1
+    shards = family.members() if isinstance(family, ShardedFamily) else 1
     named = columns.names(request.features or ())
     ids = {name: name in named for name in find_candidates(columns.dataset, roles)}
     return Settled(filled, notices, work.cost.seconds, work.refits + shards, ids)
@@ -135,6 +136,7 @@ def _filled(
         "algorithm": family.describe(),
         "features": list(kinds),
         "exclude": [],
+        "monotone": settle_monotone(request, family, columns, roles.target, kinds),
         "types": columns.types(request) | kinds,
         "weights": names["weights"],
         "calibration": settle_calibration(request, family),

@@ -42,6 +42,11 @@ class TrainingRequest(RequestBody):
     )
     weights: str | None = Field(default=None, description="A column of row weights.")
     weights_are: WeightsAre = "auto"
+    monotone: dict[str, Literal[-1, 0, 1]] = Field(
+        default={},
+        description="Columns with which the positive class's probability, or a regression's "
+        "value, never falls (1) or never rises (-1).",
+    )
     alias: Alias = None
     threshold: Threshold | None = Field(default=None, description=f"{_THRESHOLD} Default: 0.5.")
     calibration: Calibration = Field(

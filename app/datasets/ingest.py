@@ -27,9 +27,11 @@ class Staged:
     sha256: str
 
 
-def ingest(runtime: Runtime, upload: Path, options: ReadOptions) -> Staged:
+def ingest(
+    runtime: Runtime, upload: Path, options: ReadOptions, limit: SizeLimit | None = None
+) -> Staged:
     """Hashing, packing and storing each have a thread. The last goes on during the profile."""
-    limit = SizeLimit.of(runtime.settings, "max_upload_bytes")
+    limit = limit or SizeLimit.of(runtime.settings, "max_upload_bytes")
     parts, sizes = [], []
     with (
         ThreadPoolExecutor(1) as hashing,

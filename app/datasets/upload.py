@@ -3,7 +3,8 @@
 import asyncio
 import shutil
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -11,6 +12,7 @@ from fastapi import Request
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
+from app.core.errors import TooLarge
 from app.core.runtime import Runtime
 from app.core.scratch import ScratchFolder
 from app.core.settings import MIB
@@ -19,10 +21,12 @@ from app.datasets.upload_process import UploadProcesses
 from app.reading.cells import listed
 from app.reading.formats.detection import is_plain_text
 from app.reading.options import ReadOptions
+from app.reading.source import SizeLimit
 from models.core.errors import BadInput
 
 #: Text of this size is read in less time than a process takes to start.
 SMALL_BYTES = MIB // 2
+_SMALL_TABLE_BYTES = 8 * MIB
 
 
 @asynccontextmanager
@@ -76,5 +80,9 @@ async def _save_form(request: Request, file: IO[bytes]) -> str | None:
 
 async def read(runtime: Runtime, upload: Path, options: ReadOptions) -> Staged:
     if upload.stat().st_size <= SMALL_BYTES and is_plain_text(upload.read_bytes()):
-        return await run_in_threadpool(ingest, runtime, upload, options)
+        # Short rows can make a small text a large table, which is no work for this process.
+        size = min(_SMALL_TABLE_BYTES, runtime.settings.max_upload_bytes)
+        limit = replace(SizeLimit.of(runtime.settings, "max_upload_bytes"), size=size)
+        with suppress(TooLarge):
+            return await run_in_threadpool(ingest, runtime, upload, options, limit)
     return await runtime.shared(UploadProcesses).ingest(upload, options)

@@ -65,10 +65,13 @@ def _signs(row: Row, below: Sequence[Row]) -> list[int]:
     columns = range(len(row))
     if len(columns) > _COLUMNS_COMPARED:
         columns = columns[:: -(len(columns) // _COLUMNS_COMPARED)]
-    return [
-        _sign(row[at].strip(), [other[at].strip() for other in others if at < len(other)])
-        for at in columns
-    ]
+    signs = []
+    for at in columns:
+        column = [other[at].strip() for other in others if at < len(other)]
+        signs.append(_sign(row[at].strip(), column))
+        if signs[-1] == _NAME:
+            break
+    return signs
 
 
 def _sign(cell: str, column: Sequence[str]) -> int:

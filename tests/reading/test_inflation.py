@@ -87,6 +87,11 @@ def test_what_would_inflate_is_refused_first(server, version, form):
             assert_refused(server.api.post(route, content=content), 413, "too_large", "")
 
 
+def test_many_short_rows_within_the_limit_are_read(api):
+    dataset = api.upload(",".join(f"c{n}" for n in range(200)) + "\n" + "1\n" * 6000)
+    assert api.read(f"/datasets/{dataset}")["rows"] == 6000
+
+
 def test_a_pile_of_combining_marks_is_normalized_in_short_runs(monkeypatch):
     lengths, normalize = [], unicodedata.normalize
 

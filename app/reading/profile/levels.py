@@ -19,7 +19,7 @@ def spellings_among(counts: pl.DataFrame) -> dict[str, str]:
 
 def _codes_apart(texts: pl.Series) -> dict[str, str]:
     """`714.0` is `714`, unless the column has both: then they are two codes."""
-    with_zeros = texts.filter(texts.str.ends_with("0") & texts.str.contains(r"^-?[0-9]+\.0+$"))
+    with_zeros = texts.filter(texts.str.contains(r"^-?[0-9]+\.0+$"))
     if with_zeros.is_empty():
         return {}
     wholes = pl.Series([label_of(text) for text in with_zeros])
@@ -29,7 +29,7 @@ def _codes_apart(texts: pl.Series) -> dict[str, str]:
 
 def _words_together(counts: pl.DataFrame) -> dict[str, str]:
     """`Male`, `male` and `MALE` are the commonest of them. Codes such as `Aa` and `aa` differ."""
-    if len(counts) > MAX_LEVELS:
+    if len(counts) > MAX_LEVELS or len(set(map(str.lower, counts["value"]))) == len(counts):
         return {}
     alike: dict[str, list[str]] = {}
     for text in counts.sort("count", descending=True, maintain_order=True)["value"]:

@@ -1,5 +1,6 @@
 """The routes of one alias: where it points, its gate, and the verdict on a move."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, Query, Request
@@ -60,7 +61,11 @@ def set_alias(
         reply.warnings = [WarningOut(**notice.to_json()) for notice in notices]
         return reply
 
-    return runtime.transact(move)
+    with runtime.transaction() as db:
+        wanted = service.resolve(db, name, body.version).number
+        is_rollback = wanted == history.version_before_promotion(db, name, alias)
+    commit = partial(runtime.transact, move)
+    return runtime.reserve.spend_on(commit) if is_rollback else commit()  # Even on a full disk.
 
 
 @router.get("")

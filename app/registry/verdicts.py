@@ -26,7 +26,7 @@ def judge(
         trial = trials.get(runtime, db, gate.dataset, new, old)
     else:
         trial = Trial(new.metrics, old.metrics if old else {})
-    failures = list(_gate_failures(gate, trial, old))
+    failures = list(_gate_failures(gate, trial, new, old))
     return _verdict("promotion", new, old, trial, failures, breaks(old, new) if old else [])
 
 
@@ -80,15 +80,21 @@ def _verdict(
     )
 
 
-def _gate_failures(gate: GateRow | None, trial: Trial, old: VersionRow | None) -> Iterator[str]:
+def _gate_failures(
+    gate: GateRow | None, trial: Trial, new: VersionRow, old: VersionRow | None
+) -> Iterator[str]:
     if trial.fault:
         yield f"it cannot be judged on the gate's dataset ({trial.fault.rstrip('.')})"
         return
     if gate:
         yield from _out_of_bounds(gate, trial.metrics)
-    if old and _beats_guessing(trial.metrics) is False and _beats_guessing(trial.current_metrics):
+    if old is None:
+        return
+    # The reports count too, or a small dataset would make a gate weaker than none.
+    pairs = (trial.metrics, trial.current_metrics), (new.metrics, old.metrics)
+    if any(_beats_guessing(own) is False and _beats_guessing(other) for own, other in pairs):
         yield f"it is no better than guessing, and version {old.number} is"
-    if old and trial.comparison:
+    if trial.comparison:
         yield from _worse(trial.comparison, old.number)
 
 

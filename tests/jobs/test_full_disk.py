@@ -44,10 +44,13 @@ def test_a_full_disk_stops_neither_answers_nor_a_start_and_deleting_frees_it(cra
     with Server(**settings) as server:
         version = server.api.train(**SMALL)
         expected = answers(server.api, version)
+        model = version.split("/")[2]
+        server.api.train(**SMALL, model=model, alias="production")
         first, *others = upload_until_full(server.api, content)
         assert len(others) >= 3
         fill(disk)
         assert answers(server.api, version) == expected
+        assert server.api.put(f"/models/{model}/aliases/production", json={"version": 1}).is_success
         assert server.api.delete(f"/datasets/{first}").status_code == 204
         server.process.terminate()
         assert server.process.wait(60) == 0

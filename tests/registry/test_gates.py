@@ -36,6 +36,11 @@ def test_by_no_route_does_a_guess_replace_a_model_that_knows_something(model):
     # It may start an alias, replace another guess, or be a shadow.
     for reply in (model.point("a", 2), model.point("a", 3), model.point("production", 1, shadow=2)):
         assert not checked(reply)["forced"]
+    page = model.api.get(f"{model.api.url}/ui{model.path}").text
+    assert "Traffic, shadowed by version 2" in page
+    # These rows are too few to tell the two apart.
+    checked(model.gate(dataset=model.api.upload(loans(1, rows=8))))
+    assert_refused(model.point("production", 2), 409, "gate_failed", why)
 
 
 def test_a_gate_bounds_the_reports_figures_and_history_has_it_all(each_model):

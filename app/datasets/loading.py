@@ -24,6 +24,7 @@ from app.reading.tables import (
 )
 from models.core.arrays import Floats
 from models.core.errors import BadInput
+from models.data.stacking import stack
 from models.data.table import Kind, Table
 
 Reading = Mapping[str, Any]
@@ -97,6 +98,9 @@ class Loader:
 def load_table(
     runtime: Runtime, dataset: DatasetRow, kinds: Mapping[str, Kind], reading: Reading | None = None
 ) -> Table:
+    if dataset.members:
+        shared = dataset.reading if reading is None else reading
+        return stack((load_table(runtime, m, kinds, shared) for m in dataset.members), dataset.rows)
     return Loader(runtime, dataset, kinds, reading).whole()
 
 

@@ -11,6 +11,7 @@ class DatasetRow(Base):
     """`parts` lists the Parquet blobs that hold the rows, in order, as `[blob id, rows]`."""
 
     __tablename__ = "datasets"
+    __allow_unmapped__ = True
 
     id: Mapped[str] = mapped_column(primary_key=True, default=new_id)
     name: Mapped[str]
@@ -23,3 +24,6 @@ class DatasetRow(Base):
     parts: Mapped[list[Any]]
     created_at: Mapped[datetime] = mapped_column(default=now)
     created_by: Mapped[str]
+
+    #: The datasets whose rows it holds in place of `parts`, if `joining.join` made it.
+    members: tuple["DatasetRow", ...] = ()

@@ -8,6 +8,7 @@ import numpy as np
 from app.core.runtime import Runtime
 from app.datasets import service as datasets
 from app.datasets import targets
+from app.datasets.joining import join
 from app.datasets.loading import load_order, load_table
 from app.datasets.subgroups import load_subgroups
 from app.datasets.tables import DatasetRow
@@ -41,7 +42,7 @@ class Loaded:
 def load(runtime: Runtime, asked: TrainingRequest, id_candidates: Mapping[str, bool]) -> Loaded:
     test_id = asked.evaluation.dataset
     with runtime.transaction() as db:
-        dataset = datasets.get(db, asked.dataset)
+        dataset = join([datasets.get(db, dataset_id) for dataset_id in asked.dataset_ids])
         test_set = None if test_id is None else datasets.get(db, test_id)
     found = settle_ids(runtime, dataset, asked, id_candidates)
     request = _settle_weights(runtime, dataset, found.request)

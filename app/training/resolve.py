@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from app.core.settings import Settings
+from app.datasets.joining import join
 from app.datasets.subgroups import check_by
 from app.datasets.tables import DatasetRow
 from app.datasets.weights import is_named_as_count
@@ -44,19 +45,21 @@ def settle(
     request: TrainingRequest, datasets: Mapping[str, DatasetRow], settings: Settings
 ) -> Settled:
     family = catalog.build(request.algorithm).with_defaults()
-    columns = ColumnIndex(datasets[request.dataset])
+    columns = ColumnIndex(join([datasets[dataset_id] for dataset_id in request.dataset_ids]))
     roles = find_roles(columns, request, settings)
     check_options(request, family, roles.target)
     kinds, notices = choose_features(columns, request, roles, _reads_text(request, family))
-    if request.evaluation.dataset is not None:
-        ColumnIndex(datasets[request.evaluation.dataset]).names([roles.target["name"], *kinds])
+    if (test_id := request.evaluation.dataset) is not None:
+        ColumnIndex(datasets[test_id]).names([roles.target["name"], *kinds])
     family.check_columns({name: _outline(columns[name], kind) for name, kind in kinds.items()})
     shape = _shape(request, columns, roles, kinds)
     family = family.suited_to(shape, only_text=set(kinds.values()) == {"text"}).with_defaults()
     limits.check_size(family, settings)
 
     filled = _filled(request, family, columns, roles, kinds)
-    filled["by"] = _settle_by(request, datasets, filled["types"])
+    filled["by"] = _settle_by(
+        request, columns.dataset if test_id is None else datasets[test_id], filled["types"]
+    )
     work = Work(
         recipe_of(TrainingRequest.model_validate(filled)),
         request.evaluation,
@@ -72,12 +75,11 @@ def settle(
 
 
 def _settle_by(
-    request: TrainingRequest, datasets: Mapping[str, DatasetRow], types: Mapping[str, Kind]
+    request: TrainingRequest, tested: DatasetRow, types: Mapping[str, Kind]
 ) -> list[str]:
     """The columns are those of the dataset whose rows the report is about."""
     if request.by and request.evaluation.method == "none":
         raise BadInput("invalid_option", "`by` splits a report, but the method `none` makes none.")
-    tested = datasets[request.evaluation.dataset or request.dataset]
     return check_by(tested, request.by, ColumnIndex(tested)[request.target]["name"], types)
 
 

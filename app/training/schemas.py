@@ -18,13 +18,16 @@ Alias = Annotated[
     Name | None,
     Field(description="An alias to move to the new version. A model's first gets `production`."),
 ]
+_Ids = Annotated[list[ShortText], Field(min_length=1, max_length=100)]
 _THRESHOLD = "A row is positive when its probability is at least this: a number, or a rule."
 
 
 class TrainingRequest(RequestBody):
     """Fit a model on a dataset. Only `dataset` and `target` are required."""
 
-    dataset: ShortText = Field(description="The id of the dataset to learn from.")
+    dataset: ShortText | _Ids = Field(
+        description="The id of the dataset to learn from, or a list of ids with the same columns."
+    )
     target: str = Field(description="The column to predict.")
     algorithm: Algorithm = Field(default={"name": "auto"}, validate_default=True)
     features: list[str] | None = Field(
@@ -57,6 +60,10 @@ class TrainingRequest(RequestBody):
     evaluation: Evaluation = Evaluation()
     by: By = Field(default=[])
     seed: int = Field(default=0, ge=0, lt=2**32, description="The same seed gives the same model.")
+
+    @property
+    def dataset_ids(self) -> list[str]:
+        return [self.dataset] if isinstance(self.dataset, str) else self.dataset
 
     @property
     def target_kind(self) -> Kind:

@@ -34,7 +34,7 @@ def _threshold_job(db: Session, name: str, request: ThresholdChange) -> JobOrder
 
 def _training_job(runtime: Runtime, db: Session, request: TrainingRequest) -> JobOrder:
     # In one order, so that two requests that swap the same datasets cannot deadlock.
-    ids = sorted(i for i in {request.dataset, request.evaluation.dataset} if i is not None)
+    ids = sorted(i for i in {*request.dataset_ids, request.evaluation.dataset} if i is not None)
     held = {dataset_id: datasets.hold(db, dataset_id) for dataset_id in ids}
     settled = settle(request, held, runtime.settings)
     warnings = [notice.to_json() for notice in settled.notices]

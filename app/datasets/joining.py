@@ -1,0 +1,77 @@
+"""Several datasets with the same columns, as one that holds their rows in turn."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+from app.datasets.tables import DatasetRow
+from app.reading.cells import listed
+from models.core.errors import BadInput
+from models.core.labels import label_of, loose_key
+
+Profile = dict[str, Any]
+
+
+def join(members: Sequence[DatasetRow]) -> DatasetRow:
+    """It is never stored. It has the first member's id, and that one's names and their order."""
+    first = members[0]
+    if len(members) == 1:
+        return first
+    if len({member.id for member in members}) < len(members):
+        raise BadInput("invalid_option", "`dataset` lists an id more than once.")
+    rows = [member.rows for member in members]
+    matched = zip(*(_in_order_of(first, member) for member in members), strict=True)
+    marks = {mark for member in members for mark in member.reading.get("missing", ())}
+    joined = DatasetRow(
+        id=first.id,
+        rows=sum(rows),
+        size=sum(member.size for member in members),
+        sha256=hashlib.sha256("".join(member.sha256 for member in members).encode()).hexdigest(),
+        columns=[_profile(profiles, rows) for profiles in matched],
+        reading=first.reading | {"missing": sorted(marks)},
+    )
+    joined.members = tuple(members)
+    return joined
+
+
+def _in_order_of(first: DatasetRow, other: DatasetRow) -> list[Profile]:
+    exact = {column["name"]: column for column in other.columns}
+    loose = {loose_key(name): column for name, column in exact.items()}
+    names = [column["name"] for column in first.columns]
+    found = {name: exact.get(name) or loose.get(loose_key(name)) for name in names}
+    columns = [column for column in found.values() if column is not None]
+    lacking = [name for name, column in found.items() if column is None]
+    extra = sorted(exact.keys() - {column["name"] for column in columns})
+    if lacking or extra:
+        fault = f"lacks {listed(lacking)}" if lacking else f"also has {listed(extra)}"
+        raise BadInput(
+            "invalid_column",
+            f"The datasets must have the same columns, but beside {first.id}, {other.id} {fault}.",
+        )
+    return columns
+
+
+def _profile(profiles: Sequence[Profile], rows: Sequence[int]) -> Profile:
+    """That of the member with the most values, which decides the type, amended by the others.
+
+    `distinct` is the least that it can be, as the profiles do not list every value.
+    """
+    filled = [count - profile["missing"] for profile, count in zip(profiles, rows, strict=True)]
+    lead = profiles[filled.index(max(filled))]
+    alike = [p for p in profiles if p["type"] == lead["type"] and p["distinct"]] or [lead]
+    known = {label for profile in alike for label in _known_values(profile)}
+    counts = [profile["distinct"] for profile in profiles]
+    joined = lead | {
+        "name": profiles[0]["name"],
+        "missing": sum(rows) - sum(filled),
+        "distinct": sum(counts) if lead["identifier"] else max(*counts, len(known)),
+    }
+    if lead["type"] == "number":
+        joined["min"], joined["max"] = min(p["min"] for p in alike), max(p["max"] for p in alike)
+        joined["whole"] = all(profile["whole"] for profile in alike)
+    return joined
+
+
+def _known_values(profile: Profile) -> list[str]:
+    ends = [profile[end] for end in ("min", "max") if end in profile]
+    return [*map(label_of, ends), *(common["value"] for common in profile.get("commonest", ()))]

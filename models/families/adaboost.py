@@ -178,7 +178,7 @@ def _require_free_weights(family: Family) -> None:
             raise BadInput(
                 "invalid_option",
                 f"AdaBoost's `estimator` must follow the rows' weights, but `{name}` in "
-                f"`{family.name}` overrides them. Give AdaBoost itself a `class_weight`.",
+                f"`{family.name}` overrides them. Leave it out.",
             )
     for inner in family.nested():
         _require_free_weights(inner)

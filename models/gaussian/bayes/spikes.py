@@ -3,13 +3,13 @@
 A normal density makes any other value all but impossible, on the word of a handful of rows.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from models.core.arrays import Floats, Integers, Mask
+from models.core.arrays import Floats, Integers
+from models.core.jit import kernel, reads, writes
 from models.core.stored import Stored, require
 from models.data.table import Column, Features
 from models.family import Sample
@@ -47,30 +47,24 @@ class Spikes(Stored, tag="spikes"):
         return cls(tuple(columns), positions, usuals) if found else None
 
     def apply(self, features: Features) -> Features:
-        values, is_spike, usual = features.values, *self._by_column
-        # A missing cell stays NaN.
-        values = np.where(is_spike & (values == values), values != usual, values)
-        return replace(features, columns=self.columns, values=values)
+        values = features.values.copy()
+        _mark_others.compiled(self.positions, self.usual, values)
+        return Features(self.columns, values, features.texts, features.words)
 
     def check(self, features: Features) -> None:
         require(
             len(self.columns) == len(features.columns)
             and are_positions(self.positions, len(self.columns))
-            and self.positions.shape == self.usual.shape == (len(self.usual),)
+            and self.positions.shape == self.usual.shape == (self.usual.size,)
+            and self.usual.dtype == float
             and all(
-                len(ours.levels) == 2 if spike else ours.levels == given.levels
-                for ours, given, spike in zip(
-                    self.columns, features.columns, self._by_column[0], strict=True
+                len(ours.levels) == 2 if position in self.positions else ours.levels == given.levels
+                for position, (ours, given) in enumerate(
+                    zip(self.columns, features.columns, strict=True)
                 )
             ),
             "its counted numbers are not among its columns",
         )
-
-    @cached_property
-    def _by_column(self) -> tuple[Mask, Floats]:
-        usual = np.full(len(self.columns), np.nan)
-        usual[self.positions] = self.usual
-        return ~np.isnan(usual), usual
 
 
 def _is_spike(sample: Sample, cells: Floats, usual: float) -> bool:
@@ -80,3 +74,12 @@ def _is_spike(sample: Sample, cells: Floats, usual: float) -> bool:
     share = same.sum() / (same.sum() + other.sum())
     fills_a_class = ((other == 0) & (same >= _LEAST_CLASS_CELLS)).any()
     return bool(other.any() and (share >= SPIKE_SHARE or (share > 0.5 and fills_a_class)))
+
+
+@kernel((reads(np.int64), reads(np.float64), writes(np.float64, 2)), serving=True)
+def _mark_others(positions: Integers, usual: Floats, values: Floats) -> None:
+    for row in range(len(values)):
+        for spike in range(len(positions)):
+            value = values[row, positions[spike]]
+            if value == value:
+                values[row, positions[spike]] = value != usual[spike]

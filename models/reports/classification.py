@@ -224,9 +224,9 @@ class Classification:
         """The served model's AUC, if this one is low only through the rows that the fits lack.
 
         That is how they fall below 0.5, though in a subgroup or a later period a model can truly
-        be reversed. A resample lacks 37% of the rows, which costs about one `refit_error`.
+        be reversed. A resample's lack of rows costs about one `refit_error`, and a fold's half.
         """
-        hoped = auc + refit_error if self._rows.method == "bootstrap" else auc
+        hoped = auc + refit_error * (1 if self._rows.method == "bootstrap" else 0.5)
         return hoped if self._is_subgroup or self._rows.in_time_order else max(hoped, 0.5)
 
 

@@ -48,7 +48,7 @@ def test_a_cross_validated_interval_covers_the_served_models_auc(rows, effects, 
         covered.append(low <= place(new_target, served, 1).auc <= high)
         widths.append(high - low)
     assert np.mean(covered) >= 0.93
-    assert np.mean(widths) < 0.4
+    assert np.mean(widths) < 0.45
 
 
 def test_a_test_over_a_dozen_groups_keeps_its_level():

@@ -18,7 +18,7 @@ from models.core.arrays import Array, Floats, Integers
 from models.core.errors import BadInput
 from models.core.labels import label_of
 from models.core.notice import Notice
-from models.data.table import Features, Kind
+from models.data.table import Column, Features, Kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,6 +172,10 @@ class Family(ClassifierMixin, BaseEstimator, ABC):
     def reads_dates(self) -> bool:
         """Whether it derives columns from dates. Otherwise a date is one more number to it."""
         return False
+
+    def bag_is_unseen(self, columns: Sequence[Column]) -> bool:
+        """Whether, given these `columns`, no row's label can reach the members that miss it."""
+        return True
 
     def regresses(self) -> bool:
         return False

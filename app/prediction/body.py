@@ -13,8 +13,9 @@ from app.reading.files import read_table
 from app.reading.formats.detection import is_plain_text
 from app.reading.formats.records import is_from_pandas
 from app.scoring.columns import columns_of_lists, columns_of_objects
+from app.scoring.fast_json.scanner import Scanned
 from app.scoring.predictor import Predictor
-from app.serving.call import Call, NeedsOffload, Place, parse_json, validate
+from app.serving.call import INLINE_SECONDS, Call, NeedsOffload, Place, parse_json, validate
 from app.serving.options import ScoringOptions
 from models.core.errors import MAX_LISTED, OddsmithError
 from models.data.table import Table
@@ -44,11 +45,11 @@ def read_rows(
     predictor: Predictor, content: bytes, query: PredictQuery, call: Call
 ) -> tuple[Table, ScoringOptions]:
     """The rows, and the options that the body and the query give between them."""
-    return _plain(predictor, content, query) or _any(predictor, content, query, call)
+    return _plain(predictor, content, query, call) or _any(predictor, content, query, call)
 
 
 def _plain(
-    predictor: Predictor, content: bytes, query: ScoringOptions
+    predictor: Predictor, content: bytes, query: ScoringOptions, call: Call
 ) -> tuple[Table, ScoringOptions] | None:
     """The usual request, by way of the scanner. None leaves it to `_any`, errors included."""
     opening = predictor.cells.scanner and _UP_TO_ROWS.match(content, 0, _LONGEST_OPENING)
@@ -56,11 +57,10 @@ def _plain(
         return None
     try:
         given = _COLUMNS.validate_json(opening[1]) if opening[1] else None
-        scanned = predictor.cells.from_plain_json(content, opening.end(), given)
-        if scanned is None:
+        scanned = predictor.cells.scan(content, opening.end(), given)
+        if scanned is None or (rows := _scanned_rows(predictor, scanned, call)) is None:
             return None
-        rows, end = scanned
-        closing = content[end : end + _LONGEST_CLOSING]
+        closing = content[scanned.end : scanned.end + _LONGEST_CLOSING]
         if closing == b"}" and opening[0] in _BARE_OPENINGS:
             return rows, query
         if len(closing) == _LONGEST_CLOSING or not _AFTER_ROWS.fullmatch(closing):
@@ -69,6 +69,16 @@ def _plain(
     except (OddsmithError, ValidationError):
         return None
     return (rows, request) if request.columns == given else None
+
+
+def _scanned_rows(predictor: Predictor, scanned: Scanned, call: Call) -> Table | None:
+    unread = {}
+    if scanned.unread:
+        call.offload_if_over(sum(map(len, scanned.unread.values())))
+        unread = {at: parse_json(cells) for at, cells in scanned.unread.items()}
+        if predictor.cells.seconds_to_read(list(unread.values()), unread) > INLINE_SECONDS:
+            call.leave_loop()
+    return predictor.cells.from_scanned(scanned.values, unread)
 
 
 def _any(

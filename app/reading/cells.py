@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Self
 
+from app.reading.dates import Order, cell_readings, iso_seconds
 from models.core.labels import TRUTHS, label_of, normalized
 
 Mark = Literal[".", ","]
@@ -104,7 +105,8 @@ class CellRule:
     """`knows_comma` says whether the data has shown what the comma in `1,234` means.
 
     The rest is one column's own. `spellings` give the level of a cell that would otherwise be
-    missing or another level, a `unit` may follow a number, and a flag holds only 0 and 1.
+    missing or another level, a `unit` may follow a number, and a flag holds only 0 and 1. `order`
+    is that of a date's day and month.
     """
 
     missing: frozenset[str] = frozenset()
@@ -113,6 +115,7 @@ class CellRule:
     spellings: Mapping[str, str] = field(default_factory=dict)
     unit: str = ""
     is_flag: bool = False
+    order: Order | None = None
 
     @classmethod
     def of(cls, reading: Mapping[str, Any] | None, column: str = "") -> Self:
@@ -157,6 +160,23 @@ class CellRule:
                 "without it, or give a file's `decimal` parameter as `.` or `,`."
             )
         return value
+
+    def date(self, cell: str | float | bool | None) -> float:
+        """Whole seconds since 1970, or NaN. Raises ValueError for what is not exactly one date."""
+        text = cell if type(cell) is str and cell[:1].isdigit() else self.label(cell)
+        if text is None or text in self.missing or text in USUAL_MARKS:
+            return math.nan
+        if (seconds := iso_seconds(text := text.strip())) is not None:
+            return seconds // 1
+        readings = cell_readings(text, self.order)
+        if len(readings) == 1:
+            return readings[0] // 1
+        if readings:
+            raise ValueError(
+                f"The day and month of {quoted(text)} could be swapped. Write it as 2024-01-31."
+            )
+        as_trained = f", or with the {self.order.replace('_', ' ')}" if self.order else ""
+        raise ValueError(f"Expected a date such as 2024-01-31{as_trained}, got {quoted(text)}.")
 
     def label(self, cell: str | float | bool | None) -> str | None:
         """None for a missing cell."""

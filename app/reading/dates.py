@@ -2,9 +2,15 @@
 
 import re
 from contextlib import suppress
-from datetime import date
+from datetime import UTC, date, datetime
+from typing import Literal, TypeVar
 
 import polars as pl
+
+#: Which comes first in a date such as 03/04/2024.
+Order = Literal["day_first", "month_first"]
+ORDERS: tuple[Order, Order] = ("day_first", "month_first")
+_T = TypeVar("_T")
 
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
@@ -35,6 +41,11 @@ _SWAPPABLE = (
     f"{_DAY}/{_MONTH}/{_SHORT_YEAR}{_TIME}",
     f"(?P<day>[0-9]{{2}})[-.](?P<month>[0-9]{{2}})[-.]{_SHORT_YEAR}{_TIME}",
 )
+_STARTS_SWAPPABLE = "^[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]"
+_ISO = re.compile(
+    r"[12]\d{3}(?:\d{4}|-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(?:\.\d{1,6})?(?:Z|[-+]\d\d:\d\d)?)?)"
+)
+_EPOCH, _EPOCH_IN_UTC = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 #: Each is matched against lower case, and means the same to `re` and to Polars.
 _STYLES = {
     style: re.compile(style)
@@ -56,11 +67,12 @@ _STYLES = {
 }
 
 
-def date_readings(texts: pl.Series) -> list[pl.Series]:
+def date_readings(texts: pl.Series, order: Order | None = None) -> list[pl.Series]:
     """Each distinct way to read all the texts, none of them null, as seconds since 1970.
 
     There are two where day and month could be swapped, the day first in the first, and none if
-    some text is not a date. A month or a quarter stands for its first day.
+    some text is not a date. A month or a quarter stands for its first day. With an `order`, the
+    other one is not tried.
     """
     found = None if texts.is_empty() else _match(texts[0])
     if found is None:
@@ -71,13 +83,13 @@ def date_readings(texts: pl.Series) -> list[pl.Series]:
         return []
     orders = [parts]
     if style in _SWAPPABLE:
-        orders.append(parts.with_columns(day="month", month="day"))
+        orders = _in_order([parts, parts.with_columns(day="month", month="day")], order)
     whole = [days for days in map(_days, orders) if not days.has_nulls()]
     distinct = whole[:1] if len(whole) == 2 and whole[0].equals(whole[1]) else whole
     return [days * _DAY_SECONDS + _clock(parts) for days in distinct]
 
 
-def cell_readings(text: str) -> list[float]:
+def cell_readings(text: str, order: Order | None = None) -> list[float]:
     """`date_readings` of one text, in microseconds and not milliseconds of work.
 
     >>> cell_readings("Feb-1970"), cell_readings("02/01/1970 00:01"), cell_readings("31/31/1970")
@@ -98,12 +110,34 @@ def cell_readings(text: str) -> list[float]:
         hour = hour % 12 + 12 * (parts["half"] == "p")
     zone = zone_hour * 60 + zone_minute * (-1 if "-" in parts.get("zone_hour", "") else 1)
     clock = (hour * 60 + minute - zone) * 60 + second
-    readings = []
-    for d, m in [(day, month), (month, day)][: 1 + (found.re.pattern in _SWAPPABLE)]:
+    readings, pairs = [], [(day, month), (month, day)]
+    for d, m in _in_order(pairs, order) if found.re.pattern in _SWAPPABLE else pairs[:1]:
         with suppress(KeyError, ValueError):
             days = (date(year, _MONTHS[m], int(d)) - date(1970, 1, 1)).days
             readings.append(days * _DAY_SECONDS + clock)
     return list(dict.fromkeys(readings))
+
+
+def proven_order(texts: pl.Series) -> Order | None:
+    """The one order in which all these dates can be read, if the other fails."""
+    swappable = texts.filter(texts.str.contains(_STARTS_SWAPPABLE))
+    possible = [order for order in ORDERS if date_readings(swappable, order)]
+    return possible[0] if len(possible) == 1 else None
+
+
+def iso_seconds(text: str) -> float | None:
+    """A quick reading of the form that programs send. None leaves it to `cell_readings`."""
+    if not _ISO.fullmatch(text):
+        return None
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return (moment - (_EPOCH_IN_UTC if moment.tzinfo else _EPOCH)).total_seconds()
+
+
+def _in_order(both: list[_T], order: Order | None) -> list[_T]:
+    return both if order is None else [both[ORDERS.index(order)]]
 
 
 def _match(text: str) -> re.Match[str] | None:

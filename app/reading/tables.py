@@ -9,6 +9,7 @@ import polars as pl
 
 from app.reading import repeats
 from app.reading.cells import USUAL_MARKS, CellRule, Mark, quoted
+from app.reading.dates import date_readings
 from app.reading.numbers import fill_from, plain_numbers
 from app.reading.source import PLACE, Unit, as_text
 from models.core.arrays import Floats
@@ -37,10 +38,12 @@ def rule_for(
 
     Missing marks are the model's, with any that the caller named for this table. The decimal
     mark is the one that this table proves; the model's applies only to a table of its own style.
+    The order of day and month is the model's, or else this table's.
     """
     rule = CellRule.of(own if trained is None else trained, name)
     named = frozenset(own.get("missing", ())) - USUAL_MARKS
-    rule = replace(rule, missing=rule.missing | named)
+    order = rule.order or CellRule.of(own, name).order
+    rule = replace(rule, missing=rule.missing | named, order=order)
     if decimal is not None:
         return replace(rule, decimal=decimal, knows_comma=True)
     delimiter = own.get("delimiter")
@@ -100,6 +103,29 @@ def read_numbers(chunk: pl.DataFrame, column: Wanted, unit: Unit) -> pl.Series:
     return numbers
 
 
+def read_dates(chunk: pl.DataFrame, column: Wanted, unit: Unit) -> Floats:
+    """`rule.date` of each cell. If the rule has no order, the cells together may prove one."""
+    labels, positions = read_labels(chunk[column.key], column.rule)
+    texts = pl.Series(column.key, labels, pl.String)
+    given = (~texts.is_in(USUAL_MARKS)).arg_true()
+    seconds = np.full(len(labels), np.nan)
+    readings = date_readings(texts.gather(given), column.rule.order)
+    if len(readings) == 1:
+        seconds[given.to_numpy()] = readings[0].to_numpy() // 1
+        return seconds.take(positions)
+    errors: dict[str, str] = {}
+    for at in given:
+        try:
+            seconds[at] = column.rule.date(labels[at])
+        except ValueError as error:
+            errors[texts[at]] = str(error)
+            if len(errors) == MAX_LISTED:
+                break
+    if errors:
+        raise _bad_cells(chunk.with_columns(texts.gather(positions)), column, errors, unit)
+    return seconds.take(positions)
+
+
 def _bad_cells(chunk: pl.DataFrame, column: Wanted, errors: dict[str, str], unit: Unit) -> BadInput:
     bad = chunk.select(column.key, PLACE).filter(as_text(chunk[column.key]).is_in(list(errors)))
     faults: list[Any] = [
@@ -125,6 +151,8 @@ class TableBuilder:
             column = self._wanted[position]
             if column.kind == "number":
                 cells[:] = read_numbers(chunk, column, self._unit).to_numpy()
+            elif column.kind == "date":
+                cells[:] = read_dates(chunk, column, self._unit)
             else:
                 cells[:] = _codes(chunk[column.key], column.rule, self._seen[position])
         targets = slice(None) if len(positions) == len(self._wanted) else positions
@@ -132,7 +160,7 @@ class TableBuilder:
 
     def finish(self) -> Table:
         columns = [
-            Column(column.name, column.kind, _sort_levels(cells, codes) if codes else ())
+            Column.of(column.name, column.kind, _sort_levels(cells, codes) if codes else ())
             for column, cells, codes in zip(self._wanted, self.values.T, self._seen, strict=True)
         ]
         return Table(tuple(columns), self.values)

@@ -185,6 +185,9 @@ class ReportOut(Sparse):
     per_class: dict[str, ClassReport] | None = None
     subgroups: list[SubgroupOut] | None = None
     folds: list[FoldOut] | None = None
+    time_order: dict[str, Any] | None = Field(
+        default=None, description="With a date feature: a test on the latest fifth of the rows."
+    )
     bias_variance: dict[str, Any] | None = Field(
         default=None, description="For `bootstrap`: the error, split into bias and variance."
     )

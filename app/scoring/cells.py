@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import filterfalse
 from typing import Any
@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from app.reading.cells import CellRule
+from app.reading.dates import iso_seconds
 from app.scoring.columns import places_of
-from app.scoring.fast_json.scanner import RowScanner
-from models.core.arrays import Array
+from app.scoring.fast_json.scanner import RowScanner, Scanned
+from models.core.arrays import Array, Floats
 from models.core.errors import MAX_LISTED, BadInput, Fault
 from models.data.encoder import Encoder, Input
 from models.data.table import Column, RequestTexts, Table
@@ -24,6 +25,8 @@ Cells = Sequence[Any] | Array
 #: Roughly what Python takes over a cell that it reads alone, and over a character of a text that
 #: goes beyond ASCII.
 _SECONDS_A_CELL, _SECONDS_A_CHARACTER = 2e-6, 5e-7
+#: And over a date that is not in the form of ISO 8601.
+_SECONDS_A_DATE = 1e-5
 
 _PLAIN_NUMBERS = frozenset({int, float, type(None)})
 _SHORT_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
@@ -50,17 +53,25 @@ class CellReader:
             return self.from_columns(list(values.T))
         return Table(self._encoder.columns, np.require(values, requirements="A"))
 
-    def from_plain_json(
-        self, body: bytes, start: int, given: list[str] | None = None
-    ) -> tuple[Table, int] | None:
-        """The rows and their end, if the scanner can. They are objects, or lists of `given`."""
+    def scan(self, body: bytes, start: int, given: list[str] | None = None) -> Scanned | None:
+        """The rows, if the scanner can find them. They are objects, or lists of `given`."""
         if self.scanner is None:
             return None
         if given is None:
-            scanned = self.scanner.scan(body, start)
-        else:
-            scanned = self.scanner.scan_lists(body, start, places_of(self.names, given), len(given))
-        return (Table(self._encoder.columns, scanned[0]), scanned[1]) if scanned else None
+            return self.scanner.scan(body, start)
+        return self.scanner.scan_lists(body, start, places_of(self.names, given), len(given))
+
+    def from_scanned(self, values: Floats, unread: Mapping[int, Cells]) -> Table | None:
+        """Fill in the columns that the scanner left. None leaves a bad cell to `from_columns`."""
+        if not unread:
+            return Table(self._encoder.columns, values)
+        columns = self._scanned_columns.copy()
+        try:
+            for at, cells in unread.items():
+                columns[at], values[:, at] = self._read_column(self._encoder.inputs[at], cells)
+        except (ValueError, TypeError, OverflowError):
+            return None
+        return Table(tuple(columns), values)
 
     def from_columns(self, columns: Sequence[Cells]) -> Table:
         """Read one column of cells for each input, in order."""
@@ -70,13 +81,16 @@ class CellReader:
             self._refuse(columns)
             raise
 
-    def seconds_to_read(self, columns: Sequence[Cells]) -> float:
-        """An estimate for `from_columns`, which leaves out all that is quick."""
-        seconds = 0.0
-        for known, cells in zip(self._encoder.inputs, columns, strict=True):
+    def seconds_to_read(self, columns: Sequence[Cells], places: Iterable[int] = ()) -> float:
+        """An estimate, less all that is quick, for every input's cells or those at `places`."""
+        seconds, inputs = 0.0, self._encoder.inputs
+        for known, cells in zip([inputs[at] for at in places] or inputs, columns, strict=True):
             if known.kind == "text":
                 characters = sum(map(len, filterfalse(str.isascii, map(str, cells))))
                 seconds += len(cells) * _SECONDS_A_CELL + characters * _SECONDS_A_CHARACTER
+            elif known.kind == "date" and len(cells):
+                is_quick = iso_seconds(str(cells[0])) is not None
+                seconds += len(cells) * (_SECONDS_A_CELL if is_quick else _SECONDS_A_DATE)
             elif known.kind == "number" and not self._are_plain(cells):
                 seconds += len(cells) * _SECONDS_A_CELL
         return seconds
@@ -84,31 +98,44 @@ class CellReader:
     @cached_property
     def scanner(self) -> RowScanner | None:
         inputs = self._encoder.inputs
-        # The scanner takes any column that has no levels for a number.
-        fits = all(i.kind == "number" or (i.kind == "category" and i.levels) for i in inputs)
-        if self._missing_numbers or not fits or not inputs:
+        if self._missing_numbers or not inputs:
             return None
         names = {text: at for at, name in enumerate(self.names) for text in _spellings(name)}
-        levels = [
-            {text: self._code(known, cell) for cell in _forms(known) for text in _spellings(cell)}
-            for known in inputs
-        ]
-        return RowScanner(names, levels)
+        return RowScanner(names, [self._scanned_levels(known) for known in inputs])
+
+    def _scanned_levels(self, known: Input) -> dict[bytes, float] | None:
+        """None leaves a column unread. Among pooled levels, most requests hold an unknown one."""
+        if known.kind != "number" and (
+            known.kind != "category" or known.pooled or not known.levels
+        ):
+            return None
+        return {
+            text: self._code(known, cell) for cell in _forms(known) for text in _spellings(cell)
+        }
+
+    @cached_property
+    def _scanned_columns(self) -> list[Column]:
+        return [Column.of(known.name, known.kind, known.levels) for known in self._encoder.inputs]
 
     def _read(self, columns: Sequence[Cells]) -> Table:
-        described, cells = [], []
-        for known, given in zip(self._encoder.inputs, columns, strict=True):
-            if known.kind == "number":
-                column, values = self._number_columns[known.name], self._numbers(known.name, given)
-            else:
-                read = self._categories if known.kind == "category" else self._texts
-                column, values = read(known.name, _listed(given))
-            described.append(column)
-            cells.append(values)
+        read = list(map(self._read_column, self._encoder.inputs, columns))
+        described, cells = [column for column, _ in read], [values for _, values in read]
         matrix = np.array(cells, np.float64).T.copy()
         if self._number_columns and np.isinf(matrix).any():
             raise ValueError("infinity")
         return Table(self._encoder.columns if self.is_all_numbers else tuple(described), matrix)
+
+    def _read_column(self, known: Input, cells: Cells) -> tuple[Column, Cells]:
+        if known.kind == "category":
+            return self._categories(known, _listed(cells))
+        if known.kind == "text":
+            return self._texts(known.name, _listed(cells))
+        read = self._numbers if known.kind == "number" else self._dates
+        return self._number_columns[known.name], read(known.name, cells)
+
+    def _dates(self, name: str, cells: Cells) -> Cells:
+        read = self._rules[name].date
+        return [read(cell if type(cell) is str else _scalar(cell)) for cell in _listed(cells)]
 
     def _numbers(self, name: str, cells: Cells) -> Cells:
         return cells if self._are_plain(cells) else [self._number(name, c) for c in _listed(cells)]
@@ -125,13 +152,15 @@ class CellReader:
         places = [math.nan if text is None else row for row, text in enumerate(texts)]
         return RequestTexts(name, "text", tuple(text or "" for text in texts)), places
 
-    def _categories(self, name: str, cells: Sequence[Any]) -> tuple[Column, Cells]:
+    def _categories(self, known: Input, cells: Sequence[Any]) -> tuple[Column, Cells]:
         # The type is part of the key because True == 1, and they are different labels.
         keys = [(type(cell), cell) for cell in cells]
         places: dict[Any, float] = dict.fromkeys(keys, math.nan)
         levels: list[str] = []
+        name, exact = known.name, known.codes
         for key in places:
-            if (label := self._label(name, key[1])) is not None:
+            label = key[1] if key[1] in exact else self._label(name, key[1])
+            if label is not None:
                 places[key] = len(levels)
                 levels.append(label)
         return Column(name, "category", tuple(levels)), [places[key] for key in keys]
@@ -143,6 +172,9 @@ class CellReader:
     def _number(self, name: str, cell: Any) -> float:
         return self._rules[name].number(_scalar(cell))
 
+    def _date(self, name: str, cell: Any) -> float:
+        return self._rules[name].date(_scalar(cell))
+
     def _label(self, name: str, cell: Any) -> str | None:
         return self._rules[name].label(cell if type(cell) is str else _scalar(cell))
 
@@ -150,7 +182,7 @@ class CellReader:
         """Go through the cells one by one, to say which are wrong."""
         faults: list[Fault] = []
         for known, cells in zip(self._encoder.inputs, columns, strict=True):
-            read = self._number if known.kind == "number" else self._label
+            read = {"number": self._number, "date": self._date}.get(known.kind, self._label)
             for row, cell in enumerate(_listed(cells)):
                 try:
                     read(known.name, cell)

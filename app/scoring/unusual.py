@@ -99,13 +99,16 @@ def refuse(findings: list[UnusualCells]) -> BadInput:
 
 
 def _usual_range(known: Input) -> tuple[float, float]:
-    """A number is far out when it lies beyond the training range by more than that range."""
+    """A number is far out when it lies beyond the training range by more than that range.
+
+    A date cannot be too late, since time goes on.
+    """
     if known.kind == "category":
         return 0, np.inf
     if not known.low <= known.high:
         return -np.inf, np.inf
     margin = known.high - known.low or max(abs(known.high), 1)
-    return known.low - margin, known.high + margin
+    return known.low - margin, np.inf if known.kind == "date" else known.high + margin
 
 
 @kernel((reads(np.float64, 2), writes(np.float64, 2), writes(np.bool_)), serving=True)

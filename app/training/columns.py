@@ -9,6 +9,7 @@ from app.core.settings import Settings
 from app.datasets.tables import DatasetRow
 from app.reading.names import match_names
 from app.training.schemas import TrainingRequest
+from models import catalog
 from models.core.errors import BadInput, Fault
 from models.core.labels import loose_key
 from models.core.notice import Notice
@@ -86,6 +87,7 @@ def choose_features(
 ) -> tuple[dict[str, Kind], list[Notice]]:
     """Each feature's type, and a warning for each column that was left out unasked."""
     types = columns.types(request)
+    reads_dates = catalog.build(request.algorithm).with_defaults().reads_dates()
     role_of = {name: role for role, name in roles.names().items()}
     excluded = set(columns.names(request.exclude))
     listed = request.features is not None
@@ -99,12 +101,12 @@ def choose_features(
         asked_for = listed or name in types
         notice = _role_notice(name, role_of[name]) if name in role_of else None
         notice = notice or (None if asked_for else _useless(columns[name]))
-        notice = notice or (_text_notice(name) if kind == "text" and not reads_text else None)
+        notice = notice or _unread(name, kind, reads_text, reads_dates, asked_for)
         if notice is not None:
             left_out.append(notice)
             continue
         if name not in types:
-            _check_inferred_type(columns[name])
+            _refuse_stray(columns[name])
         kinds[name] = kind
     if not kinds:
         reasons = " ".join(notice.message for notice in left_out[:5])
@@ -125,21 +127,32 @@ def _useless(column: Profile) -> Notice | None:
     if column.get("spill"):
         message = f"Left out `{name}`: it has no name and is mostly empty. {keep}"
         return Notice("column_left_out", message, name)
-    if column["type"] == "date":
-        message = f"Left out `{name}`: it holds dates. It can order a split, as `evaluation.time`."
+    if column["type"] == "date" and "min" not in column:
+        message = f"Left out `{name}`: its day and month could be swapped. Write 2024-01-31."
         return Notice("date_column", message, name)
-    if column["identifier"]:
+    if column["identifier"] and column["type"] != "date":
         message = f"Left out `{name}`: it looks like an identifier. {keep}"
         return Notice("identifier_column", message, name)
     return None
 
 
-def _text_notice(name: str) -> Notice:
-    message = (
-        f"Left out `{name}`: this algorithm does not read text. `naive_bayes` and `logistic` do; "
-        "or give it the type `category` in `types`."
-    )
-    return Notice("text_unused", message, name)
+def _unread(
+    name: str, kind: Kind, reads_text: bool, reads_dates: bool, asked_for: bool
+) -> Notice | None:
+    as_category = "give it the type `category` in `types`"
+    if kind == "text" and not reads_text:
+        message = (
+            f"Left out `{name}`: this algorithm does not read text. The trees, `naive_bayes` and "
+            f"`logistic` do; or {as_category}."
+        )
+        return Notice("text_unused", message, name)
+    if kind != "date" or reads_dates:
+        return None
+    why = "holds dates, which this algorithm does not read. The trees and `auto` do."
+    if asked_for:
+        mend = f"Use one of those, leave it out, or {as_category}."
+        raise BadInput("invalid_column", f"`{name}` {why} {mend}")
+    return Notice("date_column", f"Left out `{name}`: it {why}", name)
 
 
 def _abridged(notices: list[Notice]) -> list[Notice]:
@@ -147,16 +160,6 @@ def _abridged(notices: list[Notice]) -> list[Notice]:
         return notices
     message = f"Left out {len(notices) - _MOST_NAMED:,} more columns. `features` lists those used."
     return [*notices[:_MOST_NAMED], Notice("column_left_out", message)]
-
-
-def _check_inferred_type(column: Profile) -> None:
-    _refuse_stray(column)
-    if column["type"] == "date":
-        raise BadInput(
-            "invalid_column",
-            f"`{column['name']}` holds dates, but a feature is a number, a category or text. "
-            "Take it out of `features`, or give it the type `category` in `types`.",
-        )
 
 
 def _refuse_stray(column: Profile) -> None:

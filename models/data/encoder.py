@@ -52,9 +52,9 @@ class Input(Stored, tag="input"):
 
     def code(self, level: str) -> float:
         """Match exactly, or else the one level that this spelling can only mean."""
-        for spelling in (level, label_of(level.strip())):
-            if spelling in self.codes:
-                return self.codes[spelling]
+        spelling = level if level in self.codes else label_of(level.strip())
+        if spelling in self.codes:
+            return self.codes[spelling]
         match = self._index.find(level)
         return UNKNOWN if match is None else self.codes[match]
 

@@ -51,8 +51,8 @@ def learn_words(
     base = targets.scores(targets.prior) if targets.classes else targets.prior
     slots, rarities = _keep_words(words, first_word, vocabulary, len(base))
     *matrix, lengths = _weigh(*words[:3], first_word, slots, rarities)
-    order = np.random.default_rng(seed).permutation(len(lengths))
-    order = order[targets.weights[order] > 0]
+    random, weighed = np.random.default_rng(seed), np.flatnonzero(targets.weights)
+    order = np.concatenate([random.permutation(weighed) for _ in range(_PASSES)])
     freedom = targets.weights * (_FREEDOM if targets.classes else _REGRESSION_FREEDOM)
     is_binary = len(targets.classes) == 2
     goals = (targets.values == targets.positive if is_binary else targets.values).astype(float)
@@ -179,22 +179,21 @@ def _fit(
     starts: Integers, words: Array, weights: Floats, rows: Integers, goals: Floats,
     freedom: Floats, has_classes: bool, base: Floats, coefficients: Floats,
 ) -> None:  # fmt: skip
-    """Stochastic dual coordinate ascent (Shalev-Shwartz and Zhang 2013).
+    """Stochastic dual coordinate ascent (Shalev-Shwartz and Zhang 2013), a step for each of `rows`.
 
     At the optimum, the coefficients are the sum of the rows, each times its freedom and its error.
     Each step moves one row's error towards that, by as much as the loss's curvature makes safe.
     """
     curvature = 0.25 if has_classes else 1.0
-    errors, step = np.zeros((len(rows), len(base))), np.empty(len(base))
-    for _ in range(_PASSES):
-        for place, row in enumerate(rows):
-            _score(words, weights, starts[row], starts[row + 1], coefficients, base, step)
-            _to_errors(step, goals[row], has_classes)
+    errors, step = np.zeros((len(goals), len(base))), np.empty(len(base))
+    for row in rows:
+        _score(words, weights, starts[row], starts[row + 1], coefficients, base, step)
+        _to_errors(step, goals[row], has_classes)
+        for output in range(len(base)):
+            change = (step[output] - errors[row, output]) / (1 + curvature * freedom[row])
+            errors[row, output] += change
+            step[output] = change * freedom[row]
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            word, weight = np.uint32(words[at]), weights[at]
             for output in range(len(base)):
-                change = (step[output] - errors[place, output]) / (1 + curvature * freedom[row])
-                errors[place, output] += change
-                step[output] = change * freedom[row]
-            for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-                word, weight = np.uint32(words[at]), weights[at]
-                for output in range(len(base)):
-                    coefficients[word, output] += weight * step[output]
+                coefficients[word, output] += weight * step[output]

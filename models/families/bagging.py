@@ -13,6 +13,7 @@ from models.core.arrays import Floats
 from models.core.errors import BadInput
 from models.core.notice import Notice
 from models.core.threads import map_in_threads
+from models.data.table import Column
 from models.ensembles.committee import Committee, Vote, importances, require_vote_suits
 from models.families.random_forest import RandomForest
 from models.families.tree import Tree
@@ -40,6 +41,9 @@ class Bagging(BootstrapFamily):
     def reads_text(self) -> bool:
         return self._base().reads_text()
 
+    def reads_dates(self) -> bool:
+        return self._base().reads_dates()
+
     def regresses(self) -> bool:
         return self._base().regresses()
 
@@ -48,6 +52,14 @@ class Bagging(BootstrapFamily):
 
     def members(self) -> int:
         return self.n_estimators
+
+    def bag_is_unseen(self, columns: Sequence[Column]) -> bool:
+        forest = self._as_forest()
+        return forest is None or forest.bag_is_unseen(columns)
+
+    def learn(self, sample: Sample, context: Context) -> Fitted:
+        forest = self._as_forest()
+        return forest.learn(sample, context) if forest else super().learn(sample, context)
 
     def learn_shard(self, sample: Sample, context: Context, members: range) -> Any:
         if forest := self._as_forest():

@@ -13,6 +13,8 @@ from pydantic import Field
 from models.class_options import ClassWeight, weigh_classes
 from models.core.arrays import Floats
 from models.core.threads import cut, map_in_threads
+from models.data.table import Column, Features
+from models.derived.derivation import Derivation, derive, learns_from_labels
 from models.ensembles.committee import Vote, require_vote_suits
 from models.family import BootstrapFamily, Context, Cost, Fitted, Sample, Shape
 from models.reports.error_curve import error_curve
@@ -43,6 +45,8 @@ _ROWS_A_TASK = 400_000
 _MOST_LAYERS, _CODED_NUMBERS, _CODED_CELLS = 8, 64, 12_000_000
 #: A shard hands over sums for every row and class, but not more than this many at once.
 _TALLIED_CELLS = 4_000_000
+#: A forest averages out what sets of levels overfit, up to about this many.
+_PLAIN_LEVELS = 50
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -59,20 +63,49 @@ class RandomForest(BootstrapFamily):
     class_weight: ClassWeight = None
     vote: Vote = "soft"
 
+    def reads_text(self) -> bool:
+        return True
+
+    def reads_dates(self) -> bool:
+        return True
+
     def regresses(self) -> bool:
         return True
 
     def members(self) -> int:
         return self.n_estimators
 
+    def bag_is_unseen(self, columns: Sequence[Column]) -> bool:
+        return not learns_from_labels(columns, _PLAIN_LEVELS)
+
+    def learn(self, sample: Sample, context: Context) -> Fitted:
+        derivation, derived = derive(sample, context, _PLAIN_LEVELS)
+        shard = self._shard(derived, context, range(self.n_estimators))
+        return self._merge(sample.features, derivation, derived, context, [shard])
+
     def learn_shard(self, sample: Sample, context: Context, members: range) -> Shard:
+        return self._shard(derive(sample, context, _PLAIN_LEVELS)[1], context, members)
+
+    def merge(self, sample: Sample, context: Context, shards: Sequence[Shard]) -> Fitted:
+        derivation, derived = derive(sample, context, _PLAIN_LEVELS)
+        return self._merge(sample.features, derivation, derived, context, shards)
+
+    def _shard(self, sample: Sample, context: Context, members: range) -> Shard:
         trees, gains = _join(self._grow(sample, context, members))
         # Workers share the out-of-bag scoring. A whole forest puts it off, as a fold needs none.
         if len(members) == self.n_estimators or len(sample) * sample.outputs > _TALLIED_CELLS:
             return (trees, gains), ()
         return (trees, gains), self._tally(trees, members.start, sample, context)
 
-    def merge(self, sample: Sample, context: Context, shards: Sequence[Shard]) -> Fitted:
+    def _merge(
+        self,
+        own: Features,
+        derivation: Derivation,
+        sample: Sample,
+        context: Context,
+        shards: Sequence[Shard],
+    ) -> Fitted:
+        """The `sample` has its derived columns, and `own` are its features without them."""
         trees, gains = _join([grove for grove, _ in shards])
         runs = [tallies for _, tallies in shards]
 
@@ -87,13 +120,14 @@ class RandomForest(BootstrapFamily):
                 "trees": len(trees),
                 "mean_leaves": len(trees.covers) / len(trees),
                 "columns_tried": self._columns_tried(len(sample.features.columns)),
-                "importances": importance_table(gains, sample.features),
+                "importances": importance_table(derivation.by_source(gains, own), own),
                 "error_curve": error_curve("out_of_bag", sample, out_of_bag().errors),
             }
 
         scorer = TreeScorer(trees, np.zeros(sample.outputs), divisor=len(trees), voters=True)
-        predictions = out_of_bag().predictions if context.out_of_bag else None
-        return Fitted(scorer, summarize, out_of_bag=predictions)
+        gives_bag = context.out_of_bag and not derivation.saw_labels
+        predictions = out_of_bag().predictions if gives_bag else None
+        return Fitted(derivation.wrap(scorer), summarize, out_of_bag=predictions)
 
     def cost(self, shape: Shape) -> Cost:
         tried = self._columns_tried(shape.columns)

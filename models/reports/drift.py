@@ -124,7 +124,8 @@ class Baseline(Stored, tag="baseline"):
         Neither kind of score is a fair reference alone. A flexible model is surer of its own rows
         than of new ones, and one with few distinct scores gives other ones in each fold.
         """
-        numeric = [p for p, column in enumerate(table.columns) if column.kind == "number"]
+        # New rows are always later, so a date's shift would tell nothing.
+        numeric = [p for p, c in enumerate(table.columns) if c.kind == "number" and not c.is_date]
         others = [p for p, column in enumerate(table.columns) if column.kind != "number"]
         fitted = None if model is None else model.predict(table.take(_some_rows(len(table))))
         return cls(
@@ -141,7 +142,7 @@ class Baseline(Stored, tag="baseline"):
         by_reference = [max(bins.shifts(predictions).values(), key=_PSI) for bins in self.scores]
         return {
             "scores": min(by_reference, key=_PSI, default=None),
-            "columns": [{"column": c.name, **shifts[p]} for p, c in enumerate(table.columns)],
+            "columns": [{"column": table.columns[p].name, **shifts[p]} for p in sorted(shifts)],
         }
 
 

@@ -1,11 +1,16 @@
 """Warnings that a report may not mean what it seems to."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
 from models.core.arrays import Array, Floats, Integers
 from models.core.notice import Notice
 from models.data.duplicates import Hashes, hash_rows
 from models.data.encoder import MAX_LEVELS, POOLED_LEVEL, Encoder
+from models.derived.derivation import derive
+from models.family import Context
 from models.reports.fingerprints import count_copies
 from models.training.rows import LabelledRows, strata
 
@@ -17,23 +22,63 @@ _GIVEAWAY_VARIANCE = 0.01
 #: With fewer disagreeing neighbours expected by chance, luck could pass for a giveaway.
 _ENOUGH_CHANCES = 10
 _MOST_GIVEAWAYS = 10
+#: A date is one class's own if at least this many sampled rows have it.
+_ENOUGH_DATED = 30
 
 
 def giveaways(rows: LabelledRows) -> list[Notice]:
     """Name the columns in which rows with neighbouring values nearly always share their target."""
-    sample = _balanced_sample(rows)
-    values, target = rows.table.values[sample], rows.target[sample]
+    sample = rows.take(_balanced_sample(rows))
     found = [
         column.name
-        for position, column in enumerate(rows.table.columns)
+        for column, cells in zip(sample.table.columns, sample.table.values.T, strict=True)
         if column.kind != "text"
-        and _gives_away(values[:, position], column.kind == "number", target, bool(rows.classes))
+        and _gives_away(cells, column.kind == "number", sample.target, bool(rows.classes))
     ]
+    found = list(dict.fromkeys([*found, *_derived_giveaways(sample)]))
     message = (
         "This column alone all but determines the target. If it is known only after the outcome, "
         "the report is too good to be true: add it to `exclude`."
     )
-    return [Notice("giveaway", f"`{name}`: {message}", name) for name in found[:_MOST_GIVEAWAYS]]
+    notices = {name: Notice("giveaway", f"`{name}`: {message}", name) for name in found}
+    return list((_dates_of_one_class(sample) | notices).values())[:_MOST_GIVEAWAYS]
+
+
+def _derived_giveaways(rows: LabelledRows) -> Iterator[str]:
+    """The dates and texts from which trees would derive a giveaway, such as an hour or a score."""
+    read = [at for at, c in enumerate(rows.table.columns) if c.is_date or c.kind == "text"]
+    if not read or len(rows) < _ENOUGH_CHANCES:
+        return
+    rows = replace(rows, table=rows.table.select(read), times=None)
+    sample = rows.encoded(Encoder.learn(rows.table))
+    derivation, derived = derive(sample, Context())
+    sources, has_classes = derivation.sources(sample.features), bool(rows.classes)
+    for source, name in enumerate(sample.features.names):
+        columns = derived.features.values[:, sources == source].T
+        tried = [(cells, True) for cells in columns]
+        if source >= len(sample.features.columns) and len(rows.classes) > 2:
+            tried = [(columns[:-1].argmax(axis=0).astype(float), False), tried[-1]]
+        if any(_gives_away(*cells, rows.target, has_classes) for cells in tried):
+            yield name
+
+
+def _dates_of_one_class(rows: LabelledRows) -> dict[str, Notice]:
+    """Such as a closing date. It gives its own rows away, however many of the class lack it."""
+    notices = {}
+    for column, cells in zip(rows.table.columns, rows.table.values.T, strict=True):
+        if not column.is_date or not rows.classes:
+            continue
+        dated = np.bincount(rows.target[~np.isnan(cells)], minlength=1)
+        by_chance = dated.sum() * np.mean(rows.target != dated.argmax())
+        others = dated.sum() - dated.max()
+        if dated.sum() >= _ENOUGH_DATED and others < _GIVEAWAY * (by_chance - _ENOUGH_CHANCES):
+            message = (
+                f"`{column.name}`: Hardly any row has this date unless its class is "
+                f"{rows.classes[dated.argmax()]!r}. If it is known only after the outcome, the "
+                "report is too good to be true: add it to `exclude`."
+            )
+            notices[column.name] = Notice("giveaway", message, column.name)
+    return notices
 
 
 def _balanced_sample(rows: LabelledRows) -> Integers:
@@ -93,7 +138,8 @@ def pooled_levels(encoder: Encoder) -> list[Notice]:
         Notice(
             "levels_pooled",
             f"`{known.name}` keeps its {MAX_LEVELS - 1} commonest values. "
-            f"The other {len(known.pooled):,} share the level `{POOLED_LEVEL}`.",
+            f"The other {len(known.pooled):,} share the level `{POOLED_LEVEL}`, though the trees "
+            "also give each a score of its own.",
             known.name,
         )
         for known in encoder.inputs

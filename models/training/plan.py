@@ -32,6 +32,7 @@ from models.training.resampling import arrange, group_copies
 from models.training.rows import LabelledRows
 from models.training.runner import FitTask, Progress, one_blas_thread, run_tasks
 from models.training.selection import Selected
+from models.training.time_order import time_folds, with_time_order
 from models.training.unseen_ids import id_folds, measure_unseen, unseen_notice
 
 #: Keeps the seeds of folds apart from those of an ensemble's members.
@@ -72,7 +73,8 @@ class Outcome:
 class Plan:
     """`test` holds the rows of the test set, for the method `dataset`.
 
-    `ids` are columns whose values repeat across the splits. Further folds keep each one's apart.
+    `ids` are columns whose values repeat across the splits. Further folds keep each one's apart,
+    and a last one tests a model that reads a date on the latest rows.
     """
 
     def __init__(
@@ -93,7 +95,11 @@ class Plan:
         self._test = test
         is_split = self._method not in ("none", "dataset")
         self._id_folds = id_folds(self._rows, ids, seed) if ids and is_split else []
-        self._refits = self._resampling.refits + len(self._id_folds)
+        is_shuffled = self._method in ("cross_validation", "out_of_bag")
+        self._time_folds = time_folds(self._rows) if is_shuffled else []
+        self._extra_splits = [fold.split for fold in self._id_folds]
+        self._extra_splits += [fold.split for fold in self._time_folds]
+        self._refits = self._resampling.refits + len(self._extra_splits)
 
     def run(self, threads: int = 1, progress: Progress | None = None) -> Outcome:
         return self.finish([self.run_part(0, 1, threads, progress)], threads)
@@ -118,6 +124,7 @@ class Plan:
     def finish(self, parts: Sequence[PlanPart], threads: int = 1) -> Outcome:
         count = len(parts)
         folds = [parts[f % count].folds[f // count] for f in range(self._refits)]
+        in_time = folds.pop() if self._time_folds else None
         folds, by_id = folds[: self._resampling.refits], folds[self._resampling.refits :]
         with one_blas_thread():
             finals = [part.final for part in parts if part.final is not None]
@@ -129,6 +136,11 @@ class Plan:
         table = self._final_rows().table
         predictions = None if held_out is None else held_out.predictions
         baseline = Baseline.learn(table, predictions, final.model)
+        notices = [*self._notices(final, held_out, baseline), *map(unseen_notice, unseen)]
+        if held_out is not None and in_time is not None:
+            tested = (final.tested or folds, self._rows, self._time_folds[0], in_time)
+            held_out, worse = with_time_order(held_out, *tested)
+            notices = worse + notices
         return Outcome(
             final.model,
             final.threshold,
@@ -136,7 +148,7 @@ class Plan:
             held_out,
             baseline,
             typical_row(table),
-            [*self._notices(final, held_out, baseline), *map(unseen_notice, unseen)],
+            notices,
             self._resampling.evaluation,
         )
 
@@ -201,7 +213,7 @@ class Plan:
 
     def _split(self, index: int) -> Split:
         extra = index - self._resampling.refits
-        return self._resampling.split(index) if extra < 0 else self._id_folds[extra].split
+        return self._resampling.split(index) if extra < 0 else self._extra_splits[extra]
 
     def _fold(self, index: int, lead: Trained | None, context: Context) -> Tested:
         train, test = self._split(index)

@@ -22,6 +22,11 @@ _AUC_RUNS_LOW = Notice(
     "Many rows have equal features. Among them, leaving out a row lowers its own class's score, so "
     "this method makes the AUC too low. `cross_validation` does so far less.",
 )
+_BAG_REPLACED = Notice(
+    "out_of_bag_replaced",
+    "Used `cross_validation`. Every row's label goes into the scores of a text or of many levels, "
+    "so `out_of_bag` would flatter the model.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +68,12 @@ class Resampling:
 
 def arrange(rows: LabelledRows, evaluation: Evaluation, family: Family, seed: int) -> Resampling:
     rows, duplicates, notices, coarse = group_copies(rows, evaluation)
-    evaluation = evaluation.with_defaults(bag_suffices(family, rows.groups) and not coarse)
+    unseen = family.bag_is_unseen(rows.table.columns)
+    if evaluation.method == "out_of_bag" and not unseen:
+        evaluation = evaluation.model_copy(update={"method": "cross_validation"})
+        notices.append(_BAG_REPLACED)
+    has_bag = unseen and bag_suffices(family, rows.groups)
+    evaluation = evaluation.with_defaults(has_bag and not coarse)
     method = evaluation.method
     if coarse and method in ("leave_one_out", "out_of_bag"):
         notices.append(_AUC_RUNS_LOW)

@@ -11,6 +11,7 @@ from models.core.arrays import Integers
 from models.core.notice import Notice
 from models.data.duplicates import join_groups
 from models.data.splits import Split, count_units, deal
+from models.reports.held_out import HeldOut
 from models.reports.report import build_report
 from models.training.evaluation import DEFAULT_FOLDS
 from models.training.pooling import Tested, pool
@@ -51,19 +52,27 @@ def measure_unseen(
         own = [fit for fold, fit in zip(folds, fits, strict=True) if fold.column == column]
         by_id = replace(rows, groups=groups, times=None, subgroups=None)
         held_out = pool("cross_validation", by_id, own, False, 0)
-        report = build_report(held_out, None)
-        metrics = {name: value for name, value in report["metrics"].items() if name in _METRICS}
-        figures.append({"column": column, "rows": report["rows"], "metrics": metrics})
+        figures.append({"column": column, **brief_report(held_out)})
     return figures
 
 
-def unseen_notice(figure: dict[str, Any]) -> Notice:
-    column, metrics = figure["column"], figure["metrics"]
+def brief_report(held_out: HeldOut) -> dict[str, Any]:
+    report = build_report(held_out, None)
+    metrics = {name: value for name, value in report["metrics"].items() if name in _METRICS}
+    return {"rows": report["rows"], "metrics": metrics}
+
+
+def headline(metrics: dict[str, Any]) -> str:
     name = "auc" if "auc" in metrics else "rmse"
     value = "undefined" if metrics[name] is None else f"{metrics[name]:.3g}"
+    return f"the {name.upper()} is {value}"
+
+
+def unseen_notice(figure: dict[str, Any]) -> Notice:
+    column = figure["column"]
     message = (
         f"The values of `{column}` repeat, so the report is for new rows of ids that the model "
-        f"knows. For ids that it never saw, the {name.upper()} is {value}. "
+        f"knows. For ids that it never saw, {headline(figure['metrics'])}. "
         "If those are what it will score, make this column `evaluation.group`."
     )
     return Notice("repeated_ids", message, column)

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from app.core.errors import Malformed
 from app.scoring.cells import CellReader
 from app.scoring.columns import columns_of_lists, columns_of_objects
 from app.scoring.fast_json.scanner import ListScanner, RowScanner
@@ -17,7 +18,14 @@ from models.data.encoder import Encoder, Input
 
 LEVELS = ("1", "10", "2.5", "No", "Not known at all", 'a"b', "true", "é")
 NAMES = ("x", "xx", "a rather long näme")
-INPUTS = [Input(name, "number", True) for name in NAMES] + [Input("c", "category", True, LEVELS)]
+INPUTS = [
+    *(Input(name, "number", True) for name in NAMES),
+    Input("c", "category", True, LEVELS),
+    Input("id", "category", True, ("1", "(other)"), pooled=("a", "true")),
+    Input("note", "text", True, ("a", "b", "é")),
+    Input("day", "date", True),
+]
+DAYS = (None, "NA", "2024-02-29", "1969-07-20T20:17:40Z", "25/12/2024", 20240131)
 ENCODER = Encoder(tuple(INPUTS))
 CELLS = CellReader(ENCODER, {})
 ONE_NUMBER = RowScanner({b'"x"': 0}, [{}])
@@ -26,8 +34,14 @@ numbers = (
     st.none() | st.integers(-(10**15), 10**15) | st.floats(-1e9, 1e9).map(lambda x: round(x, 9))
 )
 plain_rows = st.fixed_dictionaries(
-    {**dict.fromkeys(NAMES, numbers), "c": st.sampled_from([*LEVELS, None, 1, 10.0, True])},
-    optional={"id": numbers | st.booleans() | st.text("abc ,}")},
+    {
+        **dict.fromkeys(NAMES, numbers),
+        "c": st.sampled_from([*LEVELS, None, 1, 10.0, True]),
+        "id": st.sampled_from([None, 1, "A", "a", True, "new"]),
+        "note": st.none() | st.text('ab é"\\]}\n'),
+        "day": st.sampled_from(DAYS),
+    },
+    optional={"other": numbers | st.booleans() | st.text("abc ,}")},
 ).flatmap(lambda row: st.permutations(list(row.items())).map(dict))
 plain_bodies = st.builds(
     lambda rows, indent, escaped: json.dumps(rows, indent=indent, ensure_ascii=escaped).encode(),
@@ -35,6 +49,18 @@ plain_bodies = st.builds(
     st.sampled_from([None, 1, "\t"]),
     st.booleans(),
 )
+
+
+def scan(body, given=None):
+    """The table and its end, as a request reads them."""
+    if not (scanned := CELLS.scan(body, 1, given)):
+        return None
+    try:
+        unread = {at: parse_json(cells) for at, cells in scanned.unread.items()}
+    except Malformed:
+        return None
+    rows = CELLS.from_scanned(scanned.values, unread)
+    return rows and (rows, scanned.end)
 
 
 def assert_same_as_parsed(body, scanned, given=None):
@@ -45,12 +71,14 @@ def assert_same_as_parsed(body, scanned, given=None):
     else:
         columns = columns_of_objects(CELLS.names, parsed)
     expected = ENCODER.encode(CELLS.from_columns(columns))
-    np.testing.assert_array_equal(ENCODER.encode(rows).values, expected.values)
+    features = ENCODER.encode(rows)
+    np.testing.assert_array_equal(features.values, expected.values)
+    assert not (features.words.matrix() != expected.words.matrix()).nnz
 
 
 @given(plain_bodies)
 def test_plain_rows_are_taken(body):
-    assert_same_as_parsed(body, CELLS.from_plain_json(body, 1))
+    assert_same_as_parsed(body, scan(body))
 
 
 def damaged_copies(body, seed):
@@ -66,7 +94,7 @@ def damaged_copies(body, seed):
 def test_damaged_rows_are_never_misread(body, seed):
     twice = body[:-1] + b"," + body[1:]  # Rows that repeat their names are read another way.
     for damaged in damaged_copies(twice, seed):
-        if scanned := CELLS.from_plain_json(damaged, 1):
+        if scanned := scan(damaged):
             assert_same_as_parsed(damaged, scanned)
 
 
@@ -75,17 +103,17 @@ def test_damaged_rows_are_never_misread(body, seed):
 def test_rows_as_lists_are_taken_and_never_misread(rows, indent, seed):
     names = list(rows[0])
     body = json.dumps([[row.get(name) for name in names] for row in rows], indent=indent).encode()
-    assert_same_as_parsed(body, CELLS.from_plain_json(body, 1, names), names)
+    assert_same_as_parsed(body, scan(body, names), names)
     for damaged in damaged_copies(body, seed):
-        if scanned := CELLS.from_plain_json(damaged, 1, names):
+        if scanned := scan(damaged, names):
             assert_same_as_parsed(damaged, scanned, names)
 
 
 def test_a_row_may_have_any_number_of_unused_cells():
     unused = {f"unused {n}": n for n in range(200)}
-    rows = [{**unused, "x": n, "xx": 2, **dict.fromkeys([NAMES[2], "c"])} for n in range(3)]
+    rows = [{**unused, "x": n, "xx": 2, **dict.fromkeys(CELLS.names[2:])} for n in range(3)]
     body = json.dumps(rows).encode()
-    assert_same_as_parsed(body, CELLS.from_plain_json(body, 1))
+    assert_same_as_parsed(body, scan(body))
 
 
 def scan_number(text):

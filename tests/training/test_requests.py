@@ -50,12 +50,11 @@ def test_defaults_are_filled_in_and_give_the_same_model_again(each_api, loans):
     version = api.read(path)
     assert {
         ("identifier_column", "id"),
-        ("date_column", "opened"),
         ("constant_column", "country"),
         ("positive_class_guessed", "risk"),
     } <= warnings_of(version)
     request = version["request"]
-    assert request["features"] == ["debt", "income", "zip", "branch", "exposure"]
+    assert request["features"] == ["opened", "debt", "income", "zip", "branch", "exposure"]
     assert request["types"]["zip"] == "category"
     assert request["algorithm"]["n_estimators"] == 100
     assert (request["target"], request["positive_class"], request["threshold"]) == (
@@ -216,7 +215,7 @@ def bagged(depth, n_estimators):
         (REGRESSION | {"algorithm": {"name": "random_forest", "vote": "hard"}}, "`vote`"),
         (REGRESSION | {"algorithm": {"name": "bagging", "estimator": BALANCED}}, "`class_weight`"),
         ({"features": ["debt", "risk"]}, "is the target"),
-        ({"features": ["opened"]}, "dates"),
+        ({"features": ["opened"], "algorithm": {"name": "lda"}}, "dates"),
         ({"features": ["debt"], "exclude": ["debt"]}, "No column"),
         ({"exclude": ["incme"]}, "income"),
         ({"types": {"zpi": "category"}}, "zpi"),

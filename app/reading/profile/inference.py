@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from app.reading.cells import CURRENCY, USUAL_MARKS, CellRule, Mark, parse_number
-from app.reading.dates import date_readings
+from app.reading.dates import Order, date_readings, proven_order
 from app.reading.numbers import NUMBER_LIKE, Punctuation, parse_numbers, plain_numbers, shows_early
 from app.reading.profile.levels import spellings_among
 from app.reading.source import EXACT_WHOLE, Declared, as_text
@@ -32,7 +32,7 @@ class InferredColumn:
     `marks` are the usual missing marks in the column, and `are_gaps` says that they stand among
     numbers or dates. `levels` are a category's, the commonest first. A `stray` is a slip among
     numbers; a `non_number` is one of too many such cells to call them slips. A `unit` follows
-    every number. `spellings` are those of `CellRule`.
+    every number. `spellings` and `order` are those of `CellRule`.
     """
 
     type: str
@@ -47,6 +47,7 @@ class InferredColumn:
     mark_counts: Mapping[str, int] = field(default_factory=dict)
     spellings: Mapping[str, str] = field(default_factory=dict)
     unit: str = ""
+    order: Order | None = None
 
 
 class Scaled(NamedTuple):
@@ -230,7 +231,7 @@ def _as_dates(counts: pl.DataFrame, rows: int) -> InferredColumn | None:
     if len(readings) == 1:
         order = readings[0].arg_sort()
         facts |= {"min": texts[order[0]], "max": texts[order[-1]]}
-    return InferredColumn("date", facts)
+    return InferredColumn("date", facts, order=proven_order(texts))
 
 
 def _words(

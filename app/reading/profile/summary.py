@@ -137,6 +137,8 @@ def _doubtful_class(finding: InferredColumn, doubts: set[str]) -> str | None:
 
 def _particulars(finding: InferredColumn) -> dict[str, Any]:
     """The fields of `CellRule` that this column needs for itself."""
+    if finding.order:
+        return {"order": finding.order}
     if finding.type != "number":
         return {"spellings": dict(finding.spellings)} if finding.spellings else {}
     if finding.unit:

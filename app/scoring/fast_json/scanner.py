@@ -2,23 +2,44 @@
 
 This is only a shortcut. It takes flat rows whose names and levels are spelt as in training,
 and gives up on anything else, so that every coercion and error has one home in `cells.py`.
+It passes on the columns that no list of spellings can hold, such as texts and dates.
 """
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
-from app.scoring.fast_json.scanner_kernels import UNUSED, scan_lists, scan_numbers, scan_objects
+from app.scoring.fast_json.scanner_kernels import (
+    UNREAD,
+    UNUSED,
+    gather_unread,
+    scan_lists,
+    scan_numbers,
+    scan_objects,
+)
 from app.scoring.fast_json.tokens import GIVE_UP, PADDING
 from models.core.arrays import Floats
 
 
+class Scanned(NamedTuple):
+    """`end` is the place after the list's `]`. `unread` holds each such column as a JSON list."""
+
+    values: Floats
+    end: int
+    unread: dict[int, bytes]
+
+
 class RowScanner:
-    def __init__(self, names: Mapping[bytes, int], levels: Sequence[Mapping[bytes, float]]) -> None:
-        """Take the JSON spellings of each column's name, and of each column's levels if any."""
+    def __init__(
+        self, names: Mapping[bytes, int], levels: Sequence[Mapping[bytes, float] | None]
+    ) -> None:
+        """Take the JSON spellings of each column's name and levels. None leaves a column unread."""
+        self._unread = [column for column, spellings in enumerate(levels) if spellings is None]
+        spelt = [{UNREAD: 0.0} if spellings is None else spellings for spellings in levels]
         in_order = sorted({column: name for name, column in names.items()}.items())
-        groups = [sorted(group.items()) for group in (*levels, names)]
+        groups = [sorted(group.items()) for group in (*spelt, names)]
         groups.append([(name, column) for column, name in in_order])
         entries = [entry for group in groups for entry in group]
         self._entries = (
@@ -30,21 +51,32 @@ class RowScanner:
         self._width = len(levels)
         self._shortest_row = len(levels) * (min(map(len, names)) + len(":0,"))
 
-    def scan(self, body: bytes, start: int) -> tuple[Floats, int] | None:
-        """The rows of the list whose `[` is just before `start`, and the place after its `]`."""
+    def scan(self, body: bytes, start: int) -> Scanned | None:
+        """The rows of the list whose `[` is just before `start`."""
         values = np.empty((len(body) // self._shortest_row + 1, self._width))
-        rows, end = scan_objects.compiled(_padded(body), start, *self._entries, values)
-        return None if rows == GIVE_UP else (values[:rows], end)
+        text = _padded(body)
+        rows, end = scan_objects.compiled(text, start, *self._entries, values)
+        return None if rows == GIVE_UP else self._with_unread(text, values[:rows], end)
 
     def scan_lists(
         self, body: bytes, start: int, places: Sequence[int], cells: int
-    ) -> tuple[Floats, int] | None:
+    ) -> Scanned | None:
         """The same for rows that are lists of this many cells, with each column in its place."""
         columns = np.full(cells, UNUSED)
         columns[places] = np.arange(self._width)
         values = np.empty((len(body) // (cells * len("0,")) + 1, self._width))
-        rows, end = scan_lists.compiled(_padded(body), start, *self._entries, values, columns)
-        return None if rows == GIVE_UP else (values[:rows], end)
+        text = _padded(body)
+        rows, end = scan_lists.compiled(text, start, *self._entries, values, columns)
+        return None if rows == GIVE_UP else self._with_unread(text, values[:rows], end)
+
+    def _with_unread(self, text: bytes, values: Floats, end: int) -> Scanned:
+        unread = {}
+        for column in self._unread:
+            listed = np.empty(len(text), np.uint8)
+            unread[column] = listed[
+                : gather_unread.compiled(text, values, column, listed)
+            ].tobytes()
+        return Scanned(values, end, unread)
 
 
 class ListScanner:

@@ -3,6 +3,7 @@
 They find JSON spellings among entries: entry e is `spellings[starts[e]:starts[e + 1]]`, and stands
 for `codes[e]`. Group g holds the entries from `groups[g]` to `groups[g + 1]`. There is a sorted
 group for each column's levels, one for the columns' names, and last those names in order.
+A column whose one level is spelt `UNREAD` is not read: its cells get their places in the text.
 """
 
 import numba
@@ -27,13 +28,14 @@ from app.scoring.fast_json.tokens import (
     starts_with,
     token_end,
 )
-from models.core.arrays import Floats, Integers
+from models.core.arrays import Array, Floats, Integers
 from models.core.jit import BYTES, inlined, kernel, writes
 
 _ENTRIES = (BYTES, writes(np.int64), writes(np.float64), writes(np.int64))
 _ROW_ARGUMENTS = (BYTES, numba.int64, *_ENTRIES, writes(np.float64, 2))
 #: The column of a cell that the model does not use.
 UNUSED = -2
+UNREAD = b""
 #: How many such cells a row may have before the rest of it is read without the last row's help.
 _SPARE_CELLS = 64
 
@@ -94,6 +96,9 @@ def _cell_at(
     if low == high:
         value, end = number_at(text, at)
         return not np.isnan(value), value, end
+    if starts[low] == starts[high]:
+        end = token_end(text, at)
+        return end > at, float(at), end
     level = _find(text, at, spellings, starts, low, high)
     if level == GIVE_UP:
         return False, np.nan, at
@@ -188,6 +193,23 @@ def scan_lists(
         if mark != COMMA:
             return row + 1 if mark == CLOSE_LIST else GIVE_UP, at
     return GIVE_UP, at
+
+
+@kernel((BYTES, writes(np.float64, 2), numba.int64, writes(np.uint8)), serving=True)
+def gather_unread(text: bytes, values: Floats, column: int, listed: Array) -> int:
+    """Write an unread column's cells as a JSON list, and return its length."""
+    end = 0
+    for row in range(len(values)):
+        listed[end], end = COMMA if row else OPEN_LIST, end + 1
+        if np.isnan(values[row, column]):
+            for shift in range(0, 32, 8):
+                listed[end], end = NULL >> shift & 0xFF, end + 1
+        else:
+            start = int(values[row, column])
+            for at in range(start, token_end(text, start)):
+                listed[end], end = byte_at(text, at), end + 1
+    listed[end] = CLOSE_LIST
+    return end + 1
 
 
 @kernel((BYTES, numba.int64, writes(np.float64)), serving=True)

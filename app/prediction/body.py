@@ -121,7 +121,7 @@ def _envelope(content: bytes, content_type: bytes) -> dict[str, Any] | None:
 def _starts_with_record(content: bytes) -> bool:
     """Whether this is JSON Lines, whose first line is a row and not a request."""
     try:
-        record = parse_json(content.lstrip().partition(b"\n")[0])
+        record = parse_json(content.lstrip().partition(b"\n")[0].partition(b"\r")[0])
     except Malformed:
         return False
     return isinstance(record, dict) and not isinstance(record.get("rows"), list)

@@ -182,8 +182,9 @@ def _check_classes(target: Profile, rows: int, settings: Settings) -> None:
     if mark := target.get("doubtful_class"):
         raise BadInput(
             "ambiguous_class",
-            f"In `{name}`, {mark!r} could be a class or a row with no label. If it is no label, "
-            "upload the file with it in the `missing` parameter. If it is a class, rename it.",
+            f"In `{name}`, {mark!r} could be a class or a row with no label. Upload the file "
+            f"with `missing={mark}` if it is no label. If it is a class, rename it, or give "
+            "`missing` without it.",
         )
     if distinct < 2:
         raise one_class(name, distinct)

@@ -77,8 +77,9 @@ def test_an_unknown_category_is_named(api, version):
     assert_warned(answer, "unknown_category", "'false'")
 
 
-def test_json_lines_may_hold_nan(api, version):
-    lines = "\n".join(map(json.dumps, [USUAL | {"flag": math.nan}] * 2))
+@pytest.mark.parametrize("line_end", ["\n", "\r"])
+def test_json_lines_may_hold_nan(api, version, line_end):
+    lines = line_end.join(map(json.dumps, [USUAL | {"flag": math.nan}] * 2))
     expected = risks(api.predict(version, [USUAL | {"flag": None}] * 2))
     assert risks(checked(api.post(f"{version}/predict", content=lines))) == expected
 
@@ -105,6 +106,18 @@ def test_a_class_called_none_never_just_vanishes(api):
     assert api.read(api.train(upload(20), "pain", "lda"))["classes"] == ["Mild", "None", "Severe"]
     reply = api.post("/models/pain/versions", json={"dataset": upload(3), "target": "pain"})
     assert_refused(reply, 422, "ambiguous_class", "`missing`")
+
+
+def test_a_mark_is_a_class_only_among_codes(api):
+    def upload(*labels, **options):
+        return api.upload(table("x,y", [(n % 7, labels[n % 3]) for n in range(30)]), **options)
+
+    reply = api.post(
+        "/models/na/versions", json={"dataset": upload("good", "bad", "NA"), "target": "y"}
+    )
+    assert_refused(reply, 422, "ambiguous_class", "`missing=NA`")
+    for dataset in (upload("EU", "APAC", "NA"), upload("good", "bad", "NA", missing="")):
+        assert "NA" in api.read(api.train(dataset, "y", "lda"))["classes"]
 
 
 def test_a_model_needs_no_spilt_column_and_takes_its_own_file(api):

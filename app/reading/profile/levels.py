@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
-from app.reading.cells import SPREADSHEET_ERRORS
+from app.reading.cells import SPREADSHEET_ERRORS, USUAL_MARKS
 from models.core.labels import TRUTHS, label_of, loose_key, normalized
 from models.data.encoder import MAX_LEVELS
 
@@ -72,6 +72,22 @@ def weigh_marks(
     common = {mark for mark in marks if counts[mark] > max(rows / 10, 3 * most_gaps)}
     levels = WORD_MARKS & (marks if marks - WORD_MARKS else common)
     return set(levels), (common | (marks & WORD_MARKS)) - levels
+
+
+def doubtful_class(levels: pl.Series | None, doubts: set[str]) -> str | None:
+    """A mark that, were the column a target, could be either a class or a row with no label.
+
+    It is a level though it is no usual answer, or one of the `doubts` though it is.
+    """
+    if levels is None:
+        return None
+    is_mark = levels.is_in(USUAL_MARKS)
+    kept, others = set(levels.filter(is_mark)), levels.filter(~is_mark)
+    if not (kept or doubts) or are_yes_and_no(others):
+        return min(kept - WORD_MARKS, default=None)
+    # Among codes such as EU and APAC, NA is one more.
+    answers = WORD_MARKS | {"NA"} if others.str.contains("^[A-Z]{2,5}$").all() else WORD_MARKS
+    return min((kept - answers) | (doubts & answers), default=None)
 
 
 def spelt_alike(levels: Iterable[str]) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from app.reading.numbers import agreed_decimal
 from app.reading.options import ReadOptions
 from app.reading.profile.identifiers import is_identifier
 from app.reading.profile.inference import InferredColumn, Scaled, infer
-from app.reading.profile.levels import WORD_MARKS, are_yes_and_no, spelt_alike, weigh_marks
+from app.reading.profile.levels import WORD_MARKS, doubtful_class, spelt_alike, weigh_marks
 from app.reading.source import PLACE, Source, as_text, key
 from models.core.errors import BadInput
 from models.core.notice import Notice
@@ -66,7 +66,9 @@ def profile(source: Source, columns: ColumnSource, rows: int, options: ReadOptio
             notices.append(Notice("stray_value", column["stray"]["message"], name))
         if not names[k] and (has_header or finding.type != "number"):
             column["spill"] = rows - finding.facts["missing"] <= rows * _SPILL_SHARE
-        if options.missing is None and (mark := _doubtful_class(finding, doubts.get(k, set()))):
+        if options.missing is None and (
+            mark := doubtful_class(finding.levels, doubts.get(k, set()))
+        ):
             column["doubtful_class"] = mark
         if own := _particulars(finding):
             particulars[name] = own
@@ -123,16 +125,6 @@ def _infer_all(
             kept = counts if source.declared.get(k) == "category" else levels
             again[k] = replace(rule, spellings={mark: mark for mark in kept})
     return findings | infer_each(again), rule, decimal, doubts
-
-
-def _doubtful_class(finding: InferredColumn, doubts: set[str]) -> str | None:
-    """A mark that, were the column a target, could be either a class or a row with no label."""
-    if finding.levels is None:
-        return None
-    kept = finding.marks if finding.marks and not finding.are_gaps else frozenset()
-    if len(finding.levels) < 10 and are_yes_and_no(set(finding.levels) - kept):
-        return min(kept - WORD_MARKS, default=None)
-    return min(doubts - kept, default=None)
 
 
 def _particulars(finding: InferredColumn) -> dict[str, Any]:

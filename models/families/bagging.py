@@ -112,7 +112,7 @@ class Bagging(BootstrapFamily):
         return Cost(self.n_estimators * (one.seconds + copy * 2e-9), 2 * (one.memory + copy))
 
     def _base(self) -> Family:
-        return Tree() if self.estimator is None else self.estimator
+        return Tree(min_samples_leaf=1) if self.estimator is None else self.estimator
 
     def _as_forest(self) -> RandomForest | None:
         """Bagged trees are a forest that tries every column, and so share its speed."""
@@ -123,7 +123,7 @@ class Bagging(BootstrapFamily):
             n_estimators=self.n_estimators,
             max_features="all",
             max_depth=tree.max_depth,
-            min_samples_leaf=tree.min_samples_leaf,
+            min_samples_leaf=tree.min_samples_leaf or 1,
             class_weight=tree.class_weight,
             vote=self.vote,
         )

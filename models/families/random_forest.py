@@ -18,7 +18,7 @@ from models.derived.derivation import Derivation, derive, learns_from_labels
 from models.ensembles.committee import Vote, require_vote_suits
 from models.family import BootstrapFamily, Context, Cost, Fitted, Sample, Shape
 from models.reports.error_curve import error_curve
-from models.trees.bootstrap import Bootstrap
+from models.trees.bootstrap import Bootstrap, relative_weights
 from models.trees.growing.bins import bin_features
 from models.trees.growing.grower import Grower, growing_cost
 from models.trees.importance import importance_table
@@ -26,6 +26,7 @@ from models.trees.nodes import Trees
 from models.trees.options import MaxDepth, MinSamplesLeaf
 from models.trees.out_of_bag import OutOfBag, Tally, join_runs, tally_run
 from models.trees.scoring.scorer import TreeScorer
+from models.trees.shrinkage import Shrinkage
 
 MaxFeatures = Annotated[
     Literal["sqrt", "log2", "all"]
@@ -92,7 +93,7 @@ class RandomForest(BootstrapFamily):
 
     def _shard(self, sample: Sample, context: Context, members: range) -> Shard:
         trees, gains = _join(self._grow(sample, context, members))
-        # Workers share the out-of-bag scoring. A whole forest puts it off, as a fold needs none.
+        # Workers share the out-of-bag scoring. A whole forest leaves it to the merge.
         if len(members) == self.n_estimators or len(sample) * sample.outputs > _TALLIED_CELLS:
             return (trees, gains), ()
         return (trees, gains), self._tally(trees, members.start, sample, context)
@@ -127,6 +128,11 @@ class RandomForest(BootstrapFamily):
         scorer = TreeScorer(trees, np.zeros(sample.outputs), divisor=len(trees), voters=True)
         gives_bag = context.out_of_bag and not derivation.saw_labels
         predictions = out_of_bag().predictions if gives_bag else None
+        if sample.classes and self.vote == "soft":
+            weights = relative_weights(weigh_classes(self.class_weight, sample), len(sample))
+            shrinkage = Shrinkage.learn(out_of_bag(), sample, weights, len(trees))
+            scorer = shrinkage.built_into(scorer)
+            predictions = None if predictions is None else shrinkage.apply(predictions)
         return Fitted(derivation.wrap(scorer), summarize, out_of_bag=predictions)
 
     def cost(self, shape: Shape) -> Cost:

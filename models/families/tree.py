@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from models.class_options import ClassWeight, weigh_classes
 from models.data.encoder import MAX_LEVELS
@@ -17,6 +18,7 @@ from models.trees.growing.midpoints import centre_thresholds
 from models.trees.importance import importance_table
 from models.trees.nodes import Trees
 from models.trees.options import MaxDepth, MinSamplesLeaf
+from models.trees.pruning import prune
 from models.trees.rules import describe_tree
 from models.trees.scoring.scorer import TreeScorer
 
@@ -32,7 +34,10 @@ class Tree(Family):
     complexity: ClassVar[int] = 50
 
     max_depth: MaxDepth = None
-    min_samples_leaf: MinSamplesLeaf = 1
+    min_samples_leaf: Annotated[
+        MinSamplesLeaf | None,
+        Field(description="The fewest rows in a leaf. With neither limit, the tree is pruned."),
+    ] = None
     class_weight: ClassWeight = None
 
     def reads_text(self) -> bool:
@@ -54,10 +59,12 @@ class Tree(Family):
             bin_features(features, context.threads, layers=FINE_CELLS // (numbers or 1)),
             len(sample.classes),
             max_depth=self.max_depth,
-            min_samples_leaf=self.min_samples_leaf,
+            min_samples_leaf=self.min_samples_leaf or 1,
         )
         seed = context.branch(0).seed
         grown = grower.grow(sample.target, weights, seed, find_leaves=True)
+        if self.max_depth is None and self.min_samples_leaf is None:
+            grown = prune(grown, derived, weights)
         tree = centre_thresholds(grown, features.values)
 
         def summarize() -> dict[str, Any]:
@@ -71,4 +78,4 @@ class Tree(Family):
     def cost(self, shape: Shape) -> Cost:
         layers = min(math.ceil(shape.rows / 254), FINE_CELLS // (shape.rows * shape.columns or 1))
         tried = shape.columns * max(layers, 1)
-        return growing_cost(shape, 2, tried, self.max_depth, self.min_samples_leaf)
+        return growing_cost(shape, 2, tried, self.max_depth, self.min_samples_leaf or 1)

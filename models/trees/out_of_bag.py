@@ -26,6 +26,7 @@ class OutOfBag(NamedTuple):
 
     predictions: Floats
     errors: dict[int, float | None]
+    voters: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +105,7 @@ def join_runs(runs: Sequence[Sequence[Tally]], sample: Sample) -> OutOfBag:
                 errors[tally.size] = error_of(totals, voters, sample)
     with np.errstate(invalid="ignore"):
         totals /= voters[:, None]
-    return OutOfBag(totals, {size: errors[size] for size in curve_sizes(max(errors))})
+    return OutOfBag(totals, {size: errors[size] for size in curve_sizes(max(errors))}, voters)
 
 
 def _with_exact_sums(trees: Trees, sample: Sample, forest_size: int) -> Trees:

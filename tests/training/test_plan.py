@@ -138,7 +138,10 @@ def test_bagging_lowers_a_trees_variance_and_the_tree_gets_no_credit_for_it():
     rows = rows_of(*shifted(shift=1.5))
     tree, bagged = (
         train(rows, algorithm, method="bootstrap", resamples=12)
-        for algorithm in ("tree", {"name": "bagging", "n_estimators": 25})
+        for algorithm in (
+            {"name": "tree", "min_samples_leaf": 1},
+            {"name": "bagging", "n_estimators": 25, "vote": "hard"},
+        )
     )
     one, many = (outcome.held_out.extras["bias_variance"] for outcome in (tree, bagged))
     assert many["variance"] < 0.75 * one["variance"]

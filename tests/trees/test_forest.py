@@ -127,6 +127,9 @@ def test_shards_score_their_own_out_of_bag_rows_if_the_sums_are_small(
 
 def test_out_of_bag_averages_the_trees_that_drew_none_of_a_rows_group(mixed):
     sample = replace(mixed(3, rows=300), groups=np.arange(300) // 2 * 3)
+    # The last column has so many levels that they would be scored from the labels.
+    plain = Features(sample.features.columns[:-1], sample.features.values[:, :-1].copy())
+    sample = replace(sample, features=plain)
     forest, context = RandomForest(n_estimators=9), Context(2, out_of_bag=True)
     bootstrap = Bootstrap(None, 300, 2, 9)
     totals, voters = np.zeros((300, 3)), np.zeros((300, 1))
@@ -138,7 +141,8 @@ def test_out_of_bag_averages_the_trees_that_drew_none_of_a_rows_group(mixed):
 
     fitted = forest.learn(sample, context)
 
-    np.testing.assert_allclose(fitted.out_of_bag, totals / np.where(voters, voters, np.nan))
+    means, scorer = totals / np.where(voters, voters, np.nan), fitted.scorer
+    np.testing.assert_allclose(fitted.out_of_bag, scorer.base + means * 9 / scorer.divisor)
     wrong = (totals.argmax(axis=1) != sample.target)[voters[:, 0] > 0]
     last = fitted.summarize()["error_curve"]["points"][-1]
     assert last == {"learners": 9, "error": pytest.approx(wrong.mean())}

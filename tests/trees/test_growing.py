@@ -28,7 +28,8 @@ def numbers(values, target, classes=2, weights=None):
 def rules_of(cells, target, classes, **options):
     table = Table.from_cells(cells)
     sample = Sample(Encoder.learn(table).encode(table), np.array(target), classes)
-    return [rule["text"] for rule in Tree(**options).learn(sample, Context()).summarize()["rules"]]
+    tree = Tree(**{"min_samples_leaf": 1} | options)
+    return [rule["text"] for rule in tree.learn(sample, Context()).summarize()["rules"]]
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3, 20])
@@ -63,7 +64,10 @@ def test_a_tree_is_scikit_learns(classes, weighted, missing):
 @pytest.mark.parametrize("classes", [0, 2, 12])
 def test_a_full_tree_sends_each_training_row_to_its_own_answer(mixed, classes):
     sample = mixed(classes)
-    predicted = Tree().learn(sample, Context()).scorer.predict(sample.features)
+    # The last column's levels would be scored from other rows than each training row's own.
+    plain = Features(sample.features.columns[:-1], sample.features.values[:, :-1].copy())
+    sample = Sample(plain, sample.target, sample.classes)
+    predicted = Tree(min_samples_leaf=1).learn(sample, Context()).scorer.predict(sample.features)
     answers = predicted.argmax(axis=1) if classes else predicted[:, 0]
     np.testing.assert_array_equal(answers, sample.target)
 
@@ -115,13 +119,13 @@ def test_a_stump_finds_the_best_set_of_levels(rows):
 )
 def test_any_two_numbers_can_be_told_apart(pair):
     sample = numbers(pair, [0, 1])
-    scorer = Tree().learn(sample, Context()).scorer
+    scorer = Tree(min_samples_leaf=1).learn(sample, Context()).scorer
     assert scorer.predict(sample.features).tolist() == [[1, 0], [0, 1]]
 
 
 def test_a_split_that_gains_nothing_is_still_made():
     sample = numbers([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0])
-    scorer = Tree().learn(sample, Context()).scorer
+    scorer = Tree(min_samples_leaf=1).learn(sample, Context()).scorer
     assert scorer.predict(sample.features)[:, 1].tolist() == [0, 1, 1, 0]
 
 
@@ -169,7 +173,7 @@ def test_rules_name_levels_and_missing_cells(cells, target, expected):
 
 
 def test_a_large_tree_shows_only_its_largest_leaves(mixed):
-    summary = Tree().learn(mixed(0), Context()).summarize()
+    summary = Tree(min_samples_leaf=1).learn(mixed(0), Context()).summarize()
     assert (summary["leaves"], len(summary["rules"]), summary["rules_left_out"]) == (
         1500,
         500,

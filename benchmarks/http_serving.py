@@ -62,11 +62,11 @@ class Bench:
     rounds: int
 
     def json_rows(self, model: str, rows: int) -> Iterator[Comparison]:
-        frames = _requests(model, rows)
-        bodies = [_json(rows=frame.to_dicts()) for frame in frames]
+        frames = requests_of(model, rows)
+        bodies = [json_of(rows=frame.to_dicts()) for frame in frames]
         rivals = self._rivals(model, frames, bodies)
         peer = max(rivals, key=lambda name: _measure(rivals[name], rows).per_second)
-        ours, theirs = self._in_turns(rows, self._predict(model, bodies), rivals[peer])
+        ours, theirs = in_turns(self.rounds, rows, self._predict(model, bodies), rivals[peer])
         work = f"{model.replace('-', ', ')}, {rows:,} JSON row{'s' * (rows > 1)}"
         yield _rate(work, ours.per_second, peer, theirs.per_second, target=3)
         if rows == 1:
@@ -74,23 +74,27 @@ class Bench:
 
     def json_tensors(self, model: str, rows: int = 1000) -> Comparison:
         """The very bodies that MLServer gets."""
-        theirs = self._mlserver(model, _requests(model, rows))
+        theirs = self._mlserver(model, requests_of(model, rows))
         ours = Traffic(f"{self.api.url}/v2/models/{model}/infer", theirs.bodies, AUTHORIZED)
-        our_rate, their_rate = (load.per_second for load in self._in_turns(rows, ours, theirs))
+        our_rate, their_rate = (
+            load.per_second for load in in_turns(self.rounds, rows, ours, theirs)
+        )
         work = f"{model.replace('-', ', ')}, {rows:,} rows as a JSON tensor"
         return _rate(work, our_rate, "MLServer", their_rate, target=3)
 
     def binary_tensors(self, model: str, rows: int = 1000) -> Comparison:
-        frames = _requests(model, rows)
+        frames = requests_of(model, rows)
         contents = [frame.to_numpy().astype(np.float32).tobytes() for frame in frames]
         tensor = {"name": "numbers", "datatype": "FP32", "shape": frames[0].shape}
-        head = _json(
+        head = json_of(
             inputs=[{**tensor, "parameters": {"binary_data_size": len(contents[0])}}],
             parameters={"binary_data_output": True},
         )
         headers = {**AUTHORIZED, "Inference-Header-Content-Length": str(len(head))}
         url = f"{self.api.url}/v2/models/{model}/infer"
-        [ours] = self._in_turns(rows, Traffic(url, [head + part for part in contents], headers))
+        [ours] = in_turns(
+            self.rounds, rows, Traffic(url, [head + part for part in contents], headers)
+        )
         arguments = map(str, (self.peers.mlserver_grpc_port, model, rows, self.rounds))
         with on_core(CLIENT_CORE):
             command = [mlserver_python(), PEERS / "mlserver_grpc_load.py", *arguments]
@@ -108,35 +112,38 @@ class Bench:
         if model.startswith(("text", "mixed")):
             rivals["FastAPI + scikit-learn"] = Traffic(f"{peers.fastapi}/sklearn/{model}", bodies)
         elif peers.bentoml:
-            named = [_json(name=model, rows=frame.to_dicts()) for frame in frames]
+            named = [json_of(name=model, rows=frame.to_dicts()) for frame in frames]
             rivals["BentoML"] = Traffic(f"{peers.bentoml}/predict", named)
             rivals["MLServer"] = self._mlserver(model, frames)
         return rivals
 
     def _mlserver(self, model: str, frames: list[pl.DataFrame]) -> Traffic:
         tensor = {"name": "numbers", "datatype": "FP32", "shape": frames[0].shape}
-        bodies = [_json(inputs=[{**tensor, "data": f.to_numpy().ravel().tolist()}]) for f in frames]
+        bodies = [
+            json_of(inputs=[{**tensor, "data": f.to_numpy().ravel().tolist()}]) for f in frames
+        ]
         return Traffic(f"{self.peers.mlserver}/v2/models/{model}/infer", bodies)
 
     def _predict(self, model: str, bodies: list[bytes]) -> Traffic:
         return Traffic(f"{self.api.url}/api/v1/models/{model}/predict", bodies, AUTHORIZED)
 
-    def _in_turns(self, rows: int, *sides: Traffic) -> list[Load]:
-        """Each side's medians over a few turns, so that a noisy second decides nothing."""
-        rounds = [[astuple(_measure(side, rows)) for side in sides] for _ in range(self.rounds)]
-        return [Load(*figures) for figures in np.median(rounds, axis=0)]
+
+def in_turns(turns: int, rows: int, *sides: Traffic) -> list[Load]:
+    """Each side's medians over a few turns, so that a noisy second decides nothing."""
+    rounds = [[astuple(_measure(side, rows)) for side in sides] for _ in range(turns)]
+    return [Load(*figures) for figures in np.median(rounds, axis=0)]
 
 
 def _measure(traffic: Traffic, rows: int) -> Load:
     return measure(traffic, CONNECTIONS[rows], seconds=1)
 
 
-def _requests(model: str, rows: int) -> list[pl.DataFrame]:
+def requests_of(model: str, rows: int) -> list[pl.DataFrame]:
     table = make_table(model.split("-")[0], rows * BODIES[rows], seed=1).drop("label")
     return list(table.iter_slices(rows))
 
 
-def _json(**fields: Any) -> bytes:
+def json_of(**fields: Any) -> bytes:
     return json.dumps(fields).encode()
 
 

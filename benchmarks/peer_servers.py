@@ -16,6 +16,7 @@ from benchmarks.served_models import ONNX_RUNTIME, PEERS, onnx_python
 from tests.support.server import eventually, free_port
 
 _FAST_HTTP = "uvicorn[standard]==0.58.0"
+UVICORN_FLAGS = ("--no-access-log", "--no-proxy-headers", "--no-server-header", "--port", "{port}")
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,9 @@ def peer_servers(folder: Path, quick: bool) -> Iterator[Peers]:
     with ExitStack() as stack:
 
         def start(ready: str, *command: object) -> str:
-            return stack.enter_context(_server(folder, ready, [str(word) for word in command]))
+            return stack.enter_context(peer_server(folder, ready, [str(word) for word in command]))
 
-        flags = ("--no-access-log", "--no-proxy-headers", "--no-server-header", "--port", "{port}")
-        fastapi = start("/", onnx_python(), "-m", "uvicorn", "fastapi_service:app", *flags)
+        fastapi = start("/", onnx_python(), "-m", "uvicorn", "fastapi_service:app", *UVICORN_FLAGS)
         if quick:
             yield Peers(fastapi)
             return
@@ -55,7 +55,7 @@ def peer_servers(folder: Path, quick: bool) -> Iterator[Peers]:
 
 
 @contextmanager
-def _server(folder: Path, ready: str, command: list[str]) -> Iterator[str]:
+def peer_server(folder: Path, ready: str, command: list[str]) -> Iterator[str]:
     port = free_port()
     url, log = f"http://127.0.0.1:{port}", folder / f"{port}.log"
     settings = {

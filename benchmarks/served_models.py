@@ -13,6 +13,7 @@ from tests.support.server import Api
 
 PEERS = ROOT / "benchmarks" / "peers"
 ONNX_RUNTIME = "onnxruntime==1.32.0"
+WEB = ("fastapi==0.170.9", "uvicorn[standard]==0.58.0", "orjson==3.13.0")
 
 _VOTERS = [{"name": name} for name in ("logistic", "naive_bayes", "tree")]
 #: Each family's options, as in `peers/export_models.py`.
@@ -34,9 +35,8 @@ _LEVELS = (8, 16, 7, 14, 6, 5, 2, 41)
 
 
 def onnx_python() -> Path:
-    web = ("fastapi==0.170.9", "uvicorn[standard]==0.58.0", "orjson==3.13.0")
     tables = ("scikit-learn==1.9.1", "pandas==3.1.2", "polars==2.2.0")
-    return peer_python(ONNX_RUNTIME, "skl2onnx==1.20.0", *web, *tables)
+    return peer_python(ONNX_RUNTIME, "skl2onnx==1.20.0", *WEB, *tables)
 
 
 def make_table(name: str, rows: int, seed: int) -> pl.DataFrame:

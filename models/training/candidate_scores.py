@@ -48,14 +48,14 @@ class CandidateScore:
         return 1 - self.loss if self.metric in _RATES else self.loss
 
     def ties(self, leader: "CandidateScore") -> bool:
-        """Within one row's worth of the leader, or within both a point and a standard error."""
+        """Within a trifle of the leader, or within both a point and a standard error."""
         gap = self.loss - leader.loss
-        return gap <= self._one_row or (gap <= leader._point and gap <= self._error(leader))
+        return gap <= self._trifle or (gap <= leader._point and gap <= self._error(leader))
 
     @property
-    def _one_row(self) -> float:
-        """A difference too small for these rows to show."""
-        return 1 / len(self.held_out) if self.metric in _RATES else 0.0
+    def _trifle(self) -> float:
+        """A difference too small for these rows to show, or to be worth a larger model."""
+        return 1 / len(self.held_out) if self.metric in _RATES else 0.002 * self.loss
 
     @property
     def _point(self) -> float:

@@ -1,4 +1,4 @@
-"""What is drawn afresh for each tree: its rows, its columns, and the bins that it sees them in."""
+"""What is drawn afresh for each tree: its classes, rows and columns, and the columns' bins."""
 
 from typing import Any
 
@@ -16,6 +16,23 @@ def _draw(state: int) -> tuple[int, float]:
     """The generator's next state, and a number from 0 up to 1."""
     state = state * 6364136223846793005 + 1442695040888963407
     return state, (state >> 32 & 0xFFFFFFFF) * 2.0**-32
+
+
+@inlined
+def draw_classes(rows: Rows, state: int) -> int:
+    """Choose the classes to search for, favouring those that the last tree left worst fitted."""
+    misfits = rows.misfits
+    for score in range(len(misfits)):
+        state, chance = _draw(state)
+        misfits[score] /= 1 - chance
+    for place in range(len(rows.searched)):
+        best = 0
+        for score in range(len(misfits)):
+            best = score if misfits[score] > misfits[best] else best
+        rows.searched[place], misfits[best] = best, -1
+    for score in range(len(misfits)):
+        misfits[score] = 0
+    return state
 
 
 @inlined
@@ -71,7 +88,7 @@ def draw_view(bins: Bins, rows: Rows, size: int, rules: Rules, view: View, state
         if bins.levels[column]:
             state, chance = _draw(state)
             codes = advance(pointer(bins.by_column), column * len(rows.fitted))
-            score = int(chance * rows.fitted.shape[1])
+            score = int(chance * len(rows.searched))
             _rank_levels(codes, count + 1, score, rows, size, view, own)
             count += 1
         if count > rules.bins:

@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from models.core.jit import inlined, kernel
-from models.trees.boosted.draws import draw_rows, draw_view
+from models.trees.boosted.draws import draw_classes, draw_rows, draw_view
 from models.trees.boosted.search import add_cell, bounded_step, fill, find_split
 from models.trees.boosted.workspace import (
     BAG,
@@ -56,11 +56,11 @@ def _differentiate(rows: Rows, regression: bool) -> None:
             cell[0] = weight * (target[row] * first - (1 - target[row]) * second)
             cell[half] = weight * first * second
         else:
-            for score in range(scores):
-                cell[score] = -weight * fitted[score]
-                cell[half + score] = weight * fitted[score] * (1 - fitted[score])
-            cell[int(target[row])] += weight
-        cell[half + scores] = 1
+            for lane in range(len(rows.searched)):
+                share = fitted[rows.searched[lane]]
+                cell[lane] = weight * ((rows.searched[lane] == target[row]) - share)
+                cell[half + lane] = weight * share * (1 - share)
+        cell[half + len(rows.searched)] = 1
 
 
 @inlined
@@ -186,7 +186,7 @@ def _search(
             fill(histogram, node, bins, rows, view, nodes)
         facts[node, KEPT] = shelf
         if facts[node, BAG_SIZE] >= 2 * rules.min_leaf:
-            find_split(histogram, node, rows.fitted.shape[1], rules, view, nodes)
+            find_split(histogram, node, len(rows.searched), rules, view, nodes)
 
 
 @inlined
@@ -238,19 +238,43 @@ def _grow(
 
 
 @inlined
+def _add_up_classes(bag: Any, size: int, rows: Rows, pulls: Any, curves: Any) -> None:
+    """A leaf's gradient and hessian for every class, where its cell holds only some."""
+    scores = len(rows.misfits)
+    for score in range(scores):
+        pulls[score] = curves[score] = 0
+    for i in range(size):
+        fitted, weight = advance(pointer(rows.fitted), bag[i] * scores), rows.weights[bag[i]]
+        for score in range(scores):
+            pulls[score] -= weight * fitted[score]
+            curves[score] += weight * fitted[score] * (1 - fitted[score])
+        label = int(rows.target[bag[i]])
+        pulls[label] += weight
+        rows.misfits[label] += weight * (1 - fitted[label])
+
+
+@inlined
 def _write_leaf(
     node: int, leaf: int, own: int, regression: bool, rows: Rows, rules: Rules, nodes: Nodes,
     out: Grown,
 ) -> None:  # fmt: skip
     """`leaf` is its number among all the leaves, and `own` within its tree."""
     facts, half, leaves = nodes.facts, nodes.sums.shape[1] // 2, pointer(rows.leaves)
-    for score in range(rows.fitted.shape[1]):
-        curve = max(nodes.sums[node, half + score], 0) + rules.l2
-        step = rules.learning_rate * bounded_step(nodes.sums[node, score], curve, node, nodes)
+    order = advance(pointer(rows.order), (facts[node, DEPTH] & 1) * len(rows.fitted))
+    scores, pulls = rows.fitted.shape[1], advance(pointer(nodes.sums), node * 2 * half)
+    curves = advance(pulls, half)
+    if len(rows.searched) < scores:
+        pulls = advance(pointer(out.steps), leaf * scores)
+        curves = advance(pointer(nodes.factors), own * scores)
+        _add_up_classes(
+            advance(order, facts[node, BAG]), facts[node, BAG_SIZE], rows, pulls, curves
+        )
+    for score in range(scores):
+        curve = max(curves[score], 0) + rules.l2
+        step = rules.learning_rate * bounded_step(pulls[score], curve, node, nodes)
         out.steps[leaf, score] = step
         nodes.factors[own, score] = step if regression else np.exp(step)
     out.covers[leaf] = max(facts[node, BAG_SIZE], 1)
-    order = advance(pointer(rows.order), (facts[node, DEPTH] & 1) * len(rows.fitted))
     for run in range(BAG, RIDERS + 1, RIDERS - BAG):
         for i in range(facts[node, run], facts[node, run] + facts[node, run + 1]):
             leaves[order[i]] = own
@@ -294,11 +318,13 @@ def boost(
     """Grow as many trees as `out` has room for. Returns the generator's next state."""
     splits = 0
     for tree in range(len(out.starts) - 1):
+        if len(rows.searched) < len(rows.misfits):
+            state = draw_classes(rows, state)
         _differentiate(rows, regression)
         size, state = draw_rows(rows, rules.subsample, state)
         state = draw_view(bins, rows, size, rules, view, state)
         _plant(size, rows, rules, nodes)
-        own = _with_whole_ridge(rules, rows.fitted.shape[1], nodes)
+        own = _with_whole_ridge(rules, len(rows.searched), nodes)
         splits = _grow(splits, bins, rows, own, view, nodes, out)
         _write_tree(tree, regression, rows, own, nodes, out)
         _take_steps(rows, regression, nodes)

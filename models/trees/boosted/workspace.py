@@ -1,7 +1,7 @@
 """The memory that a booster works in.
 
-A row, a bin and a node each have one *cell* of sums: every score's gradient in its first half,
-and in its second their hessians and then the count of rows.
+A row, a bin and a node each have one *cell* of sums: each searched score's gradient in its first
+half, and in its second their hessians and then the count of rows.
 """
 
 from typing import Any, NamedTuple
@@ -17,6 +17,8 @@ from models.trees.intrinsics import aligned_zeros
 #: Half of a cell, with one score. With more, a half is a multiple of `LANES`.
 NARROW = 2
 LANES = 4
+#: With more classes, each tree's splits are chosen for only so many. Its leaves still move all.
+MOST_SEARCHED = 7
 #: The most that histograms may hold. Nodes that find no room add up their rows again.
 HISTOGRAM_BYTES = 64 * 2**20
 
@@ -43,11 +45,14 @@ class Rows(NamedTuple):
     """The training rows, and after them any that are only predicted.
 
     `fitted` holds each row's value, its odds of the second of two classes, or its probabilities.
+    `searched` lists the scores in the cells, which are drawn by each class's `misfits`.
     """
 
     target: Floats
     weights: Floats
     fitted: Floats
+    searched: Integers
+    misfits: Floats
     cells: Floats
     leaves: Array
     order: Array  # Two sides: a split moves a node's rows from one to the other.
@@ -95,15 +100,15 @@ class Grown(NamedTuple):
 
 
 def half_cell(scores: int) -> int:
-    return NARROW if scores == 1 else (scores // LANES + 1) * LANES
+    return NARROW if scores == 1 else (min(scores, MOST_SEARCHED) // LANES + 1) * LANES
 
 
 def make_rows(target: Floats, weights: Floats, fitted: Floats) -> Rows:
-    rows, width = len(fitted), 2 * half_cell(fitted.shape[1])
+    rows, scores = fitted.shape
+    width, searched = 2 * half_cell(scores), np.arange(min(scores, MOST_SEARCHED))
     cells = aligned_zeros(len(target) * width, np.float64).reshape(-1, width)
-    return Rows(
-        target, weights, fitted, cells, np.empty(rows, np.uint32), np.empty((2, rows), np.uint32)
-    )
+    leaves, order = np.empty(rows, np.uint32), np.empty((2, rows), np.uint32)
+    return Rows(target, weights, fitted, searched, np.ones(scores), cells, leaves, order)
 
 
 def make_view(usable: Integers, codes: Integers, directions: Integers, rules: Rules) -> View:

@@ -50,7 +50,8 @@ def _compare(api: Api, file: Path, family: str, case: Case) -> Comparison:
 
 
 def _train_and_report(api: Api, file: Path, family: str, aucs: list[float]) -> None:
-    options = {"n_estimators": ADABOOST_ROUNDS} if family == "adaboost" else {}
+    rounds = {"adaboost": ADABOOST_ROUNDS, "gradient_boosting": 100}  # As the peers grow.
+    options = {"n_estimators": rounds[family]} if family in rounds else {}
     version = api.train(api.upload(file), "y", {"name": family, **options})
     aucs.append(api.read(f"{version}/report")["metrics"]["auc"])
 

@@ -9,11 +9,11 @@ from app.core.settings import Settings
 from app.datasets.tables import DatasetRow
 from app.reading.names import match_names
 from app.training.schemas import TrainingRequest
-from models import catalog
 from models.core.errors import BadInput, Fault
 from models.core.labels import loose_key
 from models.core.notice import Notice
 from models.data.table import Kind
+from models.family import Family
 
 Profile = dict[str, Any]
 
@@ -83,11 +83,10 @@ def find_roles(columns: ColumnIndex, request: TrainingRequest, settings: Setting
 
 
 def choose_features(
-    columns: ColumnIndex, request: TrainingRequest, roles: Roles, reads_text: bool
+    columns: ColumnIndex, request: TrainingRequest, roles: Roles, family: Family
 ) -> tuple[dict[str, Kind], list[Notice]]:
     """Each feature's type, and a warning for each column that was left out unasked."""
     types = columns.types(request)
-    reads_dates = catalog.build(request.algorithm).with_defaults().reads_dates()
     role_of = {name: role for role, name in roles.names().items()}
     excluded = set(columns.names(request.exclude))
     listed = request.features is not None
@@ -101,7 +100,7 @@ def choose_features(
         asked_for = listed or name in types
         notice = _role_notice(name, role_of[name]) if name in role_of else None
         notice = notice or (None if asked_for else _useless(columns[name]))
-        notice = notice or _unread(name, kind, reads_text, reads_dates, asked_for)
+        notice = notice or _unread(name, kind, family, asked_for)
         if notice is not None:
             left_out.append(notice)
             continue
@@ -136,17 +135,15 @@ def _useless(column: Profile) -> Notice | None:
     return None
 
 
-def _unread(
-    name: str, kind: Kind, reads_text: bool, reads_dates: bool, asked_for: bool
-) -> Notice | None:
+def _unread(name: str, kind: Kind, family: Family, asked_for: bool) -> Notice | None:
     as_category = "give it the type `category` in `types`"
-    if kind == "text" and not reads_text:
+    if kind == "text" and not family.reads_text():
         message = (
             f"Left out `{name}`: this algorithm does not read text. The trees, `naive_bayes` and "
             f"`logistic` do; or {as_category}."
         )
         return Notice("text_unused", message, name)
-    if kind != "date" or reads_dates:
+    if kind != "date" or family.reads_dates():
         return None
     why = "holds dates, which this algorithm does not read. The trees and `auto` do."
     if asked_for:

@@ -48,7 +48,7 @@ def settle(
     columns = ColumnIndex(join([datasets[dataset_id] for dataset_id in request.dataset_ids]))
     roles = find_roles(columns, request, settings)
     check_options(request, family, roles.target)
-    kinds, notices = choose_features(columns, request, roles, _reads_text(request, family))
+    kinds, notices = choose_features(columns, request, roles, family)
     if (test_id := request.evaluation.dataset) is not None:
         ColumnIndex(datasets[test_id]).names([roles.target["name"], *kinds])
     family.check_columns({name: _outline(columns[name], kind) for name, kind in kinds.items()})
@@ -81,11 +81,6 @@ def _settle_by(
     if request.by and request.evaluation.method == "none":
         raise BadInput("invalid_option", "`by` splits a report, but the method `none` makes none.")
     return check_by(tested, request.by, ColumnIndex(tested)[request.target]["name"], types)
-
-
-def _reads_text(request: TrainingRequest, family: Family) -> bool:
-    """Only trees do a regression, and they read no text."""
-    return request.task == "classification" and family.reads_text()
 
 
 def _outline(column: Profile, kind: Kind) -> Outline:

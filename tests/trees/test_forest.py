@@ -89,7 +89,7 @@ def test_a_rare_class_in_a_far_tail_is_found(sign):
 
 @pytest.mark.parametrize(("classes", "vote"), [(0, "soft"), (2, "soft"), (4, "soft"), (3, "hard")])
 def test_threads_and_shards_do_not_change_a_byte(mixed, classes, vote, monkeypatch):
-    sample = mixed(classes, rows=21_000)
+    sample = mixed(classes, rows=21_000, plain=True)
     sample = replace(sample, weights=np.random.default_rng(0).uniform(0, 2, len(sample)))
     forest = RandomForest(n_estimators=20, max_depth=9, vote=vote)
     context = Context(3, out_of_bag=True)
@@ -103,6 +103,7 @@ def test_threads_and_shards_do_not_change_a_byte(mixed, classes, vote, monkeypat
 
     for name, array in vars(whole.scorer.trees).items():
         np.testing.assert_array_equal(getattr(merged.scorer.trees, name), array, strict=True)
+    assert merged.scorer.divisor == whole.scorer.divisor
     np.testing.assert_array_equal(merged.out_of_bag, whole.out_of_bag)
     assert merged.summarize() == whole.summarize()
     other = forest.learn(sample, Context(4)).scorer
@@ -126,10 +127,7 @@ def test_shards_score_their_own_out_of_bag_rows_if_the_sums_are_small(
 
 
 def test_out_of_bag_averages_the_trees_that_drew_none_of_a_rows_group(mixed):
-    sample = replace(mixed(3, rows=300), groups=np.arange(300) // 2 * 3)
-    # The last column has so many levels that they would be scored from the labels.
-    plain = Features(sample.features.columns[:-1], sample.features.values[:, :-1].copy())
-    sample = replace(sample, features=plain)
+    sample = replace(mixed(3, rows=300, plain=True), groups=np.arange(300) // 2 * 3)
     forest, context = RandomForest(n_estimators=9), Context(2, out_of_bag=True)
     bootstrap = Bootstrap(None, 300, 2, 9)
     totals, voters = np.zeros((300, 3)), np.zeros((300, 1))

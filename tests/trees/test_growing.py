@@ -63,10 +63,7 @@ def test_a_tree_is_scikit_learns(classes, weighted, missing):
 
 @pytest.mark.parametrize("classes", [0, 2, 12])
 def test_a_full_tree_sends_each_training_row_to_its_own_answer(mixed, classes):
-    sample = mixed(classes)
-    # The last column's levels would be scored from other rows than each training row's own.
-    plain = Features(sample.features.columns[:-1], sample.features.values[:, :-1].copy())
-    sample = Sample(plain, sample.target, sample.classes)
+    sample = mixed(classes, plain=True)
     predicted = Tree(min_samples_leaf=1).learn(sample, Context()).scorer.predict(sample.features)
     answers = predicted.argmax(axis=1) if classes else predicted[:, 0]
     np.testing.assert_array_equal(answers, sample.target)

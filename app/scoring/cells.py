@@ -101,7 +101,8 @@ class CellReader:
         if self._missing_numbers or not inputs:
             return None
         names = {text: at for at, name in enumerate(self.names) for text in _spellings(name)}
-        return RowScanner(names, [self._scanned_levels(known) for known in inputs])
+        levels = [self._scanned_levels(known) for known in inputs]
+        return RowScanner(names, levels) if any(each is not None for each in levels) else None
 
     def _scanned_levels(self, known: Input) -> dict[bytes, float] | None:
         """None leaves a column unread. Among pooled levels, most requests hold an unknown one."""

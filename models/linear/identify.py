@@ -5,7 +5,7 @@ import numpy as np
 from models.core.arrays import Floats, Integers, Mask
 from models.linear.algebra import Cholesky, dependent_columns, undetermined_columns
 from models.linear.design import Design
-from models.linear.hessian import Penalty
+from models.linear.hessian import Penalty, fits_hessian
 from models.linear.likelihood import NEGLIGIBLE, Likelihood, Point
 from models.linear.solver import classifies_all
 from models.linear.terms import Terms
@@ -14,6 +14,9 @@ from models.linear.terms import Terms
 COLLINEAR = 5e-12
 #: Below this share, rounding in sums of products may hide what is left.
 SUSPECT = 1e-10
+#: Among so many coefficients, a class of fewer rows than numbers all but surely separates, and
+#: proving that takes fifty times as long as the fit.
+MANY_COEFFICIENTS = 500
 
 
 def constant_columns(likelihood: Likelihood) -> Mask:
@@ -26,8 +29,18 @@ def constant_columns(likelihood: Likelihood) -> Mask:
 
 
 def is_wide(likelihood: Likelihood, terms: int) -> bool:
-    """Whether there are more terms, the intercept among them, than distinct rows."""
+    """Whether there are more terms, the intercept among them, than distinct rows.
+
+    With many classes, it is enough that there are more numbers than the rarest has rows.
+    """
     design = likelihood.design
+    is_large = likelihood.equations > 1 and likelihood.equations * terms >= MANY_COEFFICIENTS
+    if (
+        is_large
+        and fits_hessian(likelihood)
+        and np.bincount(likelihood.target).min() < design.dense.stop
+    ):
+        return True
     if len(design) < terms or len(design) > 4 * terms:
         return len(design) < terms
     probes = np.random.default_rng(0).normal(size=design.tabular)

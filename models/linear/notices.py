@@ -39,7 +39,10 @@ def notices_of(formula: Formula, estimate: Estimate, kind: str) -> Iterator[Noti
         )
         yield about("separation", estimate.concerned["separation"], message)
     if "wide" in estimate.concerned:
-        message = "There are more terms than rows, so all have a ridge penalty and no p-values"
+        message = (
+            "There are more terms than rows, in all or in one of many classes, so all have a ridge "
+            "penalty and no p-values"
+        )
         yield about("more_terms_than_rows", estimate.concerned["wide"], message)
     if "large" in estimate.concerned:
         message = (

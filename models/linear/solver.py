@@ -45,8 +45,8 @@ def minimize(
     enough = likelihood.null_loss * (tolerance if exact else max(tolerance, APPROXIMATE))
     flat = max(FLAT * likelihood.least_weight, 1e-18 * likelihood.null_loss)
     unpenalized = not (penalty.ridge.any() or penalty.lasso.any())
-    last_gain, renewed = np.inf, 0
-    for count in range(MAX_NEWTON_STEPS if exact else MAX_STEPS):
+    last_gain, renewed, wait = np.inf, 0, 1 if penalty.lasso.any() else _least_wait(likelihood)
+    for count in range(MAX_NEWTON_STEPS * wait if exact else MAX_STEPS):
         gradient = penalty.gradient(point)
         step = hessian.step(point, gradient)
         gain = -float(np.vdot(gradient, step))
@@ -57,8 +57,8 @@ def minimize(
         rate = gain / last_gain if exact and count else 1
         if gain * min(rate, 1) <= enough:
             return Solution(point.coefficients + step * exact, point, True)
-        if count and (rate > slow if exact else count in _RENEWALS):
-            if exact and gain < flat and renewed == count - 1:
+        if count and (rate > slow and count >= renewed + wait if exact else count in _RENEWALS):
+            if exact and gain < flat and renewed == count - wait:
                 return Solution(point.coefficients, point, True)
             hessian, renewed = Hessian(likelihood, penalty, point), count
             step = hessian.step(point, gradient)
@@ -115,6 +115,12 @@ def _slow_rate(likelihood: Likelihood) -> float:
     """The least progress in a step that does not call for a new Hessian, given what one costs."""
     passes = 2.5 + likelihood.equations * likelihood.design.dense.stop / 25
     return min(10 ** (-6 / passes), 0.5)
+
+
+def _least_wait(likelihood: Likelihood) -> int:
+    """With many classes a Hessian costs as much as dozens of steps, so each serves for several."""
+    size = likelihood.equations * likelihood.design.dense.stop
+    return max(size // 100, 1) if likelihood.equations > 1 else 1
 
 
 def _search(

@@ -1,7 +1,9 @@
 """What fitting leaves behind: arrays that turn features into predictions."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from models.core.arrays import Floats, Integers
@@ -14,14 +16,18 @@ class Explanation:
     """For each row, `base` plus its contributions is the prediction, on `scale`.
 
     `base` has shape (n_rows,), and `contributions` has one column for each of `Features.names`.
-    `log_odds` is log(p / (1 - p)) of the explained class. `details` holds, for each row, the
-    family's own fields as JSON values.
+    `log_odds` is log(p / (1 - p)) of the explained class. `describe` gives, for each row, the
+    family's own fields as JSON values. That is slow, and a file has no use for them.
     """
 
     scale: Literal["log_odds", "probability", "value"]
     base: Floats
     contributions: Floats
-    details: list[dict[str, Any]] | None = None
+    describe: Callable[[], list[dict[str, Any]]] | None = None
+
+    @cached_property
+    def details(self) -> list[dict[str, Any]] | None:
+        return self.describe() if self.describe else None
 
 
 class Scorer(Stored, ABC):

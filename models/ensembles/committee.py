@@ -16,6 +16,7 @@ from models.core.jit import kernel, reads, writes
 from models.core.stored import require
 from models.data.table import Features
 from models.family import ClassOption, Sample
+from models.trees.scoring.scorer import count_votes
 
 Vote = Annotated[
     Literal["soft", "hard"],
@@ -68,8 +69,7 @@ class Committee(Scorer, tag="committee"):
             contributions += share * member_contributions
         if not classes:
             return Explanation("value", base, contributions)
-        details = [{"votes": dict(zip(classes, row, strict=True))} for row in votes.tolist()]
-        return Explanation("probability", base, contributions, details)
+        return Explanation("probability", base, contributions, lambda: count_votes(votes, classes))
 
     def check(self, features: Features, outputs: int) -> None:
         require(self.shares.shape == (len(self.members),), "its members and weights differ")

@@ -168,15 +168,20 @@ def split_log_odds(bases: Floats, effects: Floats, explained: Integers) -> tuple
     score, less the q-weighted mean of theirs, less the entropy of q. That is linear in the
     effects, and with two classes it is the plain difference of scores.
     """
-    rows = np.arange(len(effects))
+    base, contrast = log_odds_contrast(bases, effects.sum(axis=1), explained)
+    return base, np.einsum("rck,rk->rc", effects, contrast)
+
+
+def log_odds_contrast(bases: Floats, moves: Floats, explained: Integers) -> tuple[Floats, Floats]:
+    """For `split_log_odds`: each row's base, and the weight of each class's move from its base."""
+    rows = np.arange(len(moves))
     bases = np.maximum(bases, -LARGEST_EFFECT)
-    rivals = bases + effects.sum(axis=1)
+    rivals = bases + moves
     rivals[rows, explained] = -np.inf
     shares = softmax(rivals)
     contrast = -shares
     contrast[rows, explained] = 1
-    base = (contrast * bases).sum(axis=1) - special.entr(shares).sum(axis=1)
-    return base, np.einsum("rck,rk->rc", effects, contrast)
+    return (contrast * bases).sum(axis=1) - special.entr(shares).sum(axis=1), contrast
 
 
 @subroutine

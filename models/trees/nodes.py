@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from models.core.arrays import Array, Floats, Integers
 from models.core.jit import kernel, reads, writes
@@ -78,16 +77,6 @@ class Trees(Stored, tag="trees"):
         leaves = slice((starts[0] + members.start) // 2, (starts[-1] + members.stop) // 2)
         nodes = self.nodes[starts[0] : starts[-1]]
         return replace(self, starts=starts - starts[0], nodes=nodes, covers=self.covers[leaves])
-
-    def by_output(self, outputs: int) -> list[Integers]:
-        """For each output, the trees that add to it."""
-        leaves = ~self.nodes[self.nodes < 0]
-        firsts = (self.starts + np.arange(len(self.starts))) // 2
-        shape = (len(self.leaf_starts) - 1, outputs)
-        entries = (np.ones(len(self.outputs), bool), self.outputs, self.leaf_starts)
-        held = sparse.csr_array((np.ones(len(leaves), bool), leaves, firsts), (len(self), shape[0]))
-        reached = (held @ sparse.csr_array(entries, shape)).tocsc()
-        return np.split(reached.indices.astype(np.int64), reached.indptr[1:-1])
 
     def leaf_values(self, outputs: int) -> Floats:
         """The table of leaves, of shape (n_leaves, outputs)."""

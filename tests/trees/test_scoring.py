@@ -123,12 +123,14 @@ def test_an_unknown_level_gets_the_training_average_of_both_sides(by_hand):
     assert predicted[:, 0].tolist() == [(10 + 3 * 20) / 4, 10, (10 + 3 * 50) / 4]
 
 
-def test_each_step_is_credited_to_its_column(by_hand):
+def test_shapley_values_worked_by_hand(by_hand):
+    """Knowing only x = 9 gives 40; only the level, 10 or 40; and neither, 32.5."""
     scorer, rows = by_hand
     parts = scorer.explain(rows((0, 9), (1, 9), (UNKNOWN, 9)), np.zeros(3, int), ())
     assert parts.scale == "value"
     np.testing.assert_allclose(parts.base, 32.5)
-    np.testing.assert_allclose(parts.contributions, [[-22.5, 0], [7.5, 10], [0, 7.5]], rtol=1e-6)
+    expected = [[-26.25, 3.75], [8.75, 8.75], [0, 7.5]]
+    np.testing.assert_allclose(parts.contributions, expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("vote", ["soft", "hard"])

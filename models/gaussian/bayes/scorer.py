@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -74,8 +74,8 @@ class BayesScorer(Scorer, tag="naive_bayes"):
         logs[:, self.normals.used] = self.normals.log_densities(features.values)
         logs[:, len(features.columns) :] += present_texts(features)[..., None] * self.empty_texts
         base, contributions = split_log_odds(self.log_priors, logs, explained)
-        details = self._details(logs, features.names, classes)
-        return Explanation("log_odds", base, contributions, details)
+        describe = partial(self._details, logs, features.names, classes)
+        return Explanation("log_odds", base, contributions, describe)
 
     def check(self, features: Features, outputs: int) -> None:
         if self.spikes is not None:

@@ -1,7 +1,7 @@
 """Scoring and explaining a row by its distance from each class."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -125,7 +125,7 @@ class PooledScorer(Scorer, tag="pooled_discriminant"):
         rows, means = rows + centre, means + centre
         scores = rows @ means.T - np.square(means).sum(axis=1) / 2 + model.log_priors
         parts = self.linear.explain(features, explained, classes)
-        return replace(parts, details=model.details(matrix, scores, squares, classes))
+        return replace(parts, describe=partial(model.details, matrix, scores, squares, classes))
 
     def check(self, features: Features, outputs: int) -> None:
         self.linear.check(features, outputs)
@@ -159,8 +159,8 @@ class QuadraticScorer(Scorer, tag="quadratic_discriminant"):
             squares[:, k] = np.square(whitened).sum(axis=1)
             np.add.at(effects[:, :, k].T, columns, (deviations * (whitened @ whitener)).T / -2)
         base, contributions = split_log_odds(self._constants, effects, explained)
-        details = model.details(matrix, self._constants - squares / 2, squares, classes)
-        return Explanation("log_odds", base, contributions, details)
+        describe = partial(model.details, matrix, self._constants - squares / 2, squares, classes)
+        return Explanation("log_odds", base, contributions, describe)
 
     def check(self, features: Features, outputs: int) -> None:
         self.gaussians.check(features, outputs, covariances=outputs)

@@ -1,20 +1,20 @@
 """The scorer of every tree and ensemble of trees."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
 
 from models.base.scorer import Explanation, Scorer
-from models.core.arrays import Floats, Integers
+from models.core.arrays import Array, Floats, Integers
 from models.core.stored import require
 from models.data.table import Features
-from models.linear.scorer import softmax, split_log_odds
+from models.linear.scorer import log_odds_contrast, softmax
 from models.trees.nodes import Trees
+from models.trees.scoring.shapley import Shapley
 from models.trees.scoring.single_row import finish, score_row
-from models.trees.scoring.tracing import Branches, Means, Sums
+from models.trees.scoring.tracing import Branches, Sums
 from models.trees.scoring.walker import Walker
 
 Link = Literal["identity", "logistic", "softmax"]
@@ -22,7 +22,8 @@ Link = Literal["identity", "logistic", "softmax"]
 #: Rows are scored in blocks whose cells stay in cache. Each block fetches every tree again, so
 #: a large model takes the larger size.
 _BLOCK_CELLS = (100_000, 250_000)
-_CACHED_MEANS = 4
+#: With many classes, each row has its own payoff for each leaf. So many are held at a time.
+_PAYOFFS = 2**19
 #: If one of so few rows must be traced, tracing the rest is quicker than unpacking the trees.
 _TRACED_ROWS = 64
 
@@ -55,22 +56,26 @@ class TreeScorer(Scorer, tag="tree_scorer"):
     def explain(
         self, features: Features, explained: Integers, classes: tuple[str, ...]
     ) -> Explanation:
-        """Each split moves the average of the rows that reach it; its column gets the credit."""
-        if self.link == "identity":
-            base, contributions = np.empty(len(features)), np.empty(features.values.shape)
-            votes = np.empty((len(features), len(self._base)))
-            for output in np.unique(explained).tolist():
-                rows = explained == output
-                base[rows], contributions[rows], votes[rows] = self._split(
-                    features.values[rows], output if classes else 0
-                )
+        """Shapley values. With many classes, those of their scores combine into log-odds."""
+        values = features.values
+        base, contrasts = self._contrasts(values, explained)
+        if len(self._base) <= 2:
+            contributions, averaged = self._shapley.split(values, self._payoffs, explained)
         else:
-            base, contributions, votes = self._split_log_odds(features.values, explained)
+            contributions, averaged = self._split_among_many(values, contrasts)
+        if np.count_nonzero(averaged):
+            # Scoring averages over only a few splits of a path. Such cells answer for the rest.
+            rows = averaged.any(axis=1)
+            moves = self._sums(values[rows]) - self._shapley.means
+            left = (moves * contrasts[rows]).sum(axis=1) - contributions[rows].sum(axis=1)
+            contributions[rows] += averaged[rows] * (left / averaged[rows].sum(axis=1))[:, None]
+        if features.texts:
+            contributions = np.pad(contributions, ((0, 0), (0, len(features.texts))))
         return Explanation(
             "log_odds" if self.link != "identity" else "probability" if classes else "value",
             base,
-            np.pad(contributions, ((0, 0), (0, len(features.texts)))),
-            [_vote_count(row, classes) for row in votes] if self.voters and classes else None,
+            contributions,
+            partial(self._votes, values, classes) if self.voters and classes else None,
         )
 
     def check(self, features: Features, outputs: int) -> None:
@@ -113,25 +118,29 @@ class TreeScorer(Scorer, tag="tree_scorer"):
                 Branches.of(self._trees.take(part)).trace(values, sums)
         return sums.totals
 
-    def _split(self, values: Floats, output: int) -> tuple[float, Floats, Floats]:
-        """One output's training average, each column's move away from it, and the votes."""
+    def _contrasts(self, values: Floats, explained: Integers) -> tuple[Floats, Floats]:
+        """Each row's base, and the weight of each output in what is explained for it."""
+        means = self._base + self._shapley.means
+        if self._has_many_odds:
+            return log_odds_contrast(means, self._sums(values) - self._shapley.means, explained)
+        contrasts = self._class_contrasts.take(explained, axis=0)
+        return contrasts.dot(means), contrasts
+
+    def _split_among_many(self, values: Floats, contrasts: Floats) -> tuple[Floats, Array]:
+        shapley = self._shapley
+        contributions, averaged = np.empty(values.shape), np.empty(values.shape, np.uint8)
+        step = max(_PAYOFFS // shapley.leaves.shape[0], 1)
+        for start in range(0, len(values), step):
+            rows = slice(start, start + step)
+            payoffs = shapley.payoffs(contrasts[rows])
+            found = shapley.split(values[rows], payoffs, np.arange(len(payoffs)))
+            contributions[rows], averaged[rows] = found
+        return contributions, averaged
+
+    def _votes(self, values: Floats, classes: tuple[str, ...]) -> list[dict[str, Any]]:
         sums = Sums.zeros(len(values), len(self._base))
-        return *self._credit(values, output, sums), sums.votes
-
-    def _split_log_odds(self, values: Floats, explained: Integers) -> tuple[Floats, Floats, Floats]:
-        outputs = len(self._base)
-        averages, effects = np.empty(outputs), np.empty((outputs, *values.shape))
-        unused, sums = Sums.zeros(len(values), outputs), Sums.zeros(len(values), outputs)
-        for output in range(outputs):
-            averages[output], effects[output] = self._credit(values, output, unused)
-        if self.voters:
-            self._branches.trace(values, sums)
-        return *split_log_odds(averages, effects.transpose(1, 2, 0), explained), sums.votes
-
-    def _credit(self, values: Floats, output: int, sums: Sums) -> tuple[float, Floats]:
-        means = self._means(output)
-        average = self._base[output] + means.of_trees() / self.divisor
-        return average, self._branches.trace(values, sums, means) / self.divisor
+        self._branches.trace(values, sums)
+        return count_votes(sums.votes, classes)
 
     @cached_property
     def _walker(self) -> Walker:
@@ -174,19 +183,25 @@ class TreeScorer(Scorer, tag="tree_scorer"):
         return Branches.of(self._trees)
 
     @cached_property
-    def _means(self) -> Callable[[int], Means]:
-        """A boosted tree adds to only one output or a few, so the others pass it by."""
-        branches, outputs = self._branches, len(self._base)
-        every = [np.arange(len(self.trees))] * outputs
-        members = every if self.link == "identity" else self._trees.by_output(outputs)
-        return lru_cache(_CACHED_MEANS)(lambda output: branches.means(output, members[output]))
+    def _shapley(self) -> Shapley:
+        return Shapley.of(self._trees, len(self._base), self.divisor)
+
+    @cached_property
+    def _class_contrasts(self) -> Floats:
+        return 2 * np.eye(2) - 1 if self._has_two_odds else np.eye(len(self._base))
+
+    @cached_property
+    def _payoffs(self) -> Floats:
+        return self._shapley.payoffs(self._class_contrasts)
 
     def __getstate__(self) -> dict[str, Any]:
         """What is derived stays out of a copy, such as scikit-learn's tools make."""
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
 
-def _vote_count(votes: Floats, classes: tuple[str, ...]) -> dict[str, Any]:
-    """A tree that averages over an unknown cell divides its vote."""
-    counts = [int(count) if count.is_integer() else count for count in votes.round(9).tolist()]
-    return {"votes": dict(zip(classes, counts, strict=True))}
+def count_votes(votes: Floats, classes: tuple[str, ...]) -> list[dict[str, Any]]:
+    """Each row's `votes`. A member that averages over an unknown cell, or ties, divides its own."""
+    return [
+        {"votes": {c: int(n) if n.is_integer() else n for c, n in zip(classes, row, strict=True)}}
+        for row in votes.round(9).tolist()
+    ]

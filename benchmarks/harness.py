@@ -51,16 +51,16 @@ def best_seconds(work: Callable[[], object], repeats: int = 3) -> float:
     return min(times)
 
 
-def peer_python(*requirements: str) -> Path:
+def peer_python(*requirements: str, python: str = sys.executable) -> Path:
     """The interpreter of an environment that holds just these packages, made on first use."""
     folder = ROOT / ".venvs" / hashlib.sha256(" ".join(requirements).encode()).hexdigest()[:12]
-    python, ready = folder / "bin" / "python", folder / "ready"
+    own, ready = folder / "bin" / "python", folder / "ready"
     if not ready.exists():
         uv = [Path(sys.executable).with_name("uv"), "--quiet"]
-        subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, folder], check=True)
-        subprocess.run([*uv, "pip", "install", "--python", python, *requirements], check=True)
+        subprocess.run([*uv, "venv", "--clear", "--python", python, folder], check=True)
+        subprocess.run([*uv, "pip", "install", "--python", own, *requirements], check=True)
         ready.touch()
-    return python
+    return own
 
 
 @contextmanager

@@ -226,7 +226,9 @@ def changed(array, position, value):
 )
 def test_damaged_arrays_are_refused(mixed, field, damage):
     sample = mixed(3, rows=200)
-    scorer = RandomForest(n_estimators=3).learn(sample, Context()).scorer
+    forest = RandomForest(n_estimators=3).learn(sample, Context()).scorer
+    scorer, features = forest.scorer, forest.derivation.apply(sample.features)
+    scorer.check(features, 3)
     trees = replace(scorer.trees, **{field: damage(getattr(scorer.trees, field))})
     with pytest.raises(DamagedArtifact):
-        replace(scorer, trees=trees).check(sample.features, 3)
+        replace(scorer, trees=trees).check(features, 3)

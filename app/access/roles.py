@@ -20,12 +20,15 @@ _SHOWS_NO_DATA = re.compile(r"/docs(/[^/]+)?|/openapi\.json|/ui/sign-(in|out)")
 _MODEL_METADATA = re.compile(rf"/v2(/models/{_VERSION}(/ready)?)?")
 _MODEL_OR_VERSION = re.compile(rf"/api/v1/models/{_VERSION}")
 _GATE = re.compile(r"/api/v1/models/[^/]+/aliases/[^/]+/gate")
+_LOGGED_ROWS = re.compile(r"/api/v1/models/[^/]+/logging/rows")
 
 
 def required_role(method: str, path: str) -> Role | None:
     """For any route but those that score rows, which need only `predict`."""
     if _SHOWS_NO_DATA.fullmatch(path):
         return None
+    if _LOGGED_ROWS.fullmatch(path):  # They may be personal.
+        return Role.WRITE
     if method in ("GET", "HEAD"):
         return Role.PREDICT if _MODEL_METADATA.fullmatch(path) else Role.READ
     if path == "/v2/repository/index":

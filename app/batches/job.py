@@ -15,6 +15,9 @@ from app.datasets import service as datasets
 from app.datasets.loading import Loader, Span, spans_of
 from app.datasets.tables import DatasetRow
 from app.jobs.handler import JobContext, Publish
+from app.monitoring.batches import BatchRecord
+from app.monitoring.seen import Seen
+from app.reading.names import find_name
 from app.scoring.frames import block_rows, result_frame
 from app.scoring.predictor import Predictor
 from app.serving.cache import find_version, load_predictor
@@ -35,10 +38,12 @@ def run(job: JobContext) -> Publish:
         dataset = datasets.get(db, payload["dataset"])
     scoring = _Scoring(job, load_predictor(runtime, version), dataset)
     blob = runtime.blobs.stage(scoring.blocks())
+    scoring.record.finish()
     columns, warnings = scoring.columns, scoring.warnings()
     about = {"model": version.model, "version": version.number, "dataset": dataset.id}
 
     def publish(db: Session) -> dict[str, Any]:
+        scoring.record.publish(db)
         stored = {"file_blob": runtime.blobs.keep(db, blob), "created_by": job.caller}
         db.add(BatchRow(id=job.job_id, rows=dataset.rows, columns=columns, **about, **stored))
         file = f"{runtime.settings.path_prefix}/api/v1/batches/{job.job_id}/file"
@@ -54,7 +59,12 @@ class _Scoring:
         self.columns: list[str] = []
         self._job, self._predictor, self._dataset = job, predictor, dataset
         kinds, reading = predictor.cells.kinds, predictor.version.reading
-        self._loader = Loader(job.runtime, dataset, kinds, reading, job.payload["keep"])
+        self.record = BatchRecord(job.runtime, predictor)
+        names = [column["name"] for column in dataset.columns]
+        place = find_name(self.record.id_column, names) if self.record.id_column else None
+        self._id_columns = [] if place is None else [names[place]]
+        keep = list(dict.fromkeys(job.payload["keep"] + self._id_columns))
+        self._loader = Loader(job.runtime, dataset, kinds, reading, keep)
         self._tally: Tally = Counter()
 
     def blocks(self) -> Iterator[bytes]:
@@ -76,7 +86,10 @@ class _Scoring:
         predictor = self._predictor
         table, kept = self._loader.read(span)
         scored = predictor.score(*predictor.encode(table), first_row=span.first_row)
-        frame = result_frame(predictor.model, scored, kept)
+        ids = [cell for name in self._id_columns for cell in kept.get_column(name).to_list()]
+        self.record.add(Seen.of(scored, table, self.record.id_column and ids), span.first_row)
+        asked = kept.get_columns()[: len(self._job.payload["keep"])]
+        frame = result_frame(predictor.model, scored, asked)
         self.columns = frame.columns
         # Without their levels, the findings of every block have one message.
         findings = [replace(finding, levels=()) for finding in scored.findings]

@@ -24,12 +24,18 @@ _latency = Histogram(
 _rows = Counter(
     "oddsmith_predicted_rows",
     "Rows scored on request, by predicted class.",
-    ["model", "class"],
+    ["model", "version", "class"],
     registry=_registry,
 )
 _unknown = Counter(
     "oddsmith_unknown_categories",
     "Cells that held a category which training never saw.",
+    ["model", "version"],
+    registry=_registry,
+)
+_dropped = Counter(
+    "oddsmith_dropped_rows",
+    "Rows that were scored, but could be neither counted nor logged.",
     ["model"],
     registry=_registry,
 )
@@ -46,12 +52,16 @@ def count_request(route: str, status: int, seconds: float) -> None:
 
 
 def count_predictions(
-    model: str, classes: Sequence[str], rows_by_class: Mapping[int, int], unknown: int
+    model: str, version: int, classes: Sequence[str], rows_by_class: Mapping[int, int], unknown: int
 ) -> None:
     for position, rows in rows_by_class.items():
-        _row_series(model, classes[position] if classes else "").inc(rows)
+        _row_series(model, version, classes[position] if classes else "").inc(rows)
     if unknown:
-        _unknown.labels(model).inc(unknown)
+        _unknown.labels(model, version).inc(unknown)
+
+
+def count_dropped(model: str, rows: int) -> None:
+    _dropped.labels(model).inc(rows)
 
 
 # Looking a series up by its labels costs more than counting in it.
@@ -61,5 +71,5 @@ def _request_series(route: str, status: int) -> tuple[Counter, Histogram]:
 
 
 @lru_cache(maxsize=10_000)
-def _row_series(model: str, label: str) -> Counter:
-    return _rows.labels(model, label)
+def _row_series(model: str, version: int, label: str) -> Counter:
+    return _rows.labels(model, version, label)

@@ -60,6 +60,7 @@ class Settings(BaseSettings):
     max_queued_jobs: PositiveInt = 200
 
     model_cache_bytes: Size = Field(default_factory=lambda: default_model_cache())
+    monitor_buffer_bytes: Size = ByteSize(128 * MIB)
     job_threads: PositiveInt = Field(default_factory=lambda: container().cores or machine_cores())
     job_seconds: PositiveFloat = 3600
     job_memory_bytes: Size = Field(default_factory=lambda: default_job_memory())

@@ -7,6 +7,7 @@ from starlette.concurrency import run_in_threadpool
 
 from app.core.json_values import encode_json
 from app.datasets import service, upload
+from app.datasets.ingest import ingest
 from app.datasets.loading import load_rows
 from app.datasets.schemas import UPLOAD_BODY, DatasetOut, RowsOut, UploadParameters
 from app.datasets.upload_process import UploadProcesses
@@ -40,7 +41,7 @@ async def upload_dataset(
 ) -> DatasetOut:
     """Store a table: CSV or other delimited text, a workbook, Parquet, Arrow or JSON."""
     async with upload.receive(request) as (path, file_name):
-        staged = await upload.read(runtime, path, parameters)
+        staged = await upload.read(runtime, path, parameters, ingest)
     name = parameters.name or file_name or "dataset"
     dataset = await run_in_threadpool(service.create, runtime, staged, name, caller)
     response.headers["Location"] = f"{runtime.settings.path_prefix}/api/v1/datasets/{dataset.id}"

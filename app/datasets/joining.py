@@ -41,7 +41,9 @@ def _in_order_of(first: DatasetRow, other: DatasetRow) -> list[Profile]:
     found = {name: exact.get(name) or loose.get(loose_key(name)) for name in names}
     columns = [column for column in found.values() if column is not None]
     lacking = [name for name, column in found.items() if column is None]
-    extra = sorted(exact.keys() - {column["name"] for column in columns})
+    # Logged rows bring their ids, which would be no feature anyway.
+    ids = {name for name, column in exact.items() if column["identifier"]}
+    extra = sorted(exact.keys() - ids - {column["name"] for column in columns})
     if lacking or extra:
         fault = f"lacks {listed(lacking)}" if lacking else f"also has {listed(extra)}"
         raise BadInput(

@@ -21,18 +21,23 @@ _GATES = table("gates", Column("model"), Column("alias"), Column("dataset"))
 
 def create(runtime: Runtime, staged: Staged, name: str, caller: str) -> DatasetRow:
     with runtime.transaction() as db:
-        dataset = DatasetRow(
-            name=name,
-            rows=sum(rows for _, rows in staged.parts),
-            size=staged.size,
-            sha256=staged.sha256,
-            columns=staged.profile.columns,
-            reading=staged.profile.reading,
-            warnings=staged.profile.warnings,
-            parts=[[runtime.blobs.keep(db, blob), rows] for blob, rows in staged.parts],
-            created_by=caller,
-        )
-        db.add(dataset)
+        return add(runtime, db, staged, name, caller)
+
+
+def add(runtime: Runtime, db: Session, staged: Staged, name: str, caller: str) -> DatasetRow:
+    dataset = DatasetRow(
+        name=name,
+        rows=sum(rows for _, rows in staged.parts),
+        size=staged.size,
+        sha256=staged.sha256,
+        columns=staged.profile.columns,
+        reading=staged.profile.reading,
+        warnings=staged.profile.warnings,
+        parts=[[runtime.blobs.keep(db, blob), rows] for blob, rows in staged.parts],
+        created_by=caller,
+    )
+    db.add(dataset)
+    db.flush()
     return dataset
 
 

@@ -16,8 +16,7 @@ from app.core.errors import TooLarge
 from app.core.runtime import Runtime
 from app.core.scratch import ScratchFolder
 from app.core.settings import MIB
-from app.datasets.ingest import Staged, ingest
-from app.datasets.upload_process import UploadProcesses
+from app.datasets.upload_process import Reader, T, UploadProcesses
 from app.reading.cells import listed
 from app.reading.formats.detection import is_plain_text
 from app.reading.options import ReadOptions
@@ -78,11 +77,11 @@ async def _save_form(request: Request, file: IO[bytes]) -> str | None:
     return printable[:200] or None
 
 
-async def read(runtime: Runtime, upload: Path, options: ReadOptions) -> Staged:
+async def read(runtime: Runtime, upload: Path, options: ReadOptions, reader: Reader[T]) -> T:
     if upload.stat().st_size <= SMALL_BYTES and is_plain_text(upload.read_bytes()):
         # Short rows can make a small text a large table, which is no work for this process.
         size = min(_SMALL_TABLE_BYTES, runtime.settings.max_upload_bytes)
         limit = replace(SizeLimit.of(runtime.settings, "max_upload_bytes"), size=size)
         with suppress(TooLarge):
-            return await run_in_threadpool(ingest, runtime, upload, options, limit)
-    return await runtime.shared(UploadProcesses).ingest(upload, options)
+            return await run_in_threadpool(reader, runtime, upload, options, limit)
+    return await runtime.shared(UploadProcesses).read(upload, options, reader)

@@ -1,17 +1,24 @@
 """Processes that read uploads, so that no file can stall predictions or crash the server."""
 
 import signal
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import TypeVar
 
 from app.core.errors import Unavailable
 from app.core.heap import keep_freed_memory
 from app.core.runtime import Runtime
 from app.core.settings import MIB, Settings
 from app.core.subprocess_pool import Subprocess, SubprocessDied, SubprocessPool, attempt, serve
-from app.datasets.ingest import Staged, ingest
+from app.datasets import ingest
 from app.reading.options import ReadOptions
+from app.reading.source import SizeLimit
 from models.core.errors import BadInput, OddsmithError
+
+T = TypeVar("T")
+#: Stages what an upload holds. The limit, if it is None, is that on any upload.
+Reader = Callable[[Runtime, Path, ReadOptions, SizeLimit | None], T]
 
 #: Two, so that one huge file does not hold up every other.
 READERS = 2
@@ -22,12 +29,12 @@ KEPT_BYTES = 80 * MIB
 
 class UploadProcesses(SubprocessPool):
     def __init__(self, _: Runtime) -> None:
-        super().__init__(__name__, READERS, NICENESS)
+        super().__init__(__name__, READERS, NICENESS, [ingest.__name__])
 
-    async def ingest(self, upload: Path, options: ReadOptions) -> Staged:
-        def exchange(reader: Subprocess) -> Staged:
-            reader.connection.send((upload, options))
-            return reader.outcome()
+    async def read(self, upload: Path, options: ReadOptions, reader: Reader[T]) -> T:
+        def exchange(process: Subprocess) -> T:
+            process.connection.send((reader, upload, options))
+            return process.outcome()
 
         try:
             return await self.run(exchange)
@@ -51,7 +58,8 @@ def _read_uploads(connection: Connection, settings: Settings) -> None:
     keep_freed_memory(KEPT_BYTES)
     runtime = Runtime(settings)
     while True:
-        connection.send(attempt("read an upload", ingest, runtime, *connection.recv()))
+        reader, upload, options = connection.recv()
+        connection.send(attempt("read an upload", reader, runtime, upload, options, None))
 
 
 if __name__ == "__main__":

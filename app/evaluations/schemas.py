@@ -1,10 +1,11 @@
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Discriminator, Field, StrictBool, Tag
 
 from app.datasets.subgroups import By
 from app.datasets.weights import WeightsAre
+from app.registry.drift_schemas import ColumnShift, Shift
 from app.registry.report_schemas import Figure, Interval, Metrics, ReportOut
 from app.registry.schemas import VersionReference
 from app.web.schemas import Name, Reply, RequestBody, ShortText, WarningOut
@@ -69,16 +70,6 @@ class ComparisonOut(Reply):
     auc_difference_ci: Interval
     z: Figure
     p_value: Figure
-
-
-class Shift(Reply):
-    psi: float = Field(description="The population stability index.")
-    p_value: float = Field(description="Of a chi-squared test that nothing has changed.")
-    level: Literal["stable", "moderate", "large"]
-
-
-class ColumnShift(Shift):
-    column: str
 
 
 class DriftOut(Reply):

@@ -1,6 +1,5 @@
 """Getting each candidate's scores for the rows of a dataset."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,10 +16,9 @@ from app.registry.tables import VersionRow
 from models.artifact import load_model
 from models.core.arrays import Floats, Mask
 from models.core.notice import Notice
+from models.reports.drift import about_drift
 from models.reports.fingerprints import count_copies
 from models.reports.thresholds import DEFAULT_THRESHOLD
-
-_MAX_NAMED_COLUMNS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +62,7 @@ def score_version(
     predictions = model.predict(table)
     drift = {"model": version.model, "version": version.number, "rows": len(table)}
     drift |= baseline.drift(table, predictions, model.encoder)
-    notices = list(_about_drift(version, drift))
+    notices = list(about_drift(drift, _name(version)))
     if truth is not None:
         evaluated = table if truth.usable.all() else table.take(np.flatnonzero(truth.usable))
         is_same = dataset.sha256 == version.dataset_sha256
@@ -88,16 +86,6 @@ def _overlap(version: VersionRow, copies: int, rows: int) -> Notice:
         f"{found} that {_name(version)} was trained on, so its figures here are too good. "
         "Evaluate it on rows that it has not seen, or read its own report.",
     )
-
-
-def _about_drift(version: VersionRow, drift: dict[str, Any]) -> Iterator[Notice]:
-    shifts = [drift["scores"]] if drift["scores"] else []
-    shifts += sorted(drift["columns"], key=lambda shift: -shift["psi"])
-    for shift in [shift for shift in shifts if shift["level"] == "large"][:_MAX_NAMED_COLUMNS]:
-        column = shift.get("column")
-        what = "The scores have" if column is None else f"The column {column!r} has"
-        message = f"{what} moved since {_name(version)} was trained (PSI {shift['psi']:.2f})."
-        yield Notice("drift", message, column)
 
 
 def _name(version: VersionRow) -> str:

@@ -10,6 +10,8 @@ from app.core.json_values import encode_json
 from app.inference_protocol.outputs import write_outputs
 from app.inference_protocol.schemas import InferRequest, InputTensor
 from app.inference_protocol.tensors import Elements, read_request, read_tensors
+from app.monitoring.seen import Seen
+from app.reading.names import find_name
 from app.scoring.cells import Cells
 from app.scoring.columns import places_of
 from app.scoring.predictor import Predictor
@@ -24,7 +26,7 @@ HEADER_LENGTH = b"inference-header-content-length"
 _MISSING_AS_TEXT = ("None", "nan", "<NA>")
 
 
-def read_inference(predictor: Predictor, call: Call) -> tuple[InferRequest, Table, ScoringOptions]:
+def answer_inference(predictor: Predictor, call: Call) -> Answer:
     call.offload_if_over(len(call.body))
     header, binary = _split(call.body, call.headers.get(HEADER_LENGTH))
     request = read_request(header)
@@ -32,10 +34,13 @@ def read_inference(predictor: Predictor, call: Call) -> tuple[InferRequest, Tabl
     given = {name: parameters[name] for name in ("threshold", "strict") if name in parameters}
     options = validate(ScoringOptions, given)
     elements = read_tensors(request.inputs, binary)
-    return request, _table(predictor, call, request.inputs, elements), options
+    table = _table(predictor, call, request.inputs, elements)
+    scored = call.score(predictor, table, options, "tensors")
+    ids = call.id_column and _ids(predictor, call, request.inputs, elements, len(table))
+    return _write(predictor, scored, Seen.of(scored, table, ids), request)
 
 
-def write_inference(predictor: Predictor, scored: Scored, request: InferRequest) -> Answer:
+def _write(predictor: Predictor, scored: Scored, seen: Seen, request: InferRequest) -> Answer:
     outputs, contents = write_outputs(predictor.model, scored, request)
     head = encode_json(
         {
@@ -47,9 +52,9 @@ def write_inference(predictor: Predictor, scored: Scored, request: InferRequest)
         }
     )
     if not contents:
-        return Answer.of(scored, head, [JSON])
+        return Answer.of(scored, seen, head, [JSON])
     headers = [(b"content-type", b"application/octet-stream"), (HEADER_LENGTH, b"%d" % len(head))]
-    return Answer.of(scored, b"".join([head, *contents]), headers)
+    return Answer.of(scored, seen, b"".join([head, *contents]), headers)
 
 
 def _split(content: bytes, length: bytes | None) -> tuple[bytes, memoryview]:
@@ -69,8 +74,8 @@ def _table(
 ) -> Table:
     cells = predictor.cells
     names = call.matrix_columns or cells.names
-    if cells.is_all_numbers and len(tensors) == 1 and tensors[0].shape[1:] == [len(names)]:
-        return _matrix_table(predictor, call, elements[0], names)
+    if (matrix_at := _matrix_among(predictor, tensors, names)) is not None:
+        return _matrix_table(predictor, call, elements[matrix_at], names)
     if len(tensors) == 1 and tensors[0].shape[1:] not in ([], [1]):
         matrix = f", or one of shape [N, {len(names)}]" if cells.is_all_numbers else ""
         detail = f"Got shape {tensors[0].shape}. Send one input for each column{matrix}."
@@ -84,6 +89,33 @@ def _table(
             raise Malformed("bad_shape", detail)
         columns.append(_cells(known, tensors[place], elements[place]))
     return call.read_columns(predictor, columns)
+
+
+def _matrix_among(
+    predictor: Predictor, tensors: list[InputTensor], names: Sequence[str]
+) -> int | None:
+    """The one input that holds every column. Another beside it, such as of ids, is no feature."""
+    if not predictor.cells.is_all_numbers or len(tensors) > min(len(names), 2):
+        return None
+    found = [at for at, tensor in enumerate(tensors) if tensor.shape[1:] == [len(names)]]
+    return found[0] if len(found) == 1 else None
+
+
+def _ids(
+    predictor: Predictor,
+    call: Call,
+    tensors: list[InputTensor],
+    elements: list[Elements],
+    rows: int,
+) -> Sequence[Any]:
+    """From the input of that name, or else that column of a matrix. Empty if there is none."""
+    column, names = call.id_column or "", call.matrix_columns or predictor.cells.names
+    ids: Cells = []
+    if (place := find_name(column, [tensor.name for tensor in tensors])) is not None:
+        ids = _cells(Input(column, "category", False), tensors[place], elements[place])
+    elif column in names and (matrix_at := _matrix_among(predictor, tensors, names)) is not None:
+        ids = elements[matrix_at][names.index(column) :: len(names)]
+    return [] if len(ids) != rows else ids.tolist() if isinstance(ids, np.ndarray) else ids
 
 
 def _matrix_table(

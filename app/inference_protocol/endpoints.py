@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from app.core.runtime import Runtime
 from app.datasets.examples import median_tumour
-from app.inference_protocol.codec import read_inference, write_inference
+from app.inference_protocol.codec import answer_inference
 from app.inference_protocol.outputs import describe_outputs
 from app.inference_protocol.schemas import (
     Health,
@@ -110,8 +110,7 @@ async def is_version_ready(
 @scoring_route(router, {"request": Request}, response_model=InferResponse)
 def infer(predictor: Predictor, call: Call) -> Answer:
     """Score JSON or binary tensors."""
-    request, table, options = read_inference(predictor, call)
-    return write_inference(predictor, call.score(predictor, table, options, "tensors"), request)
+    return answer_inference(predictor, call)
 
 
 async def _metadata(runtime: Runtime, name: str, version: str) -> ModelMetadata:

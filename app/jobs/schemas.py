@@ -5,7 +5,7 @@ from pydantic import Field
 
 from app.web.schemas import Problem, Reply
 
-Kind = Literal["training", "evaluation", "batch"]
+Kind = Literal["training", "evaluation", "batch", "dataset"]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 

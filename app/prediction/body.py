@@ -140,4 +140,4 @@ def _file(predictor: Predictor, content: bytes, query: PredictQuery, call: Call)
     if call.place is not Place.PROCESS and not is_plain_text(content):
         raise NeedsOffload  # A damaged binary file can abort its reader.
     kinds, reading = predictor.cells.kinds, predictor.version.reading
-    return read_table(content, kinds, reading, call.settings, query)
+    return read_table(content, kinds, reading, call.settings, query, call.id_column)

@@ -5,7 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Query
 
 from app.datasets.examples import median_tumour
+from app.monitoring.seen import Seen
 from app.prediction.body import read_query, read_rows
+from app.prediction.ids import read_ids
 from app.prediction.schemas import FILE_TYPES, PredictionsOut, PredictQuery, PredictRequest
 from app.reading.files import FileTable
 from app.scoring.file_formats import Format
@@ -59,16 +61,19 @@ def predict(predictor: Predictor, call: Call) -> Answer:
     if options.explain or query.format:
         call.offload_if_over(len(call.body))
     scored = call.score(predictor, table, options, query.format or "predictions")
+    seen = Seen.of(scored, table, call.id_column and read_ids(call.body, table, call.id_column))
     if query.format:
-        return _as_file(predictor, scored, query.format)
+        return _as_file(predictor, scored, seen, query.format)
     explanations = call.explain(predictor, scored) if options.explain else None
     notices = table.notices if isinstance(table, FileTable) else ()
-    return Answer.of(scored, predictor.writer.write(scored, explanations, notices), [JSON])
+    return Answer.of(scored, seen, predictor.writer.write(scored, explanations, notices), [JSON])
 
 
-def _as_file(predictor: Predictor, scored: Scored, format: Format) -> Answer:
+def _as_file(predictor: Predictor, scored: Scored, seen: Seen, format: Format) -> Answer:
     headers = [
         (b"content-type", FILE_TYPES[format].encode()),
         (b"oddsmith-version", b"%d" % predictor.version.number),
     ]
-    return Answer.of(scored, write_frame(result_frame(predictor.model, scored), format), headers)
+    return Answer.of(
+        scored, seen, write_frame(result_frame(predictor.model, scored), format), headers
+    )

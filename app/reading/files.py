@@ -10,7 +10,7 @@ import polars as pl
 from app.core.settings import Settings
 from app.reading.cells import Mark
 from app.reading.formats.detection import code_page_of, open_source
-from app.reading.names import match_names, with_invented_names
+from app.reading.names import find_name, match_names, with_invented_names
 from app.reading.numbers import NUMBER_LIKE, Punctuation, agreed_decimal
 from app.reading.options import ReadOptions
 from app.reading.source import PLACE, SizeLimit, as_text, key
@@ -21,9 +21,10 @@ from models.data.table import Kind, Table
 
 @dataclass(frozen=True, eq=False)
 class FileTable(Table):
-    """`notices` say what the reader skipped or assumed."""
+    """`notices` say what the reader skipped or assumed, and `ids` are cells as they were sent."""
 
     notices: tuple[Notice, ...] = ()
+    ids: Sequence[Any] = ()
 
 
 def read_table(
@@ -32,6 +33,7 @@ def read_table(
     reading: Mapping[str, Any] | None,
     settings: Settings,
     options: ReadOptions | None = None,
+    id_column: str | None = None,
 ) -> FileTable:
     """The columns in `kinds`, for a model whose dataset was read as `reading` says."""
     options = options or ReadOptions()
@@ -44,7 +46,10 @@ def read_table(
         if is_empty_list and next(source.chunks, None) is None:
             names = list(kinds)
         keys = dict(zip(kinds, map(key, match_names(kinds, names)), strict=True))
-        chunks = [chunk.select(*dict.fromkeys(keys.values()), PLACE) for chunk in source.chunks]
+        place = find_name(id_column, names) if id_column else None
+        id_keys = [] if place is None else [key(place)]
+        kept = dict.fromkeys([*keys.values(), *id_keys, PLACE])
+        chunks = [chunk.select(*kept) for chunk in source.chunks]
     proven = {n: _proven_decimal(chunks, k) for n, k in keys.items() if kinds[n] == "number"}
     agreed = agreed_decimal([source.reading.get("decimal"), *proven.values()])
     own = source.reading | {"missing": options.missing or ()}
@@ -62,7 +67,8 @@ def read_table(
         builder.read(chunk, start, range(len(wanted)))
         start += len(chunk)
     table = builder.finish()
-    return FileTable(table.columns, table.values, tuple(source.notices))
+    ids = [cell for id_key in id_keys for chunk in chunks for cell in chunk[id_key].to_list()]
+    return FileTable(table.columns, table.values, tuple(source.notices), ids)
 
 
 def _proven_decimal(chunks: Sequence[pl.DataFrame], column: str) -> Mark | None:

@@ -36,6 +36,12 @@ def match_names(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
     return [positions[name] for name in found if name is not None]
 
 
+def find_name(wanted: str, names: Sequence[str]) -> int | None:
+    """As `match_names`, for one name that may be absent."""
+    name = wanted if wanted in names else loose_index(names).get(loose_key(normalized(wanted)))
+    return None if name is None else names.index(name)
+
+
 def with_invented_names(names: Sequence[str]) -> list[str]:
     """A column with no name is called by its position.
 

@@ -9,6 +9,7 @@ from app.core.errors import Conflict
 from app.core.runtime import Runtime
 from app.registry import aliases, gates, service
 from app.registry.history import Author
+from app.registry.logs import erase_log
 from app.registry.tables import GateRow, VersionRow
 
 _SHARED_BLOBS = (
@@ -51,6 +52,7 @@ def delete_model(runtime: Runtime, db: Session, name: str, caller: str) -> None:
         gates.remove(db, name, alias, author)
     for alias in service.aliases_by_model(db, [name])[name]:
         aliases.remove(db, name, alias, author)
+    erase_log(runtime, db, name)
     removal = delete(VersionRow).filter_by(model=name)
     rows = db.execute(removal.returning(VersionRow.report_blob, *_SHARED_BLOBS))
     blobs = list(filter(None, set(chain.from_iterable(rows))))

@@ -13,6 +13,7 @@ from app.datasets import endpoints as datasets
 from app.evaluations import endpoints as evaluations
 from app.inference_protocol import endpoints as inference_protocol
 from app.jobs import endpoints as jobs
+from app.monitoring import endpoints as monitoring
 from app.pages import endpoints as pages
 from app.prediction import endpoints as prediction
 from app.registry import endpoints as registry
@@ -35,8 +36,9 @@ def create_app(runtime: Runtime) -> ASGIApp:
 def create_api(runtime: Runtime) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with runtime.shared(Pipeline).running(), runtime.changes.watching():
-            yield
+        async with runtime.shared(Pipeline).running():
+            with runtime.changes.watching():
+                yield
 
     api = FastAPI(
         title="Oddsmith",
@@ -52,7 +54,7 @@ def create_api(runtime: Runtime) -> FastAPI:
     )
     api.state.runtime = runtime
     # Swagger UI lists routes in this order, which is the order that a newcomer needs them in.
-    resources = (datasets, training, prediction, registry, jobs, evaluations, batches)
+    resources = (datasets, training, prediction, registry, jobs, evaluations, batches, monitoring)
     for section in (*resources, inference_protocol, operations, pages, openapi):
         api.include_router(section.router)
     api.add_middleware(RetryDeletes, runtime.reserve)

@@ -3,6 +3,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from app.core.metrics import counters
+from app.monitoring.gauges import MonitorGauges
 from app.server.job_metrics import JobMetrics
 from app.web.dependencies import CurrentRuntime
 from app.web.schemas import Reply
@@ -29,7 +30,5 @@ async def check_ready() -> ProbeOut:
 @router.get("/metrics", response_class=PlainTextResponse)
 def read_metrics(runtime: CurrentRuntime) -> Response:
     """Prometheus metrics, added up over this server's processes."""
-    return Response(
-        generate_latest(counters()) + generate_latest(runtime.shared(JobMetrics)),
-        media_type=CONTENT_TYPE_LATEST,
-    )
+    collectors = counters(), runtime.shared(JobMetrics), runtime.shared(MonitorGauges)
+    return Response(b"".join(map(generate_latest, collectors)), media_type=CONTENT_TYPE_LATEST)

@@ -1,5 +1,6 @@
 """What a request's method and path lead to. Both doors ask here, so they cannot disagree."""
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -8,7 +9,7 @@ from app.serving.routes import ScoringRoute, find_scoring_route
 
 #: Orchestrators probe these by address, with no key and any Host.
 PROBES = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"})
-_UPLOAD_PATH = "/api/v1/datasets"
+_UPLOAD = re.compile(r"/api/v1/(datasets|models/[^/]+/outcomes)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +32,7 @@ def find_target(method: str, path: str, prefix: str = "") -> Target:
         path = "/v2"
     if method == "POST" and (scoring := find_scoring_route(path)):
         return Target(method, path, Role.PREDICT, "max_prediction_bytes", scoring)
-    body_limit = "max_upload_bytes" if path == _UPLOAD_PATH else "max_request_bytes"
+    body_limit = "max_upload_bytes" if _UPLOAD.fullmatch(path) else "max_request_bytes"
     return Target(method, path, required_role(method, path), body_limit, moved_to=_page(path))
 
 

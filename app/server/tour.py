@@ -22,6 +22,7 @@ SECTIONS = {
     "Registry": "Models, their versions, and the aliases that say which one is served.",
     "Evaluations": "Compare versions on new data, and watch for drift.",
     "Batches": "Score a dataset of any size.",
+    "Monitoring": "Drift in live traffic; and with a log and outcomes, how right the answers were.",
     "Jobs": "Follow the work that training, evaluations and batches start.",
     "Open Inference Protocol": "For clients of KServe, Triton and MLServer.",
     "Operations": "Probes and metrics.",
@@ -31,7 +32,8 @@ SECTIONS = {
 #: Swagger UI orders a section by path. These go first, in this order: parts are deleted first.
 FIRST_IN_SECTION = [
     *("list_models", "get_model", "set_gate", "get_gate", "get_verdict"),
-    *("delete_gate", "delete_alias", "delete_version"),
+    *("set_logging", "add_outcomes"),
+    *("delete_logging", "delete_gate", "delete_alias", "delete_version"),
 ]
 
 #: For each operation that makes something: those that take its reply's `id`, and under what name.

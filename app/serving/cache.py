@@ -14,6 +14,7 @@ from starlette.concurrency import run_in_threadpool
 
 from app.core.errors import NotFound
 from app.core.runtime import Runtime
+from app.registry.logs import LogRow
 from app.registry.service import LATEST, aliases_by_model, challenged_aliases, resolve
 from app.registry.tables import ModelRow, VersionRow
 from app.scoring.predictor import Predictor
@@ -33,9 +34,16 @@ Key = tuple[str, int]
 class Split:
     """The other versions that see an alias's requests. With no canary, `share` is 0."""
 
+    main: int
     canary: int | None
     share: float
     shadow: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Log:
+    id: str
+    id_column: str
 
 
 def find_version(db: Session, name: str, version: str | int) -> Version:
@@ -56,6 +64,8 @@ class ModelCache:
         self._keys: dict[tuple[str, str], Key] = {}
         #: By model and alias, for those that have a canary or a shadow.
         self.splits: dict[tuple[str, str], Split] = {}
+        #: By model, for those that are logged.
+        self.logs: dict[str, Log] = {}
         self._loading: dict[Key, asyncio.Future[Predictor]] = {}
         self._changing = threading.Lock()
         self._catch_up = CatchUp(runtime)
@@ -132,16 +142,22 @@ class ModelCache:
             keys: dict[tuple[str, str], Key] = {}
             while some := list(islice(remaining, KEYS_PER_QUERY)):
                 keys |= self._names_of(some)
-            self._keys, self.splits = keys, self._read_splits()
+            self._keys, self.splits, self.logs = keys, self._read_splits(), self._read_logs()
             for deleted in loaded.difference(keys.values()):
                 del self._loaded[deleted]
 
     def _read_splits(self) -> dict[tuple[str, str], Split]:
         with self._runtime.transaction() as db:
             return {
-                (row.model, row.name): Split(row.canary_version, row.canary_share or 0, row.shadow)
+                (row.model, row.name): Split(
+                    row.number, row.canary_version, row.canary_share or 0, row.shadow
+                )
                 for row in challenged_aliases(db)
             }
+
+    def _read_logs(self) -> dict[str, Log]:
+        with self._runtime.transaction() as db:
+            return {row.model: Log(row.id, row.id_column) for row in db.scalars(select(LogRow))}
 
     def _names_of(self, keys: list[Key]) -> dict[tuple[str, str], Key]:
         """Every number, alias and `latest` that now stands for one of these versions."""

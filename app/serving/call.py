@@ -13,6 +13,7 @@ from pydantic_core import from_json
 from app.core.errors import Malformed
 from app.core.json_values import encode_json
 from app.core.settings import Settings
+from app.monitoring.seen import Seen
 from app.scoring.cells import Cells
 from app.scoring.predictor import Predictor
 from app.scoring.records import Scored
@@ -72,6 +73,8 @@ class Call:
     draw: float | None = None
     #: For a canary: what the alias's own version takes the columns of a bare matrix to be.
     matrix_columns: Sequence[str] | None = None
+    #: Set if the model is logged. The handler then gives its `Answer` the ids in this column.
+    id_column: str | None = None
 
     def offload_if_over(self, size: int) -> None:
         """Call this before Python code that goes through so many bytes or values."""
@@ -136,21 +139,23 @@ class Call:
 
 @dataclass(slots=True)
 class Answer:
-    """The counts are for the metrics, which only the API process keeps."""
+    """All but the body and the headers is for the metrics and the monitor."""
 
     body: bytes
     headers: Headers
     rows_by_class: dict[int, int]
     unknown_cells: int
+    seen: Seen
 
     @classmethod
-    def of(cls, scored: Scored, body: bytes, headers: Headers) -> "Answer":
+    def of(cls, scored: Scored, seen: Seen, body: bytes, headers: Headers) -> "Answer":
         unknown = 0
         for finding in scored.findings:
             unknown += len(finding.rows) if finding.code == UNKNOWN_CATEGORY else 0
         if len(scored.decided) == 1:
-            return cls(body, headers, {scored.decided.item(): 1}, unknown)
-        return cls(body, headers, dict(enumerate(np.bincount(scored.decided).tolist())), unknown)
+            return cls(body, headers, {scored.decided.item(): 1}, unknown, seen)
+        by_class = dict(enumerate(np.bincount(scored.decided).tolist()))
+        return cls(body, headers, by_class, unknown, seen)
 
 
 #: Answers a call in one protocol. It runs on the event loop, in a thread or in the scoring process.

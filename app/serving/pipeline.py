@@ -2,8 +2,8 @@
 
 import asyncio
 import random
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from hashlib import blake2b
 
 from sqlalchemy.exc import SQLAlchemyError
@@ -11,12 +11,15 @@ from sqlalchemy.exc import SQLAlchemyError
 from app.core.errors import NotFound
 from app.core.metrics import count_predictions
 from app.core.runtime import Runtime
+from app.monitoring.recorder import Recorder
+from app.monitoring.segments import ANSWERS, SHADOWED, Stream
 from app.registry.service import PRODUCTION
 from app.scoring.predictor import Predictor
-from app.serving.cache import ModelCache
+from app.serving.cache import ModelCache, Split
 from app.serving.call import INLINE_BYTES, Answer, Call, NeedsOffload, Place
 from app.serving.offload import Offload
 from app.serving.routes import ScoringRoute
+from app.serving.shadows import Shadows
 from app.web.queries import refuse_unknown_parameters
 from models.core.jit import load_kernels
 
@@ -27,12 +30,15 @@ class Pipeline:
     def __init__(self, runtime: Runtime) -> None:
         self._models = runtime.shared(ModelCache)
         self._offload = Offload()
+        self._recorder = runtime.shared(Recorder)
+        self._shadows = Shadows(runtime)
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
         load_kernels(serving_only=True)
-        with self._offload.process.standing_by():
-            yield
+        with self._offload.process.standing_by(), self._recorder.running():
+            async with self._shadows.running():
+                yield
 
     def answer_at_once(self, route: ScoringRoute, call: Call) -> Answer | None:
         """None if the version has to be waited for. May raise `NeedsOffload`."""
@@ -41,12 +47,16 @@ class Pipeline:
         predictor = self._models.peek(*asked)
         if predictor is None:
             return None
+        if log := self._models.logs.get(route.model):
+            if self._recorder.is_behind:
+                return None
+            call.id_column = log.id_column
         try:
             if asked in self._models.splits and (canary := self._pick_canary(asked, call)):
                 call.matrix_columns = predictor.cells.names
                 if (predictor := self._models.peek(route.model, canary)) is None:
                     raise NeedsOffload
-            return self._follow(predictor, route.handler(predictor, call))
+            return self._follow(route, call, predictor, route.handler(predictor, call))
         except NeedsOffload as offload:
             offload.draw = call.draw  # A second draw would favour the side that stays on the loop.
             raise
@@ -60,13 +70,17 @@ class Pipeline:
             call.matrix_columns = predictor.cells.names
             with suppress(NotFound, SQLAlchemyError):  # It has just gone, or cannot be read yet.
                 predictor = await self._models.get(route.model, canary)
+        if log := self._models.logs.get(route.model):
+            call.id_column = log.id_column
+            while self._recorder.is_behind:
+                await asyncio.sleep(0.005)
         answer = None
         if call.place is Place.LOOP and sum(map(len, chunks)) <= INLINE_BYTES:
             call.body = b"".join(chunks)
             with suppress(NeedsOffload):
                 answer = route.handler(predictor, call)
         answer = answer or await self._offload.answer(route.handler, predictor, call, chunks)
-        return self._follow(predictor, answer)
+        return self._follow(route, call, predictor, answer, chunks)
 
     def _pick_canary(self, asked: tuple[str, str], call: Call) -> str | None:
         """The canary's number, if the alias has one and this call falls in its share.
@@ -84,11 +98,33 @@ class Pipeline:
             call.draw = random.random()
         return str(split.canary) if call.draw < split.share else None
 
-    def _follow(self, predictor: Predictor, answer: Answer) -> Answer:
+    def _follow(
+        self,
+        route: ScoringRoute,
+        call: Call,
+        predictor: Predictor,
+        answer: Answer,
+        chunks: list[bytes] | None = None,
+    ) -> Answer:
         """What comes after each answer: exactly once, on the event loop, and without waiting."""
-        name, classes = predictor.version.model, predictor.model.classes
-        count_predictions(name, classes, answer.rows_by_class, answer.unknown_cells)
+        name, number, classes = route.model, predictor.version.number, predictor.model.classes
+        count_predictions(name, number, classes, answer.rows_by_class, answer.unknown_cells)
+        if rows := len(answer.seen.decided):
+            split = self._models.splits.get((name, route.version or PRODUCTION))
+            stream = self._stream(name, ANSWERS, number, split) if call.id_column else None
+            self._recorder.record(predictor, answer.seen, stream)
+            if split and split.shadow and split.shadow != number:
+                stream = stream and self._stream(name, SHADOWED, split.shadow, split)
+                shadow = name, split.shadow, stream
+                self._shadows.order(shadow, rows, route.handler, call, chunks or [call.body])
         if predictor.has_grown:
             predictor.has_grown = False
             asyncio.get_running_loop().run_in_executor(None, self._models.recount, predictor)
         return answer
+
+    def _stream(self, name: str, kind: str, number: int, split: Split | None) -> Stream | None:
+        if (log := self._models.logs.get(name)) is None:
+            return None
+        if split is None:
+            return Stream(log.id, kind, number)
+        return Stream(log.id, kind, number, split.main, split.canary, split.shadow)

@@ -18,6 +18,7 @@ from app.core.logs import configure_logging
 from app.core.runtime import Runtime
 from app.core.scratch import sweep_scratch
 from app.core.settings import Settings
+from app.monitoring.upkeep import expire_traffic, tidy_logs
 from app.startup.migrate import prepare_database
 from app.worker.expiry import expire_jobs, prune_workflows
 from app.worker.fork_server import fork_server
@@ -26,6 +27,7 @@ from app.worker.probe import start_probe
 from app.worker.runner import Runner
 
 SWEEP_SECONDS = 3
+TIDY_SECONDS = 5
 EXPIRY_SECONDS = 3600
 HAND_BACK_SECONDS = 2
 #: Longer than any wait for the database, so that an outage does not fail the probe.
@@ -73,6 +75,7 @@ class Worker:
         self._repeat(self._heartbeat.take_over, self._heartbeat.seconds)
         kept_seconds = self._runtime.settings.keep_jobs_days * 86_400
         self._repeat(self._expire, min(max(kept_seconds, 1), EXPIRY_SECONDS))
+        self._repeat(self._tidy, TIDY_SECONDS)
         self._stopping.wait()
         self._runner.stop(HAND_BACK_SECONDS)
         with suppress(SQLAlchemyError):
@@ -97,7 +100,11 @@ class Worker:
 
     def _expire(self) -> None:
         expire_jobs(self._runtime)
+        expire_traffic(self._runtime)
         prune_workflows()
+
+    def _tidy(self) -> None:
+        tidy_logs(self._runtime)
 
     def _sweep(self) -> None:
         # A job may stage a value at its start, and keep it only at its end.

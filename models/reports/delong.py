@@ -64,13 +64,15 @@ def paired_test(
     a: Placed | None, b: Placed | None, actual: Integers, units: Units
 ) -> dict[str, Any]:
     """DeLong's two-sided test of a's AUC minus b's, on the same rows."""
-    test = dict.fromkeys(("auc_difference", "auc_difference_ci", "z", "p_value"))
     if a is None or b is None:
-        return test
-    difference = a.auc - b.auc
+        return dict.fromkeys(("auc_difference", "auc_difference_ci", "z", "p_value"))
     variance = units.variance(a.placements - b.placements, actual)
-    test["auc_difference"] = difference
-    test["auc_difference_ci"] = symmetric_interval(difference, variance, units, bound=-1)
+    return difference_test(a.auc - b.auc, variance, units)
+
+
+def difference_test(difference: float, variance: float, units: Units) -> dict[str, Any]:
+    interval = symmetric_interval(difference, variance, units, bound=-1)
+    test = {"auc_difference": difference, "auc_difference_ci": interval, "z": None, "p_value": None}
     if not isfinite(variance):
         return test
     if variance > NO_VARIANCE:

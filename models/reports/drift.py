@@ -1,6 +1,6 @@
 """How far new rows have moved from the training rows, by the population stability index (PSI)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, Self
@@ -11,6 +11,7 @@ from scipy.special import chdtrc, expit, logit
 from models.base.model import Model
 from models.core.arrays import Floats, Integers
 from models.core.jit import kernel, reads
+from models.core.notice import Notice
 from models.core.stored import Stored
 from models.data.duplicates import Hashes
 from models.data.encoder import MAX_WORDS, Encoder, Input
@@ -29,6 +30,7 @@ _SAMPLED_ROWS = 4096
 #: Enough training rows to put the index's sampling error near 0.0001.
 _COUNTED_ROWS = 100_000
 _TILE = 96
+_MAX_NAMED_COLUMNS = 20
 _PSI = itemgetter("psi")
 
 
@@ -50,10 +52,13 @@ class NumberBins(Stored, tag="number_bins"):
         counted = _some_rows(len(values), _COUNTED_ROWS)
         return cls(chosen, edges, _count_bins(np.ascontiguousarray(values), counted, chosen, edges))
 
-    def shifts(self, values: Floats) -> dict[int, dict[str, Any]]:
+    def count(self, values: Floats) -> Integers:
         rows = np.arange(len(values))
-        counts = _count_bins(np.ascontiguousarray(values), rows, self.positions, self.edges)
-        return dict(zip(self.positions.tolist(), map(_shift, self.counts, counts), strict=True))
+        return _count_bins(np.ascontiguousarray(values), rows, self.positions, self.edges)
+
+    def shifts(self, counts: Floats) -> dict[int, dict[str, Any]]:
+        shifts = map(_shift, self.counts, counts.reshape(self.counts.shape))
+        return dict(zip(self.positions.tolist(), shifts, strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,18 +86,21 @@ class LevelBins(Stored, tag="level_bins"):
         novel = float((counts * is_novel)[order[MAX_LEVELS:]].sum())
         return cls(position, tuple(levels[i] for i in order[:MAX_LEVELS]), binned, novel)
 
-    def shift(self, table: Table, trained: Input) -> dict[str, Any]:
-        """Unknown levels get a bin apart from the rare ones, once they outnumber those expected."""
+    def count(self, table: Table, trained: Input) -> Floats:
+        """As `counts`, and then how many of the rest are unknown."""
         levels, counts, missing = _tally(table, self.position)
-        common = Input("", "category", False, self.levels)
+        common, rest = Input("", "category", False, self.levels), len(self.levels)
         # A rare level's code is -1, which wraps round to the bin for the rest.
-        bins = np.array([common.code(level) for level in levels], np.int64) % (len(self.levels) + 1)
-        before = np.array([*self.counts, 0])
-        after = np.append(np.bincount(bins, counts, len(self.levels) + 1), [missing, 0])
-        rest = len(self.levels)
+        bins = np.array([common.code(level) for level in levels], np.int64) % (rest + 1)
         unknown = sum(
             counts[i] for i in np.flatnonzero(bins == rest) if trained.code(levels[i]) < 0
         )
+        return np.append(np.bincount(bins, counts, rest + 1), [missing, unknown])
+
+    def shift(self, counts: Floats, trained: Input) -> dict[str, Any]:
+        """Unknown levels get a bin apart from the rare ones, once they outnumber those expected."""
+        before, after = np.array([*self.counts, 0]), np.append(counts[:-1], 0)
+        rest, unknown = len(self.levels), counts[-1]
         expected = self._expected_unknown(trained)
         if unknown * before.sum() > expected * after.sum():
             before[[rest, -1]] += [-expected, expected]
@@ -135,15 +143,40 @@ class Baseline(Stored, tag="baseline"):
             np.sort(fingerprints(table)),
         )
 
+    def count(self, table: Table, predictions: Floats, encoder: Encoder) -> Floats:
+        """The rows in every bin, as one vector. Those of different rows add up."""
+        parts = [
+            self.numbers.count(table.values).ravel(),
+            *(bins.count(table, encoder.inputs[bins.position]) for bins in self.levels),
+            *(bins.count(predictions).ravel() for bins in self.scores),
+        ]
+        return np.concatenate(parts, dtype=np.float64)
+
     def drift(self, table: Table, predictions: Floats, encoder: Encoder) -> dict[str, Any]:
+        return self.drift_of(self.count(table, predictions, encoder), encoder)
+
+    def drift_of(self, counts: Floats, encoder: Encoder) -> dict[str, Any]:
         """Each column's shift, and that of the class that moved most from the nearer reference."""
-        shifts = self.numbers.shifts(table.values)
-        shifts |= {b.position: b.shift(table, encoder.inputs[b.position]) for b in self.levels}
-        by_reference = [max(bins.shifts(predictions).values(), key=_PSI) for bins in self.scores]
+        sizes = [self.numbers.counts.size, *(len(bins.counts) + 1 for bins in self.levels)]
+        parts = iter(np.split(counts, np.cumsum(sizes + [b.counts.size for b in self.scores])))
+        inputs, shifts = encoder.inputs, self.numbers.shifts(next(parts))
+        shifts |= {b.position: b.shift(next(parts), inputs[b.position]) for b in self.levels}
+        by_reference = [max(bins.shifts(next(parts)).values(), key=_PSI) for bins in self.scores]
         return {
             "scores": min(by_reference, key=_PSI, default=None),
-            "columns": [{"column": table.columns[p].name, **shifts[p]} for p in sorted(shifts)],
+            "columns": [{"column": inputs[p].name, **shifts[p]} for p in sorted(shifts)],
         }
+
+
+def about_drift(drift: dict[str, Any], version: str) -> Iterator[Notice]:
+    """A notice for each large shift, the scores' first. `version` says whose they are."""
+    shifts = [drift["scores"]] if drift["scores"] else []
+    shifts += sorted(drift["columns"], key=_PSI, reverse=True)
+    for shift in [shift for shift in shifts if shift["level"] == "large"][:_MAX_NAMED_COLUMNS]:
+        column = shift.get("column")
+        what = "The scores have" if column is None else f"The column {column!r} has"
+        message = f"{what} moved since {version} was trained (PSI {shift['psi']:.2f})."
+        yield Notice("drift", message, column)
 
 
 def _score_bins(scores: Floats) -> NumberBins:
@@ -209,7 +242,9 @@ def _sources(table: Table, position: int) -> Integers:
     return np.bincount(by_text[np.flatnonzero(rows)].indices, minlength=len(words))
 
 
-@kernel((reads(np.float64, 2), reads(np.int64), reads(np.int64), reads(np.float64, 2)))
+@kernel(
+    (reads(np.float64, 2), reads(np.int64), reads(np.int64), reads(np.float64, 2)), serving=True
+)
 def _count_bins(values: Floats, rows: Integers, positions: Integers, edges: Floats) -> Integers:
     """Counting the cells above each edge, a tile of rows at a time, vectorizes."""
     counts, tile = (

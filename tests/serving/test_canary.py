@@ -96,4 +96,4 @@ def test_the_cache_knows_the_shadow_before_any_version_is_loaded(sqlite_server, 
     runtime = Runtime(Settings(data_dir=sqlite_server.data_dir, database_url=None))
     cache = ModelCache(runtime)
     runtime.changes.poll()
-    assert cache.splits[name, "production"] == Split(canary=2, share=0.5, shadow=3)
+    assert cache.splits[name, "production"] == Split(main=1, canary=2, share=0.5, shadow=3)

@@ -1,0 +1,1 @@
+"""What served versions see and answer, and how right they turn out to be."""

@@ -1,0 +1,90 @@
+"""A version's counts for one hour: gathered in memory, and added to those in the database."""
+
+import time
+import zlib
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+from sqlalchemy import select
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session
+
+from app.monitoring.references import Reference
+from app.monitoring.seen import Pile, Seen
+from app.monitoring.tables import TrafficRow
+from app.registry.tables import VersionRow
+from models.base.model import Model
+from models.core.arrays import Floats
+
+HOUR_NANOSECONDS = 3600 * 10**9
+#: How many cells, and rows of a model that reads text, a sample holds before it starts to thin.
+_WHOLE_CELLS, _WHOLE_TEXTS = 2**19, 1000
+
+
+class Slot(NamedTuple):
+    model: str
+    version: int
+    hour: int
+
+
+def this_hour() -> int:
+    return time.time_ns() // HOUR_NANOSECONDS
+
+
+class Sample:
+    """Every row up to a limit; then one in 3, in 7 and so on, which stands for as many.
+
+    So time and memory grow only with the logarithm of the traffic.
+    """
+
+    def __init__(self, model: Model) -> None:
+        cells = len(model.encoder.inputs) + len(model.classes)
+        self.rows, self._model = 0, model
+        self._whole = _WHOLE_TEXTS if model.encoder.texts else max(_WHOLE_CELLS // cells, 1000)
+        self._piles = {1: Pile(model)}
+
+    def add(self, seen: Seen) -> int:
+        """Returns roughly how many bytes that takes."""
+        before, rows = self.rows, len(seen.decided)
+        self.rows = before + rows
+        if self.rows <= self._whole:
+            return self._piles[1].add(seen)
+        # An odd step, since rows often take turns in twos or tens.
+        step = (1 << (self.rows // self._whole).bit_length()) - 1
+        if (first := -before % step) >= rows:
+            return 0
+        if step not in self._piles:
+            self._piles[step] = Pile(self._model)
+        return self._piles[step].add(seen if rows == 1 else seen.take(slice(first, None, step)))
+
+    def counts(self, reference: Reference) -> Floats:
+        piles = self._piles.items()
+        return np.sum([step * reference.count(pile) for step, pile in piles if pile.rows], axis=0)
+
+
+def add_traffic(
+    db: Session, slot: Slot, totals: Counter[str], counts: Floats | None, by: tuple[str, int] | None
+) -> bool:
+    """Add to the hour's `totals` and `counts`. False if this writer's delivery is there already."""
+    if not db.scalar(select(VersionRow.number).filter_by(model=slot.model, number=slot.version)):
+        return True
+    insert = (sqlite if db.get_bind().dialect.name == "sqlite" else postgresql).insert
+    key = slot._asdict()
+    lock = insert(TrafficRow).values(key).on_conflict_do_update(index_elements=key, set_=key)
+    row = db.scalars(lock.returning(TrafficRow)).one()
+    if by is not None:
+        writer, number = by
+        if row.writers.get(writer) == number:
+            return False
+        row.writers = row.writers | {writer: number}
+    for name, rows in totals.items():
+        setattr(row, name, getattr(row, name) + rows)
+    if counts is not None:
+        summed = counts if row.counts is None else counts + read_counts(row.counts)
+        row.counts = zlib.compress(summed.astype("<f8").tobytes(), 1)
+    return True
+
+
+def read_counts(stored: bytes) -> Floats:
+    return np.frombuffer(zlib.decompress(stored), "<f8")

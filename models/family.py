@@ -1,7 +1,9 @@
 """The contract between an algorithm and everything that trains it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any, ClassVar, Self, get_args
 
@@ -201,6 +203,10 @@ class Family(ClassifierMixin, BaseEstimator, ABC):
         """The same, with the defaults that data of this `shape`, perhaps `only_text`, gets."""
         return self
 
+    def lighter(self) -> Self:
+        """A version that is quicker to fit and leans on the same columns, if there is one."""
+        return self
+
     def count_estimators(self) -> int:
         """The base models in the fitted model: ten bags of a 100-tree forest hold 1,000."""
         return sum(inner.count_estimators() for inner in self.nested()) or 1
@@ -297,6 +303,13 @@ class ShardedFamily(Family):
 
 class BootstrapFamily(ShardedFamily):
     """An ensemble whose members each miss some rows, which gives out-of-bag predictions."""
+
+    n_estimators: int
+
+    def lighter(self) -> Self:
+        lighter = copy(self)
+        lighter.n_estimators = math.ceil(self.n_estimators / 8)
+        return lighter
 
     def count_estimators(self) -> int:
         return self.members() * super().count_estimators()

@@ -24,7 +24,16 @@ def load_baseline(runtime: Runtime, version: VersionRow) -> Baseline:
 
 
 def load_summary(runtime: Runtime, version: VersionRow) -> dict[str, Any]:
-    return msgspec.json.decode(runtime.blobs.read(version.summary_blob))
+    return _name_measures(msgspec.json.decode(runtime.blobs.read(version.summary_blob)))
+
+
+def _name_measures(summary: dict[str, Any]) -> dict[str, Any]:
+    """Importances that name no measure are a family's own, from the rows that it learned."""
+    for part in filter(None, [summary.get("winner"), *summary.get("members", ())]):
+        _name_measures(part.get("summary", {}))
+    if "importances" in summary:
+        summary.setdefault("importance_measure", "training")
+    return summary
 
 
 def load_report(runtime: Runtime, version: VersionRow, threshold: float | None = None) -> Report:

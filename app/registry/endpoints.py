@@ -71,10 +71,10 @@ def get_report(
 
 @router.get("/{name}/versions/{version}/summary", response_model=dict[str, Any], tags=["Reports"])
 def get_summary(name: ModelName, version: VersionName, runtime: CurrentRuntime) -> Response:
-    """Read what a version learned: its family's coefficients, tables or importances."""
+    """Read what a version learned: importances, effects, and its family's own tables."""
     with runtime.transaction() as db:
         row = service.resolve(db, name, version)
-    return Response(runtime.blobs.read(row.summary_blob), media_type="application/json")
+    return Response(encode_json(contents.load_summary(runtime, row)), media_type="application/json")
 
 
 @router.get("/{name}/history")

@@ -130,6 +130,7 @@ class Auto(CrossTested):
             summarize,
             [*fitted.notices, *notices, *_unread_texts(candidates[choice.leader], sample)],
             judged=Judged(candidates[0], None) if selection is None else selection.judged(),
+            refit=lambda *others: _fit_choice(choice, candidates, trials, *others)[0],
             folds=selection.nested_folds(context) if selection and context.out_of_bag else (),
             floor=Link.of(sample).floor,
         )

@@ -110,6 +110,7 @@ class Tuned(CrossTested, Staged):
             scorer,
             lambda: binned.summarize(model),
             judged=selection.judged(),
+            refit=family.learn,
             folds=selection.nested_folds(context) if context.out_of_bag else (),
         )
 

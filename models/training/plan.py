@@ -23,8 +23,10 @@ from models.reports.held_out import HeldOut
 from models.reports.thresholds import DEFAULT_THRESHOLD
 from models.training import checks, pooling
 from models.training.cost import fits_at_once, shape_of
+from models.training.effects import effects
 from models.training.evaluation import Evaluation
 from models.training.example import typical_row
+from models.training.importance import Shuffled, importances, scorings_for, shuffle_columns
 from models.training.inner_cv import sole_class
 from models.training.pooling import Tested
 from models.training.recipe import Recipe, Trained
@@ -32,11 +34,14 @@ from models.training.resampling import arrange, group_copies
 from models.training.rows import LabelledRows
 from models.training.runner import FitTask, Progress, one_blas_thread, run_tasks
 from models.training.selection import Selected
+from models.training.stand_in import shuffle_on_stand_in
 from models.training.time_order import time_folds, with_time_order
 from models.training.unseen_ids import id_folds, measure_unseen, unseen_notice
 
 #: Keeps the seeds of folds apart from those of an ensemble's members.
 _FOLD_BRANCH = 2**32 - 2
+#: Columns are shuffled in at most so many folds. More folds than that must have so many rows each.
+_SHUFFLED_FOLDS, _ROWS_TO_SHUFFLE = 5, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +53,7 @@ class Final(Stored, tag="final_fit"):
     summary: dict[str, Any]
     notices: tuple[Notice, ...]
     tested: tuple[Tested, ...]
+    shuffled: Shuffled | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +120,7 @@ class Plan:
             final = self._final_task(index, count)
             lead = self._lead_fit(threads) if folds else None
             if final and lead:
-                final = FitTask(final.step, lambda _: self._conclude(lead))
+                final = FitTask(final.step, partial(self._conclude, lead))
             tasks = [
                 FitTask(f"fold {f + 1} of {steps}", partial(self._fold, f, lead)) for f in folds
             ]
@@ -144,7 +150,7 @@ class Plan:
         return Outcome(
             final.model,
             final.threshold,
-            final.summary,
+            final.summary | self._explain(final, folds),
             held_out,
             baseline,
             typical_row(table),
@@ -175,7 +181,8 @@ class Plan:
         return self._rows
 
     def _final(self, context: Context) -> Final:
-        return self._conclude(self._recipe.fit(self._final_rows(), self._final_context(context)))
+        trained = self._recipe.fit(self._final_rows(), self._final_context(context))
+        return self._conclude(trained, context)
 
     def _lead_fit(self, threads: int) -> Trained | None:
         """The final fit, ahead of the folds, for a solver that converges sooner from there."""
@@ -199,9 +206,9 @@ class Plan:
         assert isinstance(family, ShardedFamily)
         context = self._final_context(Context(threads=threads))
         fitted = family.merge(sample, self._recipe.prepare(sample, context), shards)
-        return self._conclude(self._recipe.complete(encoder, sample, fitted, context))
+        return self._conclude(self._recipe.complete(encoder, sample, fitted, context), context)
 
-    def _conclude(self, trained: Trained) -> Final:
+    def _conclude(self, trained: Trained, context: Context) -> Final:
         fitted = trained.fitted
         tested: tuple[Tested, ...] = ()
         if self._method == "out_of_bag" and fitted.out_of_bag is not None:
@@ -209,7 +216,40 @@ class Plan:
         elif isinstance(fitted, Selected):
             tested = self._recipe.adjust_folds(fitted, self._rows.positive)
         threshold = trained.adjustment.threshold
-        return Final(trained.model, threshold, trained.summarize(), trained.notices, tested)
+        summary, shuffled = trained.summarize(), self._shuffle_final(trained, context.threads)
+        return Final(trained.model, threshold, summary, trained.notices, tested, shuffled)
+
+    @cached_property
+    def _shuffled_folds(self) -> int:
+        folds = self._resampling.refits
+        are_large = folds <= _SHUFFLED_FOLDS or len(self._rows) >= _ROWS_TO_SHUFFLE * folds
+        return min(folds, _SHUFFLED_FOLDS) if are_large and self._method != "leave_one_out" else 0
+
+    def _shuffle_final(self, trained: Trained, threads: int) -> Shuffled | None:
+        """Measure the columns here, unless the folds do."""
+        if self._method == "none" or self._shuffled_folds:
+            return None
+        if self._test is not None:
+            rows, unseen = self._test, np.arange(len(self._test))
+        elif self._method == "holdout":
+            rows, unseen = self._rows, self._resampling.split(0).test
+        else:
+            context = Context(self._seed, threads).branch(_FOLD_BRANCH)
+            return shuffle_on_stand_in(self._recipe, trained, self._rows, context)
+        scorings = scorings_for(len(self._rows))
+        return shuffle_columns(trained.model.predict, rows, unseen, scorings, self._seed)
+
+    def _explain(self, final: Final, folds: Sequence[Tested]) -> dict[str, Any]:
+        measured = list(filter(None, [final.shuffled, *(fold.shuffled for fold in folds)]))
+        if not measured:
+            return {}
+        ranked = importances(self._rows.table, measured)
+        names = [line["column"] for line in ranked if line["rise"]]
+        return {
+            "importances": ranked,
+            "importance_measure": "held_out",
+            "effects": effects(final.model, self._rows, names, self._seed),
+        }
 
     def _split(self, index: int) -> Split:
         extra = index - self._resampling.refits
@@ -231,7 +271,11 @@ class Plan:
         )
         model, threshold = trained.model, trained.adjustment.threshold
         del rows, trained  # The test rows take their place.
-        return Tested(test, model.predict(self._rows.table.take(test)), threshold)
+        shuffled = None
+        if index < self._shuffled_folds:
+            scorings = scorings_for(len(self._rows)) // self._shuffled_folds
+            shuffled = shuffle_columns(model.predict, self._rows, test, scorings, seed)
+        return Tested(test, model.predict(self._rows.table.take(test)), threshold, shuffled)
 
     def _measure(self, final: Final, folds: list[Tested]) -> HeldOut | None:
         rows = self._rows

@@ -13,6 +13,7 @@ from models.reports.held_out import HeldOut
 from models.reports.report import RESAMPLED
 from models.training.bias_variance import split_error
 from models.training.evaluation import Method
+from models.training.importance import Shuffled
 from models.training.rows import LabelledRows, pick
 
 
@@ -23,6 +24,7 @@ class Tested(Stored, tag="tested"):
     rows: Integers
     predictions: Floats
     threshold: float | Floats
+    shuffled: Shuffled | None = None
 
 
 def pool(

@@ -1,6 +1,6 @@
 """Chooses a candidate, or a blend of some, from their trials."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -65,9 +65,13 @@ class NestedFold(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Selected(Fitted):
-    """A fit that was chosen by trials. No probability is to be served below `floor`."""
+    """A fit that was chosen by trials. No probability is to be served below `floor`.
+
+    `refit` fits what was chosen to other rows, without choosing again.
+    """
 
     judged: Judged
+    refit: Callable[[Sample, Context], Fitted]
     folds: Sequence[NestedFold] = ()
     floor: float = 0.0
 

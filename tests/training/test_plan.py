@@ -55,7 +55,8 @@ def test_threads_and_workers_change_neither_the_model_nor_the_report(algorithm, 
 
     def essence(outcome):
         report = outcome.held_out and stored.dump(outcome.held_out)
-        return outcome.model.predict(rows.table).tolist(), outcome.threshold, report
+        explained = [outcome.summary.get(part) for part in ("importances", "effects")]
+        return outcome.model.predict(rows.table).tolist(), outcome.threshold, report, explained
 
     alone = essence(train(rows, algorithm, **options))
     assert essence(plan(rows, algorithm, **options).run(threads=3)) == alone

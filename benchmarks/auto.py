@@ -7,18 +7,19 @@ import json
 import os
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
 import pandas as pd
+import psutil
 from sklearn.metrics import log_loss
 
 from benchmarks.harness import ROOT, Comparison, oddsmith, peer_python
 from benchmarks.quality_tables import SET_ASIDE, TARGET, TUNED_ON, Task
 from tests.support.frames import records
-from tests.support.processes import descendants
 from tests.support.server import Server
 
 CATBOOST = "catboost==1.2.10"
@@ -77,7 +78,9 @@ def compare(
 def our_result(server: Server, task: Task, algorithm: dict[str, str]) -> Result:
     api, (train, test) = server.api, task.split()
     dataset, before = api.upload(train), _cpu_seconds(server)
-    version = api.train(dataset, TARGET, algorithm)
+    version = api.train(
+        dataset, TARGET, algorithm, types=dict.fromkeys(task.categories, "category")
+    )
     seconds = _cpu_seconds(server) - before
     answers = api.predict(version, records(test.drop(columns=TARGET)))["predictions"]
     probabilities = pd.DataFrame([each["probabilities"] for each in answers]).sort_index(axis=1)
@@ -102,4 +105,6 @@ def their_result(peer: str, task: Task) -> Result:
 
 def _cpu_seconds(server: Server) -> float:
     """Of all its processes, with the children that have ended."""
-    return sum(sum(process.cpu_times()[:4]) for process in descendants(server))
+    time.sleep(0.5)  # A job's process may be ending.
+    processes = psutil.Process(server.process.pid).children(recursive=True)
+    return sum(sum(process.cpu_times()[:4]) for process in processes)

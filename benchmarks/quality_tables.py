@@ -23,12 +23,14 @@ class Task:
     target : A column, or what computes the labels.
     dropped : Columns that give the target away, or only number the rows.
     most_rows : The most training rows, which keeps the peers' runs short.
+    categories : Columns of numbers with stray words, which the peers read as categories.
     """
 
     source: str
     target: str | Callable[[pd.DataFrame], pd.Series]
     dropped: tuple[str, ...] = ()
     most_rows: int = 5000
+    categories: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -73,7 +75,7 @@ SET_ASIDE = (
     Task("modeldata::stackoverflow", "Remote"),
     Task("stevedata::TV16", "votetrump", ("uid",)),
     Task("ggplot2movies::movies", "Comedy"),
-    Task("mosaicData::Weather", "city", most_rows=2000),
+    Task("mosaicData::Weather", "city", most_rows=2000, categories=("precip",)),
     Task("dplyr::storms", "status", ("category",), 3000),
     Task("openintro::mn_police_use_of_force", "force_type", ("force_type_action",), 3000),
 )

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-import models.catalog  # noqa: F401  (defines every stored type)
+import models.catalog
+import models.derived.gaps  # noqa: F401  (these two define every stored type)
 from models.base.model import Model
 from models.core import stored
 from models.data.encoder import Encoder, Input

@@ -18,6 +18,7 @@ HANDLER_MODULES = {
     "training": "app.training.job",
     "evaluation": "app.evaluations.job",
     "batch": "app.batches.job",
+    "import": "app.imports.job",
     "dataset": "app.monitoring.job",
 }
 

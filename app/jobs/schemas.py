@@ -5,7 +5,7 @@ from pydantic import Field
 
 from app.web.schemas import Problem, Reply
 
-Kind = Literal["training", "evaluation", "batch", "dataset"]
+Kind = Literal["training", "evaluation", "batch", "import", "dataset"]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 

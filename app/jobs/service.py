@@ -18,6 +18,8 @@ from app.jobs.tables import UNFINISHED, JobRow, TaskRow, WorkerRow
 from models.core.errors import BadInput
 
 SMALL_JOB_SECONDS = 1.0
+#: The key, in a payload, of a kept blob that the job reads. It is released when the job ends.
+INPUT_BLOB = "input_blob"
 _ADMISSION_LOCK_ID = 0x0DD6
 
 
@@ -135,11 +137,11 @@ def hold_unfinished(db: Session, job_id: str) -> JobRow | None:
 
 
 def end(runtime: Runtime, db: Session, job: JobRow, status: str) -> None:
-    """End a job that this transaction holds, and give up what its parts stored."""
+    """End a job that this transaction holds, and give up its input and what its parts stored."""
     job.status, job.finished_at = status, now()
     tasks = delete(TaskRow).where(TaskRow.job_id == job.id).returning(TaskRow.output_blob)
-    if outputs := [blob for blob in db.scalars(tasks) if blob]:
-        runtime.blobs.release(db, *outputs)
+    if blobs := [blob for blob in (*db.scalars(tasks), job.payload.get(INPUT_BLOB)) if blob]:
+        runtime.blobs.release(db, *blobs)
     announce(db, job.id)
 
 

@@ -11,6 +11,7 @@ from app.batches import endpoints as batches
 from app.core.runtime import Runtime
 from app.datasets import endpoints as datasets
 from app.evaluations import endpoints as evaluations
+from app.imports import endpoints as imports
 from app.inference_protocol import endpoints as inference_protocol
 from app.jobs import endpoints as jobs
 from app.monitoring import endpoints as monitoring
@@ -54,7 +55,17 @@ def create_api(runtime: Runtime) -> FastAPI:
     )
     api.state.runtime = runtime
     # Swagger UI lists routes in this order, which is the order that a newcomer needs them in.
-    resources = (datasets, training, prediction, registry, jobs, evaluations, batches, monitoring)
+    resources = (
+        datasets,
+        training,
+        prediction,
+        registry,
+        jobs,
+        evaluations,
+        batches,
+        imports,
+        monitoring,
+    )
     for section in (*resources, inference_protocol, operations, pages, openapi):
         api.include_router(section.router)
     api.add_middleware(RetryDeletes, runtime.reserve)

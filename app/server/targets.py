@@ -9,7 +9,7 @@ from app.serving.routes import ScoringRoute, find_scoring_route
 
 #: Orchestrators probe these by address, with no key and any Host.
 PROBES = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"})
-_UPLOAD = re.compile(r"/api/v1/(datasets|models/[^/]+/outcomes)")
+_UPLOAD = re.compile(r"/api/v1/(datasets|models/[^/]+/(imports|outcomes))")
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,7 +25,10 @@ POOLED_STEP = 2.0**-32
 
 @dataclass(frozen=True, eq=False)
 class Input(Stored, tag="input"):
-    """One column as training saw it. The `pooled` levels share the last of `levels`."""
+    """One column as training saw it. The `pooled` levels share the last of `levels`.
+
+    If it is `exact`, as an imported model's is, no other spelling stands for a level.
+    """
 
     name: str
     kind: Kind
@@ -34,6 +37,7 @@ class Input(Stored, tag="input"):
     pooled: tuple[str, ...] = ()
     low: float = np.nan
     high: float = np.nan
+    exact: bool = False
 
     @cached_property
     def codes(self) -> dict[str, float]:
@@ -55,7 +59,7 @@ class Input(Stored, tag="input"):
         spelling = level if level in self.codes else label_of(level.strip())
         if spelling in self.codes:
             return self.codes[spelling]
-        match = self._index.find(level)
+        match = None if self.exact else self._index.find(level)
         return UNKNOWN if match is None else self.codes[match]
 
 

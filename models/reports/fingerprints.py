@@ -29,6 +29,8 @@ def fingerprints(table: Table) -> Hashes:
 
 def count_copies(known: Hashes, table: Table) -> int:
     """How many rows are among the sorted `known` ones; 0 if chance explains half the matches."""
+    if not len(known):
+        return 0
     hashes = np.sort(fingerprints(table))
     if np.array_equal(hashes, known):
         return len(known)

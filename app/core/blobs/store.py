@@ -71,11 +71,12 @@ class BlobStore:
         db.execute(update(BlobRow).where(BlobRow.id.in_(blob_ids)).values(state="released"))
 
     def discard(self, *blob_ids: str) -> None:
-        """Release values that will never be kept. If that fails, they go once abandoned."""
+        """Release any of these values that was not kept. Failing that, they go once abandoned."""
+        staged = update(BlobRow).where(BlobRow.id.in_(blob_ids), BlobRow.state == "staged")
 
         def release() -> None:
             with Session(self._engine) as db, db.begin():
-                self.release(db, *blob_ids)
+                db.execute(staged.values(state="released"))
 
         with suppress(SQLAlchemyError):
             self._reserve.spend_on(release)

@@ -1,0 +1,1 @@
+"""Models that other libraries fitted: reading their files, and putting them on our scorers."""

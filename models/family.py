@@ -156,6 +156,8 @@ class Family(ClassifierMixin, BaseEstimator, ABC):
     starts_warm: ClassVar[bool] = False
     #: Whether numbers are scored by one matrix product, which makes a batch quick.
     scores_linearly: ClassVar[bool] = False
+    #: Whether the mean of a few fits predicts far better than any one of them.
+    is_unsteady: ClassVar[bool] = False
     default_calibration: ClassVar[Calibration] = "none"
 
     random_state: int = 0

@@ -94,7 +94,7 @@ class Auto(CrossTested):
     def cost(self, shape: Shape) -> Cost:
         candidates = self.candidates or _usual_candidates(shape, self.effort, only_text=False)
         fits = [_one_fit(candidate, shape) for candidate in candidates]
-        scores = 100 * shape.rows * shape.outputs * len(fits)
+        scores = 64 * shape.rows * (shape.outputs - 1 or 1) * len(fits)
         whole = Cost(sum(fit.seconds for fit in fits), max(fit.memory for fit in fits) + scores)
         return self.cost_with_trials(whole, shape)
 
@@ -179,7 +179,8 @@ def _usual_candidates(shape: Shape, effort: Effort, only_text: bool) -> list[Fam
 
 def _simple(shape: Shape, effort: Effort, only_text: bool) -> list[Family]:
     """They are worth a share of the time, since one that ties is easier to explain."""
-    simple: list[Family] = [LDA(), NaiveBayes(), Tree()]
+    simple: list[Family] = [LDA(), NaiveBayes()]
+    simple += [Tree()] * (effort != "quick")
     # Its solver slows with each class, and `additive` covers the same ground.
     simple += [Logistic()] * (shape.outputs <= _FEW_CLASSES or effort == "thorough")
     simple += [QDA()] * (shape.rows >= _ROWS_FOR_QDA * shape.terms * shape.outputs)

@@ -31,6 +31,7 @@ class Tree(Family):
     """One CART tree, split by Gini impurity or squared error, and shown as rules."""
 
     name: ClassVar[str] = "tree"
+    is_unsteady: ClassVar[bool] = True
     complexity: ClassVar[int] = 50
 
     max_depth: MaxDepth = None

@@ -112,7 +112,7 @@ class Selection:
         return folds
 
     def _refit(self, family: Family, fold: int, context: Context) -> Floats:
-        """The mean of several trials would flatter a family as unsteady as one tree."""
+        """One fit on all the other folds, which is as near as can be to the one to be served."""
         others = np.sort(np.concatenate(self._rows[:fold] + self._rows[fold + 1 :]))
         train, test = self._sample.take(others), self._sample.take(self._rows[fold])
         return fit_and_predict(family, train, test, context)
@@ -125,7 +125,9 @@ class Selection:
         """The mean of the fold's scores, each at the stage that its trial's other fold chose."""
         each = [self._evidence(trial, side, 1 - side) for trial, side in self._holding(fold)]
         rows, scores, priors = zip(*each, strict=True)
-        return Evidence(rows[0], np.mean(scores, axis=0), np.mean(priors, axis=0))
+        means, unsteady = np.mean(scores, axis=0), [c.is_unsteady for c in self._candidates]
+        means[unsteady] = scores[0][unsteady]  # Only one fit would be served.
+        return Evidence(rows[0], means, np.mean(priors, axis=0))
 
     def _evidence(self, trial: Trial, side: int, stopped_by: int) -> Evidence:
         rows, cut = self._rows[trial.folds[side]], len(self._rows[trial.folds[0]])

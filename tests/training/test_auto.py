@@ -169,3 +169,9 @@ def test_workers_share_the_trials():
     shared = plan(slopes_and_a_corner(200), {"name": "auto", "candidates": BLENDABLE})
     parts = [shared.run_part(index, 5) for index in range(5)]
     assert [{trial.folds[0] for trial in part.final} for part in parts] == [{n} for n in range(5)]
+
+
+def test_a_tree_is_scored_as_one_tree_and_not_as_the_mean_of_its_trials():
+    rows, tree = slopes_and_a_corner(1000), {"name": "tree", "max_depth": 5, "min_samples_leaf": 20}
+    outcome = choose(rows, "none", candidates=[tree], metric="auc")
+    assert outcome.summary["leaderboard"][0]["score"] < auc(train(rows, tree)) + 0.02

@@ -30,12 +30,18 @@ class Guard:
 
     async def admit(self, scope: Scope, headers: dict[bytes, bytes], role: Role | None) -> str:
         """Return the caller's name, or raise."""
+        is_form = scope["method"] == "POST" and scope["path"].startswith("/ui/")
+        if is_form:
+            _require_own_page(headers)
         request = (scope.get("client"), headers, role)
         if caller := self.admit_known(*request):
             return caller
-        if role and (cookie := _session_cookie(scope["method"], headers)):
+        # Another site can make a browser send its cookie, but cannot choose its Origin.
+        takes_cookie = scope["method"] == "GET" or (is_form and b"origin" in headers)
+        if role and takes_cookie and (cookie := _session_cookie(headers)):
             identity = await asyncio.to_thread(identify_session, self._runtime, cookie)
             if identity:
+                scope["session_role"] = identity.role
                 return _caller_with(role, identity)
         if b"authorization" not in headers and self._keys.is_loaded:
             raise Unauthorized("missing_key", "Send a key as `Authorization: Bearer KEY`.")
@@ -61,6 +67,8 @@ class Guard:
 
     def has_role(self, scope: Scope, role: Role) -> bool:
         """For a route that was admitted, and lets a higher role do more."""
+        if "session_role" in scope:
+            return RANK[scope["session_role"]] >= RANK[role]
         try:
             return bool(self.admit_known(scope.get("client"), dict(scope["headers"]), role))
         except Forbidden:
@@ -80,9 +88,8 @@ def _caller_with(role: Role, identity: Identity) -> str:
     return identity.caller
 
 
-def _session_cookie(method: str, headers: dict[bytes, bytes]) -> str | None:
-    """A cookie only reads, so another site cannot make a signed-in browser change anything."""
-    if method != "GET" or headers.get(b"authorization", b"").lower().startswith(b"bearer"):
+def _session_cookie(headers: dict[bytes, bytes]) -> str | None:
+    if headers.get(b"authorization", b"").lower().startswith(b"bearer"):
         return None
     return cookie_parser(headers.get(b"cookie", b"").decode("latin-1")).get(SESSION_COOKIE)
 
@@ -103,7 +110,22 @@ def _require_local(client: Address, headers: dict[bytes, bytes]) -> None:
     if not (is_direct and is_near and is_loopback(_PORT.sub("", host))):
         detail = f"With no key, Oddsmith answers only at localhost, with no proxy. {MAKE_A_KEY}"
         raise Forbidden("foreign_host", detail)
-    origin = headers.get(b"origin")
-    if origin is not None and origin.decode("latin-1").partition("://")[2] != host:
+    if _has_foreign_origin(headers):
         detail = f"With no key, Oddsmith refuses requests from other sites. {MAKE_A_KEY}"
         raise Forbidden("foreign_origin", detail)
+
+
+def _require_own_page(headers: dict[bytes, bytes]) -> None:
+    """Where a browser says whose page it was, that holds even if a proxy has rewritten Host."""
+    site = headers.get(b"sec-fetch-site")
+    is_own = site == b"same-origin" or (
+        site in (None, b"none") and not _has_foreign_origin(headers)
+    )
+    if not is_own:
+        detail = "A form must be sent from Oddsmith's own pages, and a proxy must pass Host on."
+        raise Forbidden("foreign_origin", detail)
+
+
+def _has_foreign_origin(headers: dict[bytes, bytes]) -> bool:
+    origin = headers.get(b"origin")
+    return origin is not None and origin.partition(b"://")[2] != headers.get(b"host", b"localhost")

@@ -20,6 +20,8 @@ _SHOWS_NO_DATA = re.compile(r"/docs(/[^/]+)?|/openapi\.json|/ui/sign-(in|out)")
 _MODEL_METADATA = re.compile(rf"/v2(/models/{_VERSION}(/ready)?)?")
 _MODEL_OR_VERSION = re.compile(rf"/api/v1/models/{_VERSION}")
 _GATE = re.compile(r"/api/v1/models/[^/]+/aliases/[^/]+/gate")
+_DELETING_FORM = re.compile(rf"/ui/models/{_VERSION}/delete")
+_TRYING_FORM = re.compile(r"/ui/models/[^/]+/versions/[^/]+/try")
 _LOGGED_ROWS = re.compile(r"/api/v1/models/[^/]+/logging/rows")
 
 
@@ -31,7 +33,9 @@ def required_role(method: str, path: str) -> Role | None:
         return Role.WRITE
     if method in ("GET", "HEAD"):
         return Role.PREDICT if _MODEL_METADATA.fullmatch(path) else Role.READ
-    if path == "/v2/repository/index":
+    if path == "/v2/repository/index" or _TRYING_FORM.fullmatch(path):
         return Role.READ
+    if _DELETING_FORM.fullmatch(path):
+        return Role.ADMIN
     is_deletion = method == "DELETE" and _MODEL_OR_VERSION.fullmatch(path)
     return Role.ADMIN if is_deletion or _GATE.fullmatch(path) else Role.WRITE

@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import Column, select, table, update
 from sqlalchemy.orm import Session
 
+from app.core.database import new_id
 from app.core.errors import Conflict, NotFound
 from app.core.runtime import Runtime
 from app.datasets.examples import EXAMPLES, example
@@ -24,8 +25,16 @@ def create(runtime: Runtime, staged: Staged, name: str, caller: str) -> DatasetR
         return add(runtime, db, staged, name, caller)
 
 
-def add(runtime: Runtime, db: Session, staged: Staged, name: str, caller: str) -> DatasetRow:
+def add(
+    runtime: Runtime,
+    db: Session,
+    staged: Staged,
+    name: str,
+    caller: str,
+    dataset_id: str | None = None,
+) -> DatasetRow:
     dataset = DatasetRow(
+        id=dataset_id or new_id(),
         name=name,
         rows=sum(rows for _, rows in staged.parts),
         size=staged.size,

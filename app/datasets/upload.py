@@ -29,17 +29,19 @@ _SMALL_TABLE_BYTES = 8 * MIB
 
 
 @asynccontextmanager
-async def receive(request: Request) -> AsyncIterator[tuple[Path, str | None]]:
+async def receive(sent: Request | UploadFile) -> AsyncIterator[tuple[Path, str | None]]:
     """The upload as a file in a folder that lasts for the block, and the name that it came with."""
     folder = ScratchFolder()
     try:
         path, name = folder.path / "upload", None
-        content_type = request.headers.get("content-type", "").lower()
+        content_type = sent.headers.get("content-type", "").lower()
         with path.open("wb") as file:
-            if content_type.startswith("multipart/form-data") and "boundary=" in content_type:
-                name = await _save_form(request, file)
+            if isinstance(sent, UploadFile):
+                name = await _save_file(sent, file)
+            elif content_type.startswith("multipart/form-data") and "boundary=" in content_type:
+                name = await _save_form(sent, file)
             else:
-                await _save_body(request, file)
+                await _save_body(sent, file)
         yield path, name
     finally:
         # Freeing a big file takes a while, which the reply need not wait for.
@@ -72,7 +74,11 @@ async def _save_form(request: Request, file: IO[bytes]) -> str | None:
                 f"The form has {listed(form) or 'no fields'}. Send one file in the field `file` "
                 "(curl -F file=@FILE), and any parameters in the URL.",
             )
-        await run_in_threadpool(lambda: shutil.copyfileobj(given.file, file, MIB))
+        return await _save_file(given, file)
+
+
+async def _save_file(given: UploadFile, file: IO[bytes]) -> str | None:
+    await run_in_threadpool(lambda: shutil.copyfileobj(given.file, file, MIB))
     printable = "".join(filter(str.isprintable, given.filename or ""))
     return printable[:200] or None
 

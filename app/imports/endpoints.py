@@ -5,11 +5,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
 
 from app.datasets import upload
 from app.imports import service
 from app.imports.schemas import IMPORT_BODY, ImportOptions
-from app.jobs.replies import JOB_RESPONSES, Jobs
+from app.jobs.replies import JOB_RESPONSES, Jobs, JobStarter
 from app.jobs.schemas import JobOut
 from app.web.schemas import Name
 
@@ -35,8 +36,14 @@ async def import_model(
     jobs: Jobs,
 ) -> Response:
     """Start a job that adds a version from a file: of LightGBM, XGBoost or CatBoost."""
+    return await start_import(name, request, options, jobs)
+
+
+async def start_import(
+    name: str, sent: Request | UploadFile, options: ImportOptions, jobs: JobStarter
+) -> Response:
     service.check(options)
-    async with upload.receive(request) as (path, _):
+    async with upload.receive(sent) as (path, _):
         file = await run_in_threadpool(service.stage_file, jobs.runtime, path)
     asked = [name, vars(options), file.sha256]
     try:

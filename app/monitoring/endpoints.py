@@ -1,12 +1,14 @@
 import asyncio
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from app.core.changes import POLL_SECONDS
+from app.core.runtime import Runtime
 from app.datasets import upload
 from app.datasets.schemas import UPLOAD_BODY
 from app.jobs.replies import JOB_RESPONSES, Jobs
@@ -102,7 +104,13 @@ async def add_outcomes(
 ) -> OutcomesOut:
     """Send any table with the id column and the target. A later outcome replaces an earlier."""
     async with upload.receive(request) as (path, _):
-        received = await upload.read(runtime, path, options, partial(outcomes.receive, name))
+        return await store_outcomes(runtime, name, path, options)
+
+
+async def store_outcomes(
+    runtime: Runtime, name: str, file: Path, options: ReadOptions
+) -> OutcomesOut:
+    received = await upload.read(runtime, file, options, partial(outcomes.receive, name))
     await run_in_threadpool(
         runtime.transact, lambda db: segments.publish(runtime, db, received.segments)
     )

@@ -3,37 +3,26 @@ import shlex
 from dataclasses import replace
 
 from fastapi import APIRouter, Request, Response
-from sqlalchemy import select, tuple_
-from sqlalchemy.orm import Session, load_only
 
 from app.access.keyring import KeyRing
 from app.core.runtime import Runtime
-from app.jobs.tables import UNFINISHED, JobRow
-from app.pages import sign_in
+from app.pages import home, sign_in
 from app.pages.charts import COLOURS
 from app.pages.curves import overlaid_roc_charts, report_charts
+from app.pages.forms import endpoints as forms
 from app.pages.rendering import render
 from app.registry import contents, service
-from app.registry.endpoints import list_history, list_models, list_versions
-from app.registry.schemas import ModelName, ModelOut, VersionName
+from app.registry.endpoints import list_history, list_versions
+from app.registry.schemas import ModelName, VersionName
 from app.registry.tables import VersionRow
-from app.web.dependencies import CurrentRuntime, Db
+from app.web.dependencies import CurrentRuntime
 from app.web.paging import Cursor, Paging
 
-_SHOWN_JOBS = _SHOWN_MOVES = 20
+_SHOWN_MOVES = 20
 
 router = APIRouter(include_in_schema=False)
-router.include_router(sign_in.router)
-
-
-@router.get("/")
-def show_models(request: Request, db: Db, paging: Paging) -> Response:
-    page = list_models(db, paging)
-    unfinished = select(JobRow).where(JobRow.status.in_(UNFINISHED)).order_by(JobRow.id)
-    jobs = db.scalars(unfinished.limit(_SHOWN_JOBS)).all()
-    return render(
-        request.scope, "models.html", page=page, headlines=_headlines(db, page.items), jobs=jobs
-    )
+for _pages in (home, sign_in, forms):
+    router.include_router(_pages.router)
 
 
 @router.get("/ui/models/{name}")
@@ -77,18 +66,6 @@ def show_version(
     if download:
         response.headers["Content-Disposition"] = f'attachment; filename="{name}-{row.number}.html"'
     return response
-
-
-def _headlines(db: Session, models: list[ModelOut]) -> dict[str, VersionRow]:
-    """Each model's production version, or else its latest."""
-    wanted = [(m.name, m.aliases.get(service.PRODUCTION, m.latest_version)) for m in models]
-    query = select(VersionRow).where(
-        VersionRow.model.in_([model.name for model in models]),
-        tuple_(VersionRow.model, VersionRow.number).in_(wanted),
-    )
-    shown = VersionRow.model, VersionRow.number, VersionRow.target, VersionRow.algorithm
-    rows = db.scalars(query.options(load_only(*shown, VersionRow.metrics)))
-    return {row.model: row for row in rows}
 
 
 def _curl_command(request: Request, runtime: Runtime, version: VersionRow) -> str:

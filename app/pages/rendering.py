@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
@@ -11,17 +12,29 @@ from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 from starlette.types import Scope
 
+from app.access.guard import Guard
+from app.access.roles import Role
 from app.pages import charts
 from app.pages.curves import error_chart
 from app.pages.formatting import heading, show
 from app.pages.projections import projection_charts
+from app.pages.prose import prose
 
-_SLIDER = (files("app.pages") / "templates" / "slider.js").read_text()
-_SLIDER_HASH = base64.b64encode(hashlib.sha256(_SLIDER.encode()).digest()).decode()
+#: Where a sign-in or a job may send the browser back to.
+OWN_PAGE = re.compile(r"/ui/(?!sign-)[\w./-]+", re.ASCII)
+
+_SLIDER, _FORMS = (
+    (files("app.pages") / "templates" / name).read_text()
+    for name in ("slider.js", "forms/forms.js")
+)
+_SCRIPTS = " ".join(
+    f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
+    for script in (_SLIDER, _FORMS)
+)
 _HEADERS = {
     "Content-Security-Policy": (
-        f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
-        f"script-src 'sha256-{_SLIDER_HASH}'; form-action 'self'; frame-ancestors 'none'"
+        "default-src 'none'; img-src data:; style-src 'unsafe-inline'; connect-src 'self'; "
+        f"script-src {_SCRIPTS}; form-action 'self'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
@@ -30,19 +43,27 @@ _HEADERS = {
 _templates = Environment(
     loader=PackageLoader("app.pages"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
-_templates.filters |= {"show": show, "heading": heading}
+_templates.filters |= {"show": show, "heading": heading, "prose": prose}
 _templates.globals |= {
     "canvas": charts,
     "error_chart": error_chart,
     "projection_charts": projection_charts,
+    "forms_script": Markup(_FORMS),
     "slider_script": Markup(_SLIDER),
 }
 
 
 def render(scope: Scope, template: str, status: int = 200, **context: Any) -> HTMLResponse:
-    is_signed_in = scope.get("caller") not in (None, "local", "anonymous")
-    root = scope.get("path_prefix", "")
-    page = _templates.get_template(template).render(root=root, signed_in=is_signed_in, **context)
+    def may(role: str) -> bool:
+        return scope["app"].state.runtime.shared(Guard).has_role(scope, Role(role))
+
+    page = _templates.get_template(template).render(
+        root=scope.get("path_prefix", ""),
+        path=scope["path"],
+        signed_in="session_role" in scope,
+        may=may,
+        **context,
+    )
     return HTMLResponse(page, status, _HEADERS)
 
 

@@ -9,10 +9,8 @@ from fastapi.responses import RedirectResponse
 from app.access.keyring import KeyRing
 from app.access.roles import RANK, Role
 from app.access.sessions import SESSION_COOKIE, SESSION_SECONDS, end_session, start_session
-from app.pages.rendering import render
+from app.pages.rendering import OWN_PAGE, render
 from app.web.dependencies import CurrentRuntime
-
-_OWN_PAGE = re.compile(r"/ui/models/[\w./-]+", re.ASCII)
 
 router = APIRouter()
 
@@ -29,13 +27,13 @@ def sign_in(
     key: Annotated[str, Form()] = "",
     after: Annotated[str, Form()] = "/",
 ) -> Response:
-    secret = key.strip().encode()
+    secret = re.sub(r"(?i)^bearer\s+", "", key.strip()).encode()  # As a 401 tells people to.
     identity = runtime.shared(KeyRing).identify(secret)
     if identity is None or RANK[identity.role] < RANK[Role.READ]:
         error = "That key can only predict." if identity else "That key is not known."
         return render(request.scope, "sign_in.html", 401, after=after, error=error)
     root = runtime.settings.path_prefix
-    response = RedirectResponse(root + (after if _OWN_PAGE.fullmatch(after) else "/"), 303)
+    response = RedirectResponse(root + (after if OWN_PAGE.fullmatch(after) else "/"), 303)
     response.set_cookie(
         SESSION_COOKIE,
         start_session(secret),

@@ -10,6 +10,9 @@ from app.serving.routes import ScoringRoute, find_scoring_route
 #: Orchestrators probe these by address, with no key and any Host.
 PROBES = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"})
 _UPLOAD = re.compile(r"/api/v1/(datasets|models/[^/]+/(imports|outcomes))")
+_UPLOAD_FORM = re.compile(
+    r"/ui/(datasets|import|models/[^/]+/(compare|outcomes|versions/[^/]+/score))"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +35,8 @@ def find_target(method: str, path: str, prefix: str = "") -> Target:
         path = "/v2"
     if method == "POST" and (scoring := find_scoring_route(path)):
         return Target(method, path, Role.PREDICT, "max_prediction_bytes", scoring)
-    body_limit = "max_upload_bytes" if _UPLOAD.fullmatch(path) else "max_request_bytes"
+    takes_file = _UPLOAD.fullmatch(path) or _UPLOAD_FORM.fullmatch(path)
+    body_limit = "max_upload_bytes" if takes_file else "max_request_bytes"
     return Target(method, path, required_role(method, path), body_limit, moved_to=_page(path))
 
 

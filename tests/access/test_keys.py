@@ -61,8 +61,12 @@ def every_route(data_dir):
 def least_role(method, path):
     if path.endswith(("/predict", "/infer")) or re.fullmatch(r"/v2(/models/\{.*)?", path):
         return "predict"
-    if method == "GET" or path == "/v2/repository/index":
+    if path.endswith("/logging/rows") or (method != "GET" and path.endswith("/logging")):
+        return "write"
+    if method == "GET" or path == "/v2/repository/index" or path.endswith("/try"):
         return "read"
+    if path.startswith("/ui/models/") and path.endswith("/delete"):
+        return "admin"
     deletes_a_model = method == "DELETE" and "/models/" in path and "/aliases/" not in path
     return "admin" if deletes_a_model or path.endswith("/gate") else "write"
 

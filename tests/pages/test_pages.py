@@ -134,7 +134,7 @@ def test_a_missing_model_gets_a_page(api, page):
     expect(page.locator("main")).to_contain_text("There is no model 'absent'")
 
 
-def test_signing_in_lets_a_browser_read_but_not_write(page, tmp_path):
+def test_a_cookie_opens_the_pages_but_cannot_write_through_the_api(page, tmp_path):
     with Server("--no-worker", data_dir=tmp_path, api_key="the-key") as server:
         request = {"dataset": "example-iris", "target": "Species"}
         job = server.api.post("/models/waiting/versions", json=request).json()

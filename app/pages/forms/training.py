@@ -1,0 +1,93 @@
+"""A dataset's page: how it was read, its columns, and the form that trains on it."""
+
+import re
+from pathlib import PurePath
+from typing import Any
+
+from fastapi import APIRouter, Response
+from starlette.concurrency import run_in_threadpool
+
+from app.datasets.endpoints import DatasetId, get_dataset
+from app.datasets.schemas import DatasetOut
+from app.pages.forms.form import Form, Typed, own_names
+from app.serving.call import parse_json, validate
+from app.training.endpoints import train_model
+from app.training.schemas import TrainingRequest
+from app.web.schemas import Name, RequestBody
+from models.catalog import FAMILIES
+
+#: The columns that get a row of their own. Any column can be the target.
+_LISTED_COLUMNS = 500
+_LEFT_OUT = "exclude"
+_PLAIN = ("task", "positive_class", "calibration", "seed")
+_COLUMN_FIELDS = ("target", "weights", "group", "time", "by")
+_CLUES = own_names("name", "algorithm", "method", *_PLAIN, *_COLUMN_FIELDS) | {
+    **dict.fromkeys(("too_many_classes", "one_class", "ambiguous_class"), "target"),
+    **dict.fromkeys(("unknown_class", "positive_class_required"), "positive_class"),
+    "invalid_weights": "weights",
+    "invalid_time_column": "time",
+    "malformed_json": "options",
+    "evaluation": "method",
+    "algorithm": "options",
+}
+
+router = APIRouter(prefix="/ui/datasets/{dataset_id}")
+
+
+class Named(RequestBody):
+    name: Name
+
+
+@router.get("")
+def show_dataset(dataset_id: DatasetId, form: Typed) -> Response:
+    dataset = _load(form, dataset_id)
+    form.typed.setdefault("name", _suggest_name(dataset.name))
+    listed = dataset.columns[:_LISTED_COLUMNS]
+    clues = {column.name: f"use.{at}" for at, column in enumerate(listed)}
+    clues |= {name: field for field, name in _chosen_columns(form, dataset).items()}
+    return form.page(
+        "dataset.html", clues | _CLUES, dataset=dataset, listed=listed, algorithms=list(FAMILIES)
+    )
+
+
+@router.post("")
+async def train_on_dataset(dataset_id: DatasetId, form: Typed) -> Response:
+    dataset = await run_in_threadpool(_load, form, dataset_id)
+    with form.catching():
+        name = validate(Named, form.pick("name")).name
+        request = validate(TrainingRequest, _request(form, dataset))
+        return form.follow(await train_model(name, request, form.jobs()))
+    return await form.again(show_dataset, dataset_id)
+
+
+def _load(form: Form, dataset_id: str) -> DatasetOut:
+    with form.runtime.transaction() as db:
+        return get_dataset(dataset_id, db)
+
+
+def _chosen_columns(form: Form, dataset: DatasetOut) -> dict[str, str]:
+    """Columns go by position, since a browser rewrites the line breaks in a name."""
+    names = {str(at): column.name for at, column in enumerate(dataset.columns)}
+    return {field: names[at] for field, at in form.pick(*_COLUMN_FIELDS).items() if at in names}
+
+
+def _request(form: Form, dataset: DatasetOut) -> dict[str, Any]:
+    chosen = _chosen_columns(form, dataset)
+    uses = {c.name: form.typed.get(f"use.{at}") for at, c in enumerate(dataset.columns)}
+    options = parse_json(form.typed.get("options", "{}").encode())
+    named = {"name": form.typed.get("algorithm", "auto")}
+    return {
+        "dataset": dataset.id,
+        **form.pick(*_PLAIN),
+        **{field: chosen[field] for field in ("target", "weights") if field in chosen},
+        "algorithm": options | named if isinstance(options, dict) else options,
+        "types": {name: use for name, use in uses.items() if use and use != _LEFT_OUT},
+        "exclude": [name for name, use in uses.items() if use == _LEFT_OUT],
+        "by": [chosen["by"]] if "by" in chosen else [],
+        "evaluation": form.pick("method") | {key: chosen.get(key) for key in ("group", "time")},
+    }
+
+
+def _suggest_name(file_name: str) -> str:
+    words = re.findall(r"[a-z][a-z0-9]*", PurePath(file_name).stem.lower())
+    return "-".join(words)[:64] or "model"

@@ -1,0 +1,289 @@
+"""An analyst's way through the forms, in Chromium."""
+
+import csv
+import re
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.access.test_keys import create_key
+from tests.support.nginx import nginx
+from tests.support.postgres import postgres_database
+from tests.support.server import Api, Server
+
+AGE = "العمر"
+LONG = "What_the_applicant_said_that_they_had_earned_in_the_twelve_months_before_applying"
+HOSTILE = '<img src=x onerror="window.ran=1">"'
+
+
+def loans(seed=0, rows=300):
+    """`branch` is a code that is read as a number, and the file has semicolons."""
+    random = np.random.default_rng(seed)
+    lines = [f'loan_id;{AGE};{LONG};branch;"{HOSTILE.replace(chr(34), 2 * chr(34))}";late']
+    for row in range(rows):
+        age, branch = random.integers(20, 70), random.integers(1, 4)
+        late = "yes" if age + random.normal(0, 10) < 38 else "no"
+        cells = f"L{seed}-{row}", age, random.integers(10**4, 10**5), branch, "ab"[row % 2], late
+        lines.append(";".join(map(str, cells)))
+    return "\n".join(lines).encode()
+
+
+def as_file(content, name="loans.csv"):
+    return {"name": name, "mimeType": "text/csv", "buffer": content}
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """PostgreSQL, with keys, behind nginx and a path prefix. Gives an API client for each role."""
+    folder = tmp_path_factory.mktemp("site")
+    with ExitStack() as stack:
+        settings = {"data_dir": folder, "database_url": stack.enter_context(postgres_database())}
+        keys = {role: create_key(settings, role) for role in ("read", "write")} | {"admin": "boss"}
+        limits = {"max_upload_bytes": 2**18, "max_request_bytes": 2**13}
+        server = Server(path_prefix="/oddsmith", api_key="boss", **limits, **settings)
+        port = stack.enter_context(server).port
+        url = stack.enter_context(nginx(folder, (port, port))) + "/oddsmith"
+        yield {role: Api(url, key) for role, key in keys.items()}
+
+
+@pytest.fixture
+def visit(browser, site):
+    """Signs in on a phone. No page may be wider than it, fail a script, or leave the prefix."""
+    url, faults = site["admin"].url, []
+    with browser.new_context(viewport={"width": 390, "height": 800}) as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda sent: sent.url.startswith(url) or faults.append(sent.url))
+
+        def sign_in(role, path=""):
+            context.clear_cookies()
+            page.goto(url + path)
+            page.get_by_label("API key").fill(site[role].headers["Authorization"])
+            page.keyboard.press("Enter")
+            page.get_by_role("button", name="Sign out").wait_for()
+            return page
+
+        yield sign_in
+    assert faults == []
+
+
+def check_layout(page):
+    page.wait_for_load_state()
+    assert page.evaluate("document.documentElement.scrollWidth") == 390, page.url
+    assert page.locator("main img").count() == 0
+
+
+def press(page, name, role="button"):
+    """With the keyboard, from a page that fits."""
+    check_layout(page)
+    with page.expect_navigation():
+        page.get_by_role(role, name=name, exact=True).press("Enter")
+
+
+def follow(page, name):
+    press(page, name, "link")
+
+
+def expect_error(field, words):
+    expect(field).to_be_focused()
+    expect(field).to_have_accessible_description(re.compile(words))
+
+
+@pytest.fixture(scope="module")
+def trained(site):
+    """Makes a model with two good versions, and a third that only guesses."""
+    api = site["admin"]
+    dataset = api.upload(loans())
+
+    def train(name):
+        api.train(dataset, "late", "logistic", name)
+        api.train(dataset, "late", "lda", name)
+        api.train(dataset, "late", "lda", name, features=[HOSTILE])
+        return f"/models/{name}"
+
+    return train
+
+
+@pytest.fixture(scope="module")
+def model(trained):
+    return trained("shared")
+
+
+def test_from_a_file_to_a_report_by_way_of_mistakes(visit, site):
+    page = visit("write")
+    follow(page, "Train a model")
+    page.get_by_label("A table").set_input_files(as_file(loans(), f"{HOSTILE}.csv"))
+    page.get_by_text("How to read the file").press("Enter")
+    page.get_by_label("Encoding").fill("klingon")
+    press(page, "Upload")
+    expect_error(page.get_by_label("Encoding"), "such as utf-8")
+    expect(page.get_by_label("Encoding")).to_have_value("klingon")
+    page.get_by_label("Encoding").fill("")
+    page.get_by_label("A table").set_input_files(as_file(loans(), f"{HOSTILE}.csv"))
+    press(page, "Upload")
+    expect(page.locator("#reading")).to_contain_text(re.compile("300 rows of 6 .*split at ;", re.S))
+
+    page.get_by_label("branch", exact=True).select_option("Category")
+    page.get_by_label(LONG, exact=True).select_option("Leave out")
+    target, name = page.get_by_label("Column to predict"), page.get_by_label("Model's name")
+    target.select_option("loan_id")
+    name.fill("my loans")
+    page.get_by_text("More options").press("Enter")
+    page.get_by_label("Algorithm", exact=True).select_option("logistic")
+    page.get_by_label("Positive class").fill("perhaps")
+    press(page, "Train")
+    expect_error(name, "letters, digits")
+    name.fill("loans")
+    press(page, "Train")
+    expect_error(target, "no class to learn")
+    target.select_option("late")
+    press(page, "Train")
+    expect_error(page.get_by_label("Positive class"), "perhaps")
+    page.get_by_label("Positive class").fill("yes")
+    page.get_by_label(HOSTILE, exact=True).select_option("Number")
+    press(page, "Train")
+    page.wait_for_url(re.compile("failed="))  # Only the job finds this one.
+    expect_error(page.get_by_label(HOSTILE, exact=True), "number")
+    page.get_by_label(HOSTILE, exact=True).select_option("")
+    press(page, "Train")
+    page.wait_for_url("**/ui/models/loans/versions/1")
+    features = site["read"].read("/models/loans/versions/production")["features"]
+    types = {feature["name"]: feature["type"] for feature in features}
+    assert types == {AGE: "number", "branch": "category", HOSTILE: "category"}
+
+    follow(page, "Oddsmith")
+    expect(page.get_by_role("row", name="Training loans")).to_contain_text("Failed.")
+
+
+def test_a_job_shows_its_progress_and_is_cancelled(visit, site):
+    page = visit("write", "/ui/datasets/example-breast-cancer")
+    page.get_by_label("Column to predict").select_option("diagnosis")
+    page.get_by_text("More options").click()
+    page.get_by_label("The algorithm's options").fill('{"effort": "thorough"}')
+    press(page, "Train")
+    expect(page.get_by_role("progressbar", name="Progress")).to_be_visible()
+    press(page, "Cancel")
+    expect(page.locator("main")).to_contain_text("It was cancelled")
+    assert site["read"].read("/jobs")["items"][0]["status"] == "cancelled"
+    follow(page, "Back to the form")
+    expect(page.get_by_label("The algorithm's options")).to_have_value('{"effort": "thorough"}')
+
+
+def test_a_reader_tries_a_row_and_gets_the_apis_answer_without_adding_traffic(visit, site, model):
+    page = visit("read", f"/ui{model}/versions/1")
+    expect(page.get_by_label("Version").get_by_role("link")).not_to_contain_text(["Delete"])
+    follow(page, "Try a row")
+    row = {AGE: 25, LONG: 50000, "branch": 2, HOSTILE: "b"}
+    for name in (AGE, LONG, "branch"):
+        page.get_by_label(name).fill(str(row[name]))
+    page.get_by_label(HOSTILE).select_option("b")
+    press(page, "Predict")
+    check_layout(page)
+    assert site["read"].read(f"{model}/monitor")["versions"] == []
+    [answer] = site["read"].predict(f"{model}/versions/1", [row])["predictions"]
+    expect(page.locator("#answer")).to_be_focused()
+    shown = page.locator("#answer dd").nth(1).inner_text()
+    assert float(shown) == pytest.approx(answer["probabilities"]["yes"], abs=1e-4)
+    expect(page.locator(".pushes tr").nth(1)).to_contain_text(re.compile(rf"{AGE}\s+25\s+\+"))
+
+
+def test_a_file_is_scored_once_it_has_the_columns(visit, site, model):
+    page = visit("write", f"/ui{model}/versions/1/score")
+    page.get_by_label("A file").set_input_files(as_file(b"x,y\n1,2\n"))
+    press(page, "Score")
+    expect_error(page.get_by_label("A file"), AGE)
+    page.get_by_label("A file").set_input_files(as_file(loans(1, 50)))
+    press(page, "Score")
+    with page.expect_download() as waiting:
+        page.get_by_role("link", name="Download CSV").click()
+    rows = list(csv.DictReader(waiting.value.path().read_text("utf-8-sig").splitlines()))
+    reply = site["read"].post(f"{model}/versions/1/predict", content=loans(1, 50)).json()
+    assert [row["label"] for row in rows] == [each["label"] for each in reply["predictions"]]
+    assert rows[7]["loan_id"] == "L1-7"
+
+
+def test_a_threshold_makes_a_version(visit, site, model):
+    page = visit("write", f"/ui{model}/versions/1/threshold")
+    page.get_by_label("To find a share").check()
+    page.get_by_label("Share to find").fill("95")
+    press(page, "Make the version")
+    expect_error(page.get_by_label("Share to find"), "less than or equal to 1")
+    page.get_by_label("Share to find").fill("0.95")
+    press(page, "Make the version")
+    page.wait_for_url(re.compile(r"/versions/\d+$"))
+    version = site["read"].read(page.url.partition("/ui")[2])
+    assert version["request"]["threshold"] == {"rule": "min_sensitivity", "value": 0.95}
+
+
+def test_versions_are_compared_on_a_new_file(visit, model):
+    page = visit("write", f"/ui{model}/compare")
+    for box in page.get_by_role("checkbox").all():
+        box.uncheck()
+    page.get_by_label("A file").set_input_files(as_file(loans(2)))
+    press(page, "Compare")
+    expect(page.locator(".error")).to_have_text("Tick at least one version.")
+    page.get_by_label("Version 1").check()
+    page.get_by_label("Version 3").check()
+    press(page, "Compare")  # The file was kept.
+    expect(page.get_by_label("Verdict")).to_contain_text(
+        "Version 1 ranks these rows better than Version 3"
+    )
+    check_layout(page)
+
+
+def test_releasing_keeps_what_a_step_leaves_alone_and_obeys_the_gate(visit, site, trained):
+    model = trained("released")
+
+    def review(step, version):
+        card = page.locator("form", has=page.get_by_role("heading", name=step))
+        card.get_by_label("Version").select_option(str(version))
+        with page.expect_navigation():
+            card.get_by_role("button").press("Enter")
+
+    def stands():
+        alias = site["read"].read(f"{model}/aliases/production")
+        return alias["version"], alias["canary"], alias["shadow"]
+
+    page, canary = visit("write", f"/ui{model}/release"), {"version": 2, "share": 0.25}
+    page.get_by_label("Percent").fill("25")
+    review("Canary", 2)
+    expect(page.locator("#verdict")).to_contain_text("It passes the gate")
+    press(page, "Make version 2 the canary")
+    review("Shadow", 3)
+    press(page, "Make version 3 the shadow")
+    assert stands() == (1, canary, 3)
+    review("Promote", 2)
+    press(page, "Promote version 2")
+    assert stands() == (2, None, 3)
+    follow(page, "Roll back to version 1")
+    press(page, "Roll back to version 1")
+    follow(page, "End the shadow")
+    press(page, "End the shadow")
+    assert stands() == (1, None, None)
+
+    review("Promote", 3)
+    expect(page.locator("#verdict")).to_contain_text("no better than guessing")
+    expect(page.get_by_role("button", name="Promote version 3")).to_be_disabled()
+    page = visit("admin", f"/ui{model}/release")
+    review("Promote", 3)
+    page.get_by_label("Note").fill(HOSTILE)
+    page.get_by_label("Do it anyway").check()
+    site["admin"].put(f"{model}/aliases/production", json={"version": 2})
+    press(page, "Promote version 3")
+    expect(page.get_by_role("alert")).to_contain_text("has moved since")
+    assert stands()[0] == 2
+    press(page, "Promote version 3")
+    move = site["read"].read(f"{model}/history")["items"][0]
+    assert (move["version"], move["forced"], move["note"]) == (3, True, HOSTILE)
+
+    page.goto(f"{site['admin'].url}/ui{model}/versions/3")
+    follow(page, "Delete")
+    press(page, "Delete")
+    expect(page.get_by_role("alert")).to_contain_text("Version 3 has the aliases")
+    page.goto(f"{site['admin'].url}/ui{model}")
+    follow(page, "Delete")
+    assert site["read"].get(model).status_code == 200
+    press(page, "Delete")
+    assert site["read"].get(model).status_code == 404

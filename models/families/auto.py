@@ -37,6 +37,7 @@ _EVERY_PAIR_ROWS: dict[Effort, int] = {"quick": 0, "normal": 1_500, "thorough": 
 _SIMPLE_SHARE: dict[Effort, float] = {"quick": 0.1, "normal": 0.3, "thorough": 3}
 #: With fewer rows than this for each term and class, QDA cannot estimate its covariances.
 _ROWS_FOR_QDA = 5
+#: With more classes, the solvers of `logistic` and `additive` take longer than a booster.
 _FEW_CLASSES = 5
 #: With many rows, the shallow booster and then the rough one add little to the fine one.
 _FEWER_BOOSTERS_FROM_ROWS = (20_000, 100_000)
@@ -171,7 +172,8 @@ def _fit_choice(
 
 
 def _usual_candidates(shape: Shape, effort: Effort, only_text: bool) -> list[Family]:
-    able: list[Family] = [*_simple(shape, effort, only_text), Additive(), *_boosters(shape, effort)]
+    able: list[Family] = [*_simple(shape, effort, only_text), *_boosters(shape, effort)]
+    able += [Additive()] * (effort != "quick" or shape.outputs <= _FEW_CLASSES)
     able = [family for family in able if family.regresses() or shape.outputs > 1]
     able = [family for family in able if family.reads_text() or not only_text]
     return sorted(able, key=lambda family: family.complexity)
@@ -180,9 +182,9 @@ def _usual_candidates(shape: Shape, effort: Effort, only_text: bool) -> list[Fam
 def _simple(shape: Shape, effort: Effort, only_text: bool) -> list[Family]:
     """They are worth a share of the time, since one that ties is easier to explain."""
     simple: list[Family] = [LDA(), NaiveBayes()]
-    simple += [Tree()] * (effort != "quick")
-    # Its solver slows with each class, and `additive` covers the same ground.
-    simple += [Logistic()] * (shape.outputs <= _FEW_CLASSES or effort == "thorough")
+    if effort != "quick":
+        simple += [Tree()]
+        simple += [Logistic()] * (shape.outputs <= _FEW_CLASSES or effort == "thorough")
     simple += [QDA()] * (shape.rows >= _ROWS_FOR_QDA * shape.terms * shape.outputs)
     simple += [RDA(), RandomForest()] * (effort == "thorough")
     allowed = _SIMPLE_SHARE[effort] * max(GradientBoosting().fit_cost(shape).seconds, 0.05)

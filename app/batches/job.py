@@ -20,7 +20,9 @@ from app.monitoring.seen import Seen
 from app.reading.names import find_name
 from app.scoring.frames import block_rows, result_frame
 from app.scoring.predictor import Predictor
+from app.scoring.unusual import refuse
 from app.serving.cache import find_version, load_predictor
+from app.serving.options import ScoringOptions
 from models.core.threads import map_ahead
 
 #: Room for the buffers of one block.
@@ -66,10 +68,14 @@ class _Scoring:
         keep = list(dict.fromkeys(job.payload["keep"] + self._id_columns))
         self._loader = Loader(job.runtime, dataset, kinds, reading, keep)
         self._tally: Tally = Counter()
+        # A job that an earlier release queued has no options.
+        self._options = ScoringOptions.model_validate(job.payload.get("options", {}))
+        self._wanted = predictor.explainer.wanted(self._options.explain, self._options.reasons)
 
     def blocks(self) -> Iterator[bytes]:
-        # With many classes a result outgrows its rows, so a part may make several blocks.
-        spans = spans_of(self._dataset, block_rows(self._predictor.outputs))
+        # With many classes or contributions a result outgrows its rows, so a part is cut up.
+        width = self._predictor.outputs + any(self._wanted) * len(self._predictor.explainer.names)
+        spans = spans_of(self._dataset, block_rows(width))
         for block, tally, done in map_ahead(self._score, spans, self._job.threads):
             self._tally += tally
             self._job.progress(done, self._dataset.rows, "scoring")
@@ -85,11 +91,15 @@ class _Scoring:
     def _score(self, span: Span) -> tuple[bytes, Tally, int]:
         predictor = self._predictor
         table, kept = self._loader.read(span)
-        scored = predictor.score(*predictor.encode(table), first_row=span.first_row)
+        features, findings = predictor.encode(table)
+        if findings and self._options.strict:
+            raise refuse(findings, span.first_row)
+        scored = predictor.score(features, findings, self._options.threshold, span.first_row)
+        explained = predictor.explainer.as_arrays(scored, self._wanted)
         ids = [cell for name in self._id_columns for cell in kept.get_column(name).to_list()]
         self.record.add(Seen.of(scored, table, self.record.id_column and ids), span.first_row)
         asked = kept.get_columns()[: len(self._job.payload["keep"])]
-        frame = result_frame(predictor.model, scored, asked)
+        frame = result_frame(predictor.model, scored, asked, explained)
         self.columns = frame.columns
         # Without their levels, the findings of every block have one message.
         findings = [replace(finding, levels=()) for finding in scored.findings]

@@ -4,10 +4,11 @@ from pydantic import Field
 
 from app.registry.schemas import VersionReference
 from app.registry.service import PRODUCTION
-from app.web.schemas import Name, Reply, RequestBody, ShortText
+from app.serving.options import ScoringOptions
+from app.web.schemas import Name, Reply, ShortText
 
 
-class BatchRequest(RequestBody):
+class BatchRequest(ScoringOptions):
     model: Name
     version: VersionReference = PRODUCTION
     dataset: ShortText

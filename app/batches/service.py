@@ -19,23 +19,32 @@ from app.reading.names import match_names
 from app.registry.service import resolve
 from app.registry.tables import VersionRow
 from app.scoring.file_formats import Format
+from app.scoring.predictor import threshold_not_applicable
+from app.serving.options import ScoringOptions
 from models.catalog import FAMILIES
 from models.family import Family
 
 #: Rough figures, which only pick the queue: for any model, and for a linear one on numbers.
 SECONDS_PER_CELL = 5e-7
 LINEAR_SECONDS_PER_CELL = 2e-8
+EXPLAINING_FACTOR = 100
 
 
 def prepare(db: Session, request: BatchRequest) -> JobOrder:
     """An alias is followed now, so that a retried job scores with the same version."""
     dataset = datasets.hold(db, request.dataset)
     version = resolve(db, request.model, request.version)
+    if request.threshold is not None and len(version.classes) != 2:
+        raise threshold_not_applicable()
     needed = [feature["name"] for feature in version.features]
     match_names(needed, [column["name"] for column in dataset.columns])
     keep = list(dict.fromkeys(datasets.column(dataset, name)["name"] for name in request.keep))
     payload = {"model": version.model, "version": version.number, "dataset": dataset.id}
-    return JobOrder(payload | {"keep": keep}, [dataset.id], _seconds(version, dataset, keep))
+    options = request.model_dump(include=set(ScoringOptions.model_fields))
+    seconds = _seconds(version, dataset, keep)
+    if request.explain or request.reasons:
+        seconds *= EXPLAINING_FACTOR
+    return JobOrder(payload | {"keep": keep, "options": options}, [dataset.id], seconds)
 
 
 def _seconds(version: VersionRow, dataset: DatasetRow, keep: Sequence[str]) -> float:

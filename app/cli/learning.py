@@ -66,6 +66,8 @@ def predict(
     version: Version = "production",
     keep: Annotated[list[str] | None, typer.Option(help="A column to copy to the result.")] = None,
     threshold: Annotated[float | None, typer.Option(help="Default: the version's own.")] = None,
+    reasons: Annotated[int | None, typer.Option(help="How many reasons to give a row.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Add every contribution.")] = False,
     output: Annotated[
         Path | None, typer.Option(help="A .csv, .json or .parquet file. Default: CSV, printed.")
     ] = None,
@@ -74,6 +76,7 @@ def predict(
 ) -> None:
     """Score every row of a file."""
     flags = {"keep": keep, "threshold": threshold, "format": "json" if as_json else None}
+    flags |= {"reasons": reasons, "explain": explain or None}
     with connect(url) as client:
         client.predict_to_file(
             model, file, output or sys.stdout.buffer, version, **request_of(flags)

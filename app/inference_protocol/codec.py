@@ -14,6 +14,7 @@ from app.monitoring.seen import Seen
 from app.reading.names import find_name
 from app.scoring.cells import Cells
 from app.scoring.columns import places_of
+from app.scoring.explanations import Explained
 from app.scoring.predictor import Predictor
 from app.scoring.records import Scored
 from app.serving.call import JSON, Answer, Call, parse_json, validate
@@ -31,17 +32,24 @@ def answer_inference(predictor: Predictor, call: Call) -> Answer:
     header, binary = _split(call.body, call.headers.get(HEADER_LENGTH))
     request = read_request(header)
     parameters = request.parameters or {}
-    given = {name: parameters[name] for name in ("threshold", "strict") if name in parameters}
+    given = {name: parameters[name] for name in ScoringOptions.model_fields if name in parameters}
     options = validate(ScoringOptions, given)
     elements = read_tensors(request.inputs, binary)
     table = _table(predictor, call, request.inputs, elements)
     scored = call.score(predictor, table, options, "tensors")
     ids = call.id_column and _ids(predictor, call, request.inputs, elements, len(table))
-    return _write(predictor, scored, Seen.of(scored, table, ids), request)
+    explained = predictor.explainer.as_arrays(scored, call.wanted)
+    return _write(predictor, scored, explained, Seen.of(scored, table, ids), request)
 
 
-def _write(predictor: Predictor, scored: Scored, seen: Seen, request: InferRequest) -> Answer:
-    outputs, contents = write_outputs(predictor.model, scored, request)
+def _write(
+    predictor: Predictor,
+    scored: Scored,
+    explained: Explained | None,
+    seen: Seen,
+    request: InferRequest,
+) -> Answer:
+    outputs, contents = write_outputs(predictor.model, scored, explained, request)
     head = encode_json(
         {
             "model_name": predictor.version.model,

@@ -40,7 +40,7 @@ class InferRequest(BaseModel):
     id: str | None = None
     parameters: Parameters = None
     inputs: list[InputTensor] = Field(min_length=1, fail_fast=True)
-    outputs: list[RequestedOutput] | None = Field(default=None, max_length=3, fail_fast=True)
+    outputs: list[RequestedOutput] | None = Field(default=None, max_length=8, fail_fast=True)
 
 
 class TensorMetadata(BaseModel):

@@ -13,10 +13,8 @@ from app.reading.files import FileTable
 from app.scoring.file_formats import Format
 from app.scoring.frames import result_frame, write_frame
 from app.scoring.predictor import Predictor
-from app.scoring.records import Scored
-from app.serving.call import JSON, Answer, Call
+from app.serving.call import JSON, Answer, Call, Headers
 from app.serving.routes import scoring_route
-from models.core.errors import BadInput
 
 router = APIRouter(prefix="/api/v1", tags=["Predicting"])
 
@@ -27,8 +25,8 @@ Request = Annotated[
         openapi_examples={
             "rows": {"summary": "One tumour", "value": {"rows": [_ROW]}},
             "explained": {
-                "summary": "With an explanation",
-                "value": {"rows": [_ROW], "explain": True},
+                "summary": "With an explanation and reasons",
+                "value": {"rows": [_ROW], "explain": True, "reasons": 3},
             },
         }
     ),
@@ -56,24 +54,22 @@ def predict(predictor: Predictor, call: Call) -> Answer:
     if query.format:
         call.leave_loop()
     table, options = read_rows(predictor, call.body, query, call)
-    if options.explain and query.format:
-        raise BadInput("invalid_request", "A file holds no explanations. Leave `format` out.")
-    if options.explain or query.format:
+    if query.format:
         call.offload_if_over(len(call.body))
     scored = call.score(predictor, table, options, query.format or "predictions")
     seen = Seen.of(scored, table, call.id_column and read_ids(call.body, table, call.id_column))
     if query.format:
-        return _as_file(predictor, scored, seen, query.format)
-    explanations = call.explain(predictor, scored) if options.explain else None
+        explained = predictor.explainer.as_arrays(scored, call.wanted)
+        frame = result_frame(predictor.model, scored, explained=explained)
+        content = write_frame(frame, query.format)
+        return Answer.of(scored, seen, content, _file_headers(predictor, query.format))
+    explanations = call.explain(predictor, scored, table)
     notices = table.notices if isinstance(table, FileTable) else ()
     return Answer.of(scored, seen, predictor.writer.write(scored, explanations, notices), [JSON])
 
 
-def _as_file(predictor: Predictor, scored: Scored, seen: Seen, format: Format) -> Answer:
-    headers = [
+def _file_headers(predictor: Predictor, format: Format) -> Headers:
+    return [
         (b"content-type", FILE_TYPES[format].encode()),
         (b"oddsmith-version", b"%d" % predictor.version.number),
     ]
-    return Answer.of(
-        scored, seen, write_frame(result_frame(predictor.model, scored), format), headers
-    )

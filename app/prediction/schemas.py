@@ -41,15 +41,23 @@ class ExplanationOut(Reply):
     contributions: dict[str, float | None]
 
 
+class ReasonOut(Reply):
+    column: str
+    value: float | str | None = Field(description="The row's cell, as it was read.")
+    contribution: float
+
+
 class ClassPrediction(Reply):
     label: str
     probabilities: dict[str, float]
     explanation: ExplanationOut | None = None
+    reasons: list[ReasonOut] | None = None
 
 
 class ValuePrediction(Reply):
     value: float
     explanation: ExplanationOut | None = None
+    reasons: list[ReasonOut] | None = None
 
 
 class PredictionsOut(Reply):

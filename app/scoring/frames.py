@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import polars as pl
 
+from app.scoring.explanations import Explained
 from app.scoring.file_formats import Format
 from app.scoring.records import Scored
 from app.scoring.text_writer import TEXT_ENDS, text_pieces
@@ -20,7 +21,9 @@ def block_rows(columns: int) -> int:
     return max(BLOCK_CELLS // columns, 1)
 
 
-def result_frame(model: Model, scored: Scored, kept: Iterable[pl.Series] = ()) -> pl.DataFrame:
+def result_frame(
+    model: Model, scored: Scored, kept: Iterable[pl.Series] = (), explained: Explained | None = None
+) -> pl.DataFrame:
     if model.classes:
         results = [pl.Series("label", model.classes, pl.Enum(model.classes)).gather(scored.decided)]
         for position, label in enumerate(model.classes):
@@ -28,6 +31,8 @@ def result_frame(model: Model, scored: Scored, kept: Iterable[pl.Series] = ()) -
     else:
         results = [pl.Series("value", scored.answers[:, 0])]
     results.append(_warnings(scored.findings, len(scored.decided)))
+    if explained:
+        results += _explanations(explained)
     return pl.DataFrame([*_renamed_apart(list(kept), results), *results])
 
 
@@ -43,10 +48,22 @@ def write_frame(frame: pl.DataFrame, format: Format) -> bytes:
 
 
 def with_plain_text(frame: pl.DataFrame) -> pl.DataFrame:
-    """Labels are stored as an enum, which some readers refuse, and absent warnings untyped."""
+    """Labels and reasons are enums, which some readers refuse, and absent warnings untyped."""
     return frame.with_columns(
         (pl.selectors.enum() | pl.selectors.by_dtype(pl.Null)).cast(pl.String)
     )
+
+
+def _explanations(explained: Explained) -> Iterator[pl.Series]:
+    names = pl.Series([*explained.names, None], dtype=pl.Enum(explained.names))
+    amounts = np.where(explained.reasons < 0, np.nan, explained.reason_contributions)
+    for at, reasons in enumerate(explained.reasons.T):
+        yield names.gather(reasons % len(names)).alias(f"reason_{at + 1}")
+        yield pl.Series(f"reason_{at + 1}_contribution", amounts[:, at], nan_to_null=True)
+    if explained.wanted.contributions:
+        yield pl.Series("base", explained.base)
+        for name, contributions in zip(explained.names, explained.contributions.T, strict=True):
+            yield pl.Series(f"contribution_{name}", contributions)
 
 
 def _warnings(findings: list[UnusualCells], rows: int) -> pl.Series:

@@ -2,11 +2,6 @@
 
 from collections.abc import Sequence
 from io import BytesIO
-from itertools import repeat
-from typing import Any
-
-import numpy as np
-from msgspec import Raw
 
 from app.core.json_values import encode_json, encode_numbers
 from app.scoring.fast_json.templates import RowTemplates
@@ -34,9 +29,10 @@ class ReplyWriter:
     def write(
         self,
         scored: Scored,
-        explanations: list[Raw] | None = None,
+        explanations: list[bytes] | None = None,
         notices: Sequence[Notice] = (),
     ) -> bytes:
+        """Each of the `explanations` is a JSON object, whose fields join those of its row."""
         answers, decided, findings = scored.answers, scored.decided, scored.findings
         warnings = b"[]"
         if findings or notices:
@@ -52,7 +48,7 @@ class ReplyWriter:
             numbers = encode_numbers(answers[start : start + step])
             rows = self._templates.fill(decided[start : start + step], numbers)
             if explanations is not None:
-                rows = b'%b,"explanation":%b}' % (rows[:-1], encode_json(explanations[start]))
+                rows = b"%b,%b" % (rows[:-1], explanations[start][1:])
             reply.writelines((b"," if start else b"", rows))
         reply.write(b"]}")
         return reply.getvalue()
@@ -63,29 +59,3 @@ def _templates(labels: list[bytes]) -> RowTemplates:
         return RowTemplates([b'{"value":'], [b"}"])
     openings = [b'{"label":%b,"probabilities":{%b:' % (label, labels[0]) for label in labels]
     return RowTemplates(openings, [*(b",%b:" % label for label in labels[1:]), b"}}"])
-
-
-def explain(model: Model, scored: Scored) -> list[dict[str, Any]]:
-    """Each row's explanation: of the positive class if there is one, else of the predicted."""
-    features = scored.features
-    if not len(features):
-        return []
-    explained = scored.decided if model.positive is None else np.full(len(features), model.positive)
-    parts = model.scorer.explain(features, explained, model.classes)
-    names = features.names
-    return [
-        {
-            "class": model.classes[position] if model.classes else None,
-            "scale": parts.scale,
-            "base": base,
-            "contributions": dict(zip(names, contributions, strict=True)),
-            **details,
-        }
-        for position, base, contributions, details in zip(
-            explained.tolist(),
-            parts.base.tolist(),
-            parts.contributions.tolist(),
-            parts.details or repeat({}),
-            strict=False,
-        )
-    ]

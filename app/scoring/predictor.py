@@ -3,13 +3,13 @@
 import math
 import time
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from app.core.json_values import encode_json
 from app.scoring.cells import CellReader
-from app.scoring.json_writer import ReplyWriter, explain
+from app.scoring.explanations import Explainer, Pace
+from app.scoring.json_writer import ReplyWriter
 from app.scoring.records import Scored, Version
 from app.scoring.unusual import Inspector, UnusualCells, naming_levels
 from models.artifact import probe_rows
@@ -34,9 +34,12 @@ class Predictor:
         labels = [len(encode_json(label)) for label in model.classes]
         #: What the labels and the columns' names take in a reply.
         self.all_labels_bytes, self.longest_label_bytes = sum(labels), max(labels, default=0)
-        self.all_names_bytes = len(encode_json({known.name: 0 for known in model.encoder.inputs}))
+        names = [len(encode_json(known.name)) for known in model.encoder.inputs]
+        self.all_names_bytes, self.longest_name_bytes = sum(names), max(names, default=0)
+        self.explainer = Explainer(model)
+        #: Known once the version is ready to explain.
+        self.explaining_pace: Pace | None = None
         self._inspector = Inspector(model.encoder)
-        self._explained: set[str | None] = set()
         #: Whether the cache should count this version's memory again.
         self.has_grown = False
 
@@ -57,10 +60,7 @@ class Predictor:
         if threshold is None:
             threshold = self.version.threshold
         elif self.model.positive is None:
-            raise BadInput(
-                "threshold_not_applicable",
-                "A threshold needs a model of two classes, which this is not. Leave it out.",
-            )
+            raise threshold_not_applicable()
         if len(features):
             answers = self.model.scorer.predict(features)
         else:
@@ -71,13 +71,10 @@ class Predictor:
         decided = decide(answers, self.model.positive, threshold or 0.0)
         return Scored(features, answers, decided, threshold, findings)
 
-    def explain(self, scored: Scored) -> list[dict[str, Any]]:
-        explanations = explain(self.model, scored)
-        # A scorer may build more arrays the first time that it explains each class.
-        if new := {explanation["class"] for explanation in explanations} - self._explained:
-            self._explained |= new
-            self.has_grown = True
-        return explanations
+    def prepare_to_explain(self) -> Pace:
+        """Most versions never explain, so they build nothing for it before this. It may be slow."""
+        self.explaining_pace, self.has_grown = self.explainer.measure(), True
+        return self.explaining_pace
 
     def warm_up(self) -> None:
         """Build now, off the event loop, what the first request would otherwise build on it."""
@@ -95,6 +92,13 @@ class Predictor:
         started = time.thread_time()
         self.model.scorer.predict(features)
         return (time.thread_time() - started) / TIMED_ROWS + self.outputs * SECONDS_PER_NUMBER
+
+
+def threshold_not_applicable() -> BadInput:
+    return BadInput(
+        "threshold_not_applicable",
+        "A threshold needs a model of two classes, which this is not. Leave it out.",
+    )
 
 
 def _refuse_overflow(answers: Floats, first_row: int) -> None:

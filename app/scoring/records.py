@@ -28,8 +28,3 @@ class Scored:
     decided: Integers
     threshold: float | None
     findings: list[UnusualCells]
-
-    def take(self, rows: Integers) -> "Scored":
-        """These rows, without the findings."""
-        features = self.features.take(rows)
-        return Scored(features, self.answers[rows], self.decided[rows], self.threshold, [])

@@ -87,9 +87,9 @@ def naming_levels(findings: list[UnusualCells], table: Table) -> list[UnusualCel
     return [named(finding) if finding.code == UNKNOWN_CATEGORY else finding for finding in findings]
 
 
-def refuse(findings: list[UnusualCells]) -> BadInput:
+def refuse(findings: list[UnusualCells], first_row: int = 0) -> BadInput:
     faults = [
-        Fault(row=row, column=finding.column.name, message=finding.message)
+        Fault(row=first_row + row, column=finding.column.name, message=finding.message)
         for finding in findings[:MAX_LISTED]
         for row in finding.rows[:MAX_LISTED].tolist()
     ]

@@ -6,20 +6,25 @@ from enum import Enum, auto
 from typing import Any, TypeVar
 
 import numpy as np
-from msgspec import Raw
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
-from app.core.errors import Malformed
-from app.core.json_values import encode_json
+from app.core.errors import Malformed, TooLarge
 from app.core.settings import Settings
 from app.monitoring.seen import Seen
 from app.scoring.cells import Cells
+from app.scoring.explanations import Wanted
 from app.scoring.predictor import Predictor
 from app.scoring.records import Scored
 from app.scoring.unusual import UNKNOWN_CATEGORY, refuse
 from app.serving.options import ScoringOptions
-from app.serving.reply_size import Layout, bytes_of_rows, bytes_of_warnings, check_reply_size
+from app.serving.reply_size import (
+    Layout,
+    bytes_of_explanations,
+    bytes_of_rows,
+    bytes_of_warnings,
+    check_reply_size,
+)
 from app.web.validation import invalid_request
 from models.data.table import Table
 
@@ -32,14 +37,15 @@ INLINE_PYTHON_BYTES = 2**20
 THREAD_PYTHON_BYTES = 2**16
 #: So few rows are never worth a second copy of the model.
 ALWAYS_INLINE_ROWS = 8
-#: How much longer explaining a row takes than scoring it, roughly.
-EXPLAIN_FACTOR = 50
-#: Rows are explained in blocks of about so many contributions to one class.
-EXPLAIN_BLOCK = 2**16
+#: The time to put one class's contribution, and a family's own figures for it, into a reply.
+SECONDS_PER_CONTRIBUTION = 1e-6
+#: Requests wait for the scoring process in turn, so none may explain for longer than this.
+MOST_EXPLAINING_SECONDS = 60
 
 Schema = TypeVar("Schema", bound=BaseModel)
 Headers = list[tuple[bytes, bytes]]
 JSON = (b"content-type", b"application/json")
+_NOTHING = Wanted()
 
 
 class Place(Enum):
@@ -69,12 +75,16 @@ class Call:
     place: Place = Place.LOOP
     #: An estimate, once the rows are read.
     reply_bytes: int = 0
+    #: What to explain, likewise.
+    wanted: Wanted = _NOTHING
     #: Where it falls between 0 and 1, which settles its side of a canary once and for all.
     draw: float | None = None
     #: For a canary: what the alias's own version takes the columns of a bare matrix to be.
     matrix_columns: Sequence[str] | None = None
     #: Set if the model is logged. The handler then gives its `Answer` the ids in this column.
     id_column: str | None = None
+    #: Nobody reads the reply of a shadow, so it explains nothing.
+    is_shadow: bool = False
 
     def offload_if_over(self, size: int) -> None:
         """Call this before Python code that goes through so many bytes or values."""
@@ -99,41 +109,58 @@ class Call:
     ) -> Scored:
         """The last chance to be offloaded, and then the one scoring of this request."""
         rows = len(table.values)
-        self.reply_bytes = bytes_of_rows(predictor, rows, layout, options.explain)
-        self._admit(predictor, rows, options.explain)
+        self.reply_bytes = bytes_of_rows(predictor, rows, layout)
+        if (options.explain or options.reasons) and not self.is_shadow:
+            self.wanted = predictor.explainer.wanted(options.explain, options.reasons)
+            self.reply_bytes += bytes_of_explanations(predictor, rows, layout, self.wanted)
+            self._admit_explaining(predictor, rows)
+        self._admit(predictor, rows)
         features, findings = predictor.encode(table)
         if findings:
             if options.strict:
                 raise refuse(findings)
             self.reply_bytes += bytes_of_warnings(findings, layout)
-            self._admit(predictor, rows, options.explain)
+            self._admit(predictor, rows)
             self.offload_if_over(sum(len(finding.rows) for finding in findings))
         return predictor.score(features, findings, options.threshold)
 
-    def explain(self, predictor: Predictor, scored: Scored) -> list[Raw]:
-        """Each row's explanation as JSON. Families add fields, so it is counted as it is made."""
-        rows, explanations = len(scored.decided), []
-        size = self.reply_bytes - rows * predictor.all_names_bytes
-        step = max(EXPLAIN_BLOCK // (len(predictor.model.encoder.inputs) * predictor.outputs), 1)
-        for start in range(0, rows, step):
-            block = (
-                scored if rows <= step else scored.take(np.arange(start, min(start + step, rows)))
-            )
-            for explanation in map(encode_json, predictor.explain(block)):
-                size += len(explanation)
-                check_reply_size(size, self.settings)
-                explanations.append(Raw(explanation))
+    def explain(self, predictor: Predictor, scored: Scored, table: Table) -> list[bytes] | None:
+        """Each row's explanation and reasons as JSON. They vary, so they are counted as made."""
+        if not any(self.wanted):
+            return None
+        guess = bytes_of_explanations(predictor, len(table), "predictions", self.wanted)
+        size, explanations = self.reply_bytes - guess, []
+        for explanation in predictor.explainer.as_json(scored, table, self.wanted):
+            size += len(explanation)
+            check_reply_size(size, self.settings)
+            explanations.append(explanation)
         return explanations
 
-    def _admit(self, predictor: Predictor, rows: int, explain: bool) -> None:
+    def _admit_explaining(self, predictor: Predictor, rows: int) -> None:
+        check_reply_size(self.reply_bytes, self.settings)
+        self.offload_if_over(len(self.body))
+        if (pace := predictor.explaining_pace) is None:
+            self.leave_loop()
+            pace = predictor.prepare_to_explain()
+        seconds = pace.first + (rows - 1) * pace.further
+        if seconds > MOST_EXPLAINING_SECONDS:
+            raise TooLarge(
+                "too_much_to_explain",
+                f"Explaining these {rows:,} rows would take about {seconds:,.0f} s, and a request "
+                f"may take {MOST_EXPLAINING_SECONDS}. Send fewer rows at a time, or use /batches.",
+            )
+        contributions = rows * len(predictor.explainer.names) * predictor.outputs
+        if seconds + contributions * SECONDS_PER_CONTRIBUTION > INLINE_SECONDS:
+            self.leave_loop()
+
+    def _admit(self, predictor: Predictor, rows: int) -> None:
         """Stop work that is too long for the event loop, or whose reply is too big to hold."""
         check_reply_size(self.reply_bytes, self.settings)
         if self.reply_bytes > INLINE_BYTES:
             self.leave_loop()
         if rows <= ALWAYS_INLINE_ROWS:
             return
-        work = rows * EXPLAIN_FACTOR if explain else rows
-        if self.place is Place.LOOP and work * predictor.seconds_per_row > INLINE_SECONDS:
+        if self.place is Place.LOOP and rows * predictor.seconds_per_row > INLINE_SECONDS:
             raise NeedsOffload
 
 

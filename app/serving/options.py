@@ -12,4 +12,7 @@ class ScoringOptions(RequestBody):
         default=None, description="For two classes: overrides the version's own cut-off."
     )
     explain: bool = Field(default=False, description="Add each column's contribution.")
+    reasons: Annotated[int, Field(ge=1)] | None = Field(
+        default=None, description="Name up to so many columns that push most towards the class."
+    )
     strict: bool = Field(default=False, description="Refuse rows that would get a warning.")

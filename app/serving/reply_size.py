@@ -4,6 +4,7 @@ from typing import Literal
 
 from app.core.errors import TooLarge
 from app.core.settings import Settings
+from app.scoring.explanations import Wanted
 from app.scoring.file_formats import Format
 from app.scoring.predictor import Predictor
 from app.scoring.unusual import UnusualCells
@@ -12,15 +13,25 @@ from app.scoring.unusual import UnusualCells
 Layout = Literal["predictions", "tensors"] | Format
 
 #: With the punctuation around each.
-_NUMBER_BYTES, _ROW_NUMBER_BYTES, _WORD_BYTES = 21, 8, 24
+_NUMBER_BYTES, _ROW_NUMBER_BYTES, _WORD_BYTES, _PREFIX_BYTES = 21, 8, 24, 15
 
 
-def bytes_of_rows(predictor: Predictor, rows: int, layout: Layout, explain: bool) -> int:
+def bytes_of_rows(predictor: Predictor, rows: int, layout: Layout) -> int:
     each = _WORD_BYTES + predictor.longest_label_bytes + _NUMBER_BYTES * predictor.outputs
     if layout in ("predictions", "json"):  # Every row names every class.
         each += predictor.all_labels_bytes
-    if explain:
-        each += predictor.all_names_bytes
+    return rows * each
+
+
+def bytes_of_explanations(predictor: Predictor, rows: int, layout: Layout, wanted: Wanted) -> int:
+    """For the usual JSON, only the least: its reasons and a family's own fields vary by row."""
+    if layout == "predictions":
+        return rows * wanted.contributions * predictor.all_names_bytes
+    numbers = wanted.reasons + wanted.contributions * (len(predictor.explainer.names) + 1)
+    each = numbers * _NUMBER_BYTES + wanted.reasons * predictor.longest_name_bytes
+    if layout == "json":  # Every row names every column.
+        each += (numbers + wanted.reasons) * _PREFIX_BYTES
+        each += wanted.contributions * predictor.all_names_bytes
     return rows * each
 
 

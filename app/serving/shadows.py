@@ -129,7 +129,7 @@ def _score_orders(connection: Connection, settings: Settings) -> None:
 
 def _score(recorder: Recorder, shadow: Predictor, order: Order, settings: Settings) -> bool:
     (model, number, stream), rows, handler, (chunks, headers, query, columns, id_column) = order
-    call = Call(b"".join(chunks), headers, query, settings, Place.PROCESS)
+    call = Call(b"".join(chunks), headers, query, settings, Place.PROCESS, is_shadow=True)
     call.matrix_columns, call.id_column = columns, id_column
     answer = attempt("score a request with a shadow", handler, shadow, call)
     if isinstance(answer, OddsmithError) or not recorder.record(shadow, answer.seen, stream):

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal
 
 from models.core.arrays import Floats, Integers
@@ -25,7 +24,7 @@ class Explanation:
     contributions: Floats
     describe: Callable[[], list[dict[str, Any]]] | None = None
 
-    @cached_property
+    @property
     def details(self) -> list[dict[str, Any]] | None:
         return self.describe() if self.describe else None
 

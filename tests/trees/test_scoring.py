@@ -215,7 +215,7 @@ def changed(array, position, value):
         ("starts", lambda a: changed(a, -1, a[-1] + 2)),
         ("covers", lambda a: a[1:]),
         ("covers", lambda a: changed(a, 0, 0)),
-        ("splits", lambda a: changed(a, (0, 0), 5 << 3)),
+        ("splits", lambda a: changed(a, (0, 0), 99 << 3)),
         ("splits", lambda a: changed(a, (0, 0), -8)),
         ("splits", lambda a: changed(a, (0, 0), a[0, 0] ^ 4)),
         ("splits", lambda a: a[:, :1].copy()),

@@ -1,5 +1,6 @@
 """The commands that read and change the registry."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -91,6 +92,35 @@ def _describe_version(version: dict[str, Any]) -> list[str]:
         *(f"{name}: {fact}" for name, fact in facts.items() if fact not in (None, "")),
         *metric_lines(version["metrics"]),
         *warning_lines(version),
+    ]
+
+
+@cli.command()
+def export(
+    model: Model,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Default: MODEL-VERSION.FORMAT.")
+    ] = None,
+    version: Version = "production",
+    format: Annotated[
+        str | None, typer.Option(help="oddsmith or onnx. Default: onnx if the output ends so.")
+    ] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Save a version as one file, for another server or for an ONNX runtime."""
+    with connect(url) as client:
+        number = client.version(model, version)["version"]
+        output = output or Path(f"{model}-{number}.{format or 'oddsmith'}")
+        sha256 = client.export_model(model, output, number, format=format)
+    saved = {"model": model, "version": number, "file": str(output), "sha256": sha256}
+    show(saved, _describe_export, as_json=as_json)
+
+
+def _describe_export(saved: dict[str, Any]) -> list[str]:
+    return [
+        f"Saved version {saved['version']} of {saved['model']} as {saved['file']}.",
+        f"SHA-256: {saved['sha256']}",
     ]
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from app.core.errors import TooLarge, Unsupported
 from app.core.settings import MIB
-from app.imports import foreign
+from app.imports import copies, foreign
 from app.imports.schemas import ImportOptions
 from app.jobs.handler import JobContext
+from app.registry.exports import archive
 from app.registry.publishing import StagedVersion
 from models.core.errors import BadInput
 from models.foreign.reading import FORMATS as FOREIGN_FORMATS
@@ -26,7 +27,10 @@ class Format:
     max_bytes: int | None = None
 
 
-FORMATS = (Format(re.compile(rb'(\xef\xbb\xbf)?(tree\r?\n|\s*\{\s*")'), foreign.stage, 256 * MIB),)
+FORMATS = (
+    Format(archive.START, copies.stage),
+    Format(re.compile(rb'(\xef\xbb\xbf)?(tree\r?\n|\s*\{\s*")'), foreign.stage, 256 * MIB),
+)
 
 _NEVER_READ = {
     b"\x80": "a pickle, which could run code",
@@ -43,7 +47,9 @@ def format_of(head: bytes, size: int) -> Format:
     if found is None:
         known = (what for start, what in _NEVER_READ.items() if head.startswith(start))
         what = next(known, "no model that can be read")
-        raise Unsupported("unsupported_format", f"The file is {what}. Send {FOREIGN_FORMATS}.")
+        raise Unsupported(
+            "unsupported_format", f"The file is {what}. Send an Oddsmith export, {FOREIGN_FORMATS}."
+        )
     if found.max_bytes is not None and size > found.max_bytes:
         detail = f"The file has {size:,} bytes, and such a model may have {found.max_bytes:,}."
         raise TooLarge("too_large", detail)

@@ -24,13 +24,13 @@ def load_baseline(runtime: Runtime, version: VersionRow) -> Baseline:
 
 
 def load_summary(runtime: Runtime, version: VersionRow) -> dict[str, Any]:
-    return _name_measures(msgspec.json.decode(runtime.blobs.read(version.summary_blob)))
+    return name_measures(msgspec.json.decode(runtime.blobs.read(version.summary_blob)))
 
 
-def _name_measures(summary: dict[str, Any]) -> dict[str, Any]:
+def name_measures(summary: dict[str, Any]) -> dict[str, Any]:
     """Importances that name no measure are a family's own, from the rows that it learned."""
     for part in filter(None, [summary.get("winner"), *summary.get("members", ())]):
-        _name_measures(part.get("summary", {}))
+        name_measures(part.get("summary", {}))
     if "importances" in summary:
         summary.setdefault("importance_measure", "training")
     return summary
@@ -41,6 +41,9 @@ def load_report(runtime: Runtime, version: VersionRow, threshold: float | None =
     if threshold is None:
         return msgspec.json.decode(runtime.blobs.read(version.report_blob))
     require_two_classes(version)
+    if is_copy(version) and threshold == version.threshold:
+        return load_report(runtime, version)
+    require_recountable(version)
     return report_at(version, load_held_out(runtime, version), threshold)
 
 
@@ -52,6 +55,21 @@ def report_at(version: VersionRow, held_out: HeldOut | None, threshold: float | 
     else:
         report = build_report(held_out, threshold)
     return report | {"warnings": [*version.notices, *report["warnings"]]}
+
+
+def is_copy(version: VersionRow) -> bool:
+    """Whether it came in an export, with a report but not the predictions behind that."""
+    return version.held_out_blob is None and any(m is not None for m in version.metrics.values())
+
+
+def require_recountable(version: VersionRow) -> None:
+    if is_copy(version):
+        raise BadInput(
+            "not_evaluated",
+            f"Version {version.number} of {version.model!r} came in an export, which holds no "
+            "row's prediction, so its report cannot be counted at another threshold. Read its "
+            "`by_threshold`, or set the threshold where it was trained and export it again.",
+        )
 
 
 def require_two_classes(version: VersionRow) -> None:

@@ -66,7 +66,7 @@ class StagedVersion:
 
 def stage(runtime: Runtime, new: NewVersion) -> StagedVersion:
     """Build the report and write the blobs. Call this outside any write transaction."""
-    row = _describe(new)
+    row = describe(new)
 
     def contents() -> Iterator[tuple[str, bytes]]:
         yield "artifact_blob", dump_model(new.model)
@@ -141,7 +141,7 @@ def _add_report(row: VersionRow, held_out: HeldOut | None) -> bytes:
     return encode_json(report)
 
 
-def _describe(new: NewVersion) -> VersionRow:
+def describe(new: NewVersion) -> VersionRow:
     classes, positive = new.model.classes, new.model.positive
     is_default = new.alias is None and new.serve_if_first
     return VersionRow(

@@ -5,7 +5,7 @@ from dataclasses import replace
 from app.core.runtime import Runtime
 from app.datasets.targets import GUESSED, was_guessed
 from app.registry import service
-from app.registry.contents import load_held_out, require_two_classes
+from app.registry.contents import load_held_out, require_recountable, require_two_classes
 from app.registry.publishing import StagedVersion, copy_of, stage_report, without_alias
 from app.registry.tables import VersionRow
 from models.core.errors import BadInput
@@ -18,6 +18,7 @@ def check_from_version(
 ) -> None:
     """Refuse what cannot work, without reading any blob. `positive_class` confirms a guess."""
     require_two_classes(source)
+    require_recountable(source)
     if positive_class is not None and label_of(positive_class) != source.positive_class:
         raise BadInput(
             "invalid_option",

@@ -18,6 +18,7 @@ from app.monitoring import endpoints as monitoring
 from app.pages import endpoints as pages
 from app.prediction import endpoints as prediction
 from app.registry import endpoints as registry
+from app.registry.exports import endpoints as exports
 from app.server import openapi, operations
 from app.server.full_disk import RetryDeletes
 from app.server.gateway import Gateway
@@ -64,6 +65,7 @@ def create_api(runtime: Runtime) -> FastAPI:
         evaluations,
         batches,
         imports,
+        exports,
         monitoring,
     )
     for section in (*resources, inference_protocol, operations, pages, openapi):

@@ -23,7 +23,7 @@ SECTIONS = {
     "Evaluations": "Compare versions on new data, and watch for drift.",
     "Batches": "Score a dataset of any size.",
     "Monitoring": "Drift in live traffic; and with a log and outcomes, how right the answers were.",
-    "Import and export": "Serve a model that was fitted elsewhere.",
+    "Import and export": "Serve a model that was fitted elsewhere, or take one away as a file.",
     "Jobs": "Follow the work that training, evaluations and batches start.",
     "Open Inference Protocol": "For clients of KServe, Triton and MLServer.",
     "Operations": "Probes and metrics.",

@@ -1,5 +1,6 @@
 """What a user calls."""
 
+import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -183,6 +184,25 @@ class Client:
     def summary(self, model: str, version: Version = PRODUCTION) -> Json:
         """What it learned."""
         return self.call("GET", path("models", model, "versions", version, "summary"))
+
+    def export_model(
+        self,
+        model: str,
+        output: FilePath | BinaryIO,
+        version: Version = PRODUCTION,
+        *,
+        format: str | None = None,
+    ) -> str:
+        """Save a version as one file, and return the file's SHA-256.
+
+        `format` is `oddsmith`, for `import_model`, or `onnx`, the default if `output` ends so.
+        """
+        is_onnx = isinstance(output, str | os.PathLike) and Path(output).suffix.lower() == ".onnx"
+        params = {"format": format or ("onnx" if is_onnx else "oddsmith")}
+        route = path("models", model, "versions", version, "export")
+        content = b"".join(self._server.stream("GET", route, params=params))
+        save([content], output)
+        return hashlib.sha256(content).hexdigest()
 
     def promote(self, model: str, version: Version, alias: str = PRODUCTION, **move: Any) -> Json:
         """Point `alias` at `version`. `move` takes `note`, `force`, `canary` and `shadow`."""

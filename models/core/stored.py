@@ -6,15 +6,20 @@ Nothing is unpickled, so stored bytes outlive library upgrades and cannot carry 
 import dataclasses
 import io
 import json
-from collections.abc import Mapping
+import math
+import zipfile
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
 from models.core.arrays import Array
 from models.core.errors import DamagedArtifact
+from models.core.field_types import conforms
 
 FORMAT = 1
+#: Python and pydantic walk nested values by recursion, which has its limits.
+MAX_DEPTH = 100
 
 _TYPES: dict[str, type["Stored"]] = {}
 
@@ -43,13 +48,24 @@ def dump(value: Any) -> bytes:
     return buffer.getvalue()
 
 
-def load(content: bytes) -> Any:
-    """Rebuild what `dump` wrote. Lists come back as tuples."""
+def load(content: bytes, *, trusted: bool = True) -> Any:
+    """Rebuild what `dump` wrote. Lists come back as tuples.
+
+    Bytes that are not `trusted` must also take no more room once loaded, and give each field a
+    value of its declared type.
+    """
     try:
+        if not trusted:
+            _require_honest_sizes(content)
         with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
             manifest = json.loads(arrays["manifest"].tobytes())
             require(manifest["format"] <= FORMAT, "a later release of Oddsmith wrote it")
-            return _rebuild(manifest["root"], arrays)
+            if trusted:
+                return _rebuild(manifest["root"], arrays.__getitem__)
+            require_shallow(manifest)
+            root = _rebuild(manifest["root"], dict(arrays).pop)  # No array serves twice.
+            require(conforms(root, Any), "a field has the wrong type")
+            return root
     except (DamagedArtifact, MemoryError):
         raise
     except Exception as error:  # Damage comes out of zipfile and NumPy as errors of many kinds.
@@ -60,6 +76,36 @@ def require(condition: object, otherwise: str) -> None:
     """Check one fact about loaded arrays, since compiled kernels trust them blindly."""
     if not condition:
         raise DamagedArtifact(f"The artifact cannot be used: {otherwise}.")
+
+
+def open_plain_zip(content: bytes) -> zipfile.ZipFile:
+    """A zip whose members cannot inflate: none is compressed, and together they fit in it."""
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    members = archive.infolist()
+    require(all(each.compress_type == zipfile.ZIP_STORED for each in members), "it is compressed")
+    sizes = (max(each.file_size, each.compress_size) for each in members)
+    require(sum(sizes) <= len(content), "its parts overlap")
+    return archive
+
+
+def require_shallow(document: Any) -> None:
+    level = [document]
+    for _ in range(MAX_DEPTH):
+        inside = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for items in inside for item in items if isinstance(item, dict | list)]
+    require(not level, f"it is nested more than {MAX_DEPTH} deep")
+
+
+def _require_honest_sizes(content: bytes) -> None:
+    """NumPy allocates what an array's header claims, before it reads any of the array."""
+    with open_plain_zip(content) as archive:
+        for member in archive.infolist():
+            with archive.open(member) as file:
+                require(np.lib.format.read_magic(file) == (1, 0), "an array's format is unknown")
+                shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+            require(dtype.kind in "biuf" and dtype.isnative, "an array holds no plain numbers")
+            fits = math.prod(shape) * dtype.itemsize <= member.file_size
+            require(fits and max(shape, default=0) <= len(content), "an array is cut short")
 
 
 def _flatten(value: Any, arrays: dict[str, Array]) -> Any:
@@ -77,12 +123,12 @@ def _flatten(value: Any, arrays: dict[str, Array]) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _rebuild(node: Any, arrays: Mapping[str, Array]) -> Any:
+def _rebuild(node: Any, fetch: Callable[[str], Array]) -> Any:
     if isinstance(node, list):
-        return tuple(_rebuild(item, arrays) for item in node)
+        return tuple(_rebuild(item, fetch) for item in node)
     if not isinstance(node, dict):
         return node
     if "array" in node:
-        return arrays[node["array"]]
-    fields = {key: _rebuild(item, arrays) for key, item in node["fields"].items()}
+        return fetch(node["array"])
+    fields = {key: _rebuild(item, fetch) for key, item in node["fields"].items()}
     return _TYPES[node["type"]](**fields) if "type" in node else fields

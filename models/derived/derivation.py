@@ -1,9 +1,9 @@
 """Learns a sample's derived columns, and adds them to any rows that are scored later."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, repeat
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from models.core.arrays import Floats, Integers
 from models.core.jit import kernel, reads, writes
 from models.core.stored import Stored, require
 from models.data.table import Column, Features
-from models.derived.calendar import part_column, part_of, useful_parts
+from models.derived.calendar import WEEKDAY, WEEKDAYS, part_column, part_of, useful_parts
 from models.derived.levels import learn_levels, slot_of
 from models.derived.targets import Targets
 from models.derived.words import WordScores, learn_words
@@ -90,6 +90,20 @@ class Derivation(Stored, tag="derivation"):
         for scores, text in zip(self.texts, features.texts, strict=True):
             scores.check(len(text.levels))
         require(len(self.sources(features)) == len(self.columns), "its columns differ")
+        require(all(features.columns[at].is_date for at, _ in self.dates), "it lacks a date")
+        for column, levels in zip(self.columns, self._levels_needed(features), strict=False):
+            is_safe = column.kind != "category" or len(column.levels) >= levels
+            require(is_safe, "a column has other levels than it is given")
+
+    def _levels_needed(self, features: Features) -> Iterator[float]:
+        """The fewest levels that a category in each place must have. A number may be any code."""
+        for column in (features.columns[at] for at in self.kept):
+            yield len(column.levels) if column.kind == "category" else np.inf
+        for _, part in self.dates:
+            yield len(WEEKDAYS) if part == WEEKDAY else np.inf
+        for _, table in self.levels:
+            yield from np.where((table >= 0).all(axis=0), table.max(axis=0) + 1, np.inf)
+        yield from repeat(np.inf)
 
     def _widen(self, values: Floats) -> Floats:
         """A copy with room for every derived column. Those of dates and levels are filled in."""

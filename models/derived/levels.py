@@ -15,7 +15,7 @@ MOST_MEANS = 8
 #: A level's mean is pulled towards that of all rows, as by a number of rows in this range.
 _LEAST_PULL, _MOST_PULL = 2.0, 200.0
 #: The first rows of a table. Those of the levels follow.
-_UNKNOWN, _MISSING, _LEVELS = range(3)
+UNKNOWN_SLOT, MISSING_SLOT, FIRST_LEVEL_SLOT = range(3)
 
 
 class LevelNumbers(NamedTuple):
@@ -28,7 +28,7 @@ class LevelNumbers(NamedTuple):
 
 def learn_levels(name: str, codes: Floats, targets: Targets) -> LevelNumbers:
     slots = _slots(codes)
-    size = max(int(slots.max()) + 1, _LEVELS)
+    size = max(int(slots.max()) + 1, FIRST_LEVEL_SLOT)
     if len(targets.classes) > MOST_MEANS:
         names = [f"profile({name}, {index + 1})" for index in range(MOST_MEANS)]
         means, held_out = _profiles(slots, size, targets)
@@ -87,10 +87,10 @@ def _pull(totals: Floats, sums: Floats, squares: float) -> float:
 def slot_of(code: float) -> int:
     """A cell's row in a table of levels. Each pooled level has its own."""
     if code != code:
-        return _MISSING
+        return MISSING_SLOT
     if code < 0:
-        return _UNKNOWN
-    return _LEVELS + int(code) + int((code - int(code)) / POOLED_STEP)
+        return UNKNOWN_SLOT
+    return FIRST_LEVEL_SLOT + int(code) + int((code - int(code)) / POOLED_STEP)
 
 
 @kernel((reads(float),))

@@ -73,6 +73,7 @@ class Committee(Scorer, tag="committee"):
 
     def check(self, features: Features, outputs: int) -> None:
         require(self.shares.shape == (len(self.members),), "its members and weights differ")
+        require(self.members, "it has no members")
         for member in self.members:
             member.check(features, outputs)
 

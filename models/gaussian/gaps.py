@@ -26,7 +26,7 @@ from models.linear.terms import Terms, gap_term
 #: Gaps get a term if chance would spread them so unevenly over the classes less often than this.
 TELLING_P_VALUE = 0.05
 #: No class is shifted further, so that products of odds stay finite.
-_LARGEST_SHIFT = 300.0
+LARGEST_SHIFT = 300.0
 _LEAST_PROBABILITY = 1e-300
 
 
@@ -140,7 +140,7 @@ def _shift(
             for flag in range(len(flagged)):
                 value = values[row, flagged[flag]]
                 shift += effects[flag, k] if value != value else 0.0
-            probabilities[row, k] *= np.exp(min(max(shift, -_LARGEST_SHIFT), _LARGEST_SHIFT))
+            probabilities[row, k] *= np.exp(min(max(shift, -LARGEST_SHIFT), LARGEST_SHIFT))
             total += probabilities[row, k]
         for k in range(len(intercepts)):
             probabilities[row, k] /= total

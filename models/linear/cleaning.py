@@ -67,6 +67,9 @@ class CleanedScorer(Scorer, tag="cleaned"):
             and cleaning.flagged.shape == (len(cleaning.columns) - width,),
             "its caps and gaps are not those of its columns",
         )
+        is_category = [column.kind == "category" for column in features.columns]
+        is_capped = (cleaning.lows > -np.inf) | (cleaning.highs < np.inf)
+        require(not is_capped[is_category].any(), "it caps a category")
         require_same_levels(cleaning.columns, features)
         flags = cleaning.columns[width:]
         require(all(flag.levels == FLAG_LEVELS for flag in flags), "a flag has other levels")

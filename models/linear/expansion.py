@@ -19,7 +19,7 @@ from models.linear.terms import Terms
 KNOT_QUANTILES = (0.05, 0.275, 0.5, 0.725, 0.95)
 FEWEST_KNOTS = 3
 #: A factor counts as no larger than this, so that a product of two is finite.
-_LARGEST_FACTOR = 1e140
+LARGEST_FACTOR = 1e140
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +107,7 @@ class ExpandedScorer(Scorer, tag="expanded_linear"):
         effects = np.delete(expanded, slice(bends.start, products.stop), axis=1)
         by_column = effects.transpose(1, 0, 2)
         np.add.at(by_column, factors.columns[expansion.bent], expanded[:, bends].transpose(1, 0, 2))
-        values = factors.matrix(features).clip(-_LARGEST_FACTOR, _LARGEST_FACTOR).T
+        values = factors.matrix(features).clip(-LARGEST_FACTOR, LARGEST_FACTOR).T
         means, slopes = factors.means[:, None], linear.slopes[:, products].T
         for own, other in expansion.pairs.T, expansion.pairs.T[::-1]:
             shares = (values[own] - means[own]) * (values[other] + means[other]) / 2
@@ -156,7 +156,7 @@ def _expand(
     values: Floats, factors: Floats, bent: Integers, knots: Floats, pairs: Integers, result: Floats
 ) -> None:
     """A bend is that of `rms::rcs`. Past the last knot it is a line, whose cubes would cancel."""
-    width, limit = values.shape[1], _LARGEST_FACTOR
+    width, limit = values.shape[1], LARGEST_FACTOR
     for row in range(len(values)):
         for column in range(width):
             result[row, column] = values[row, column]

@@ -90,7 +90,7 @@ class LinearScorer(Scorer, tag="linear"):
         effects = np.zeros((len(values), len(features.names), len(self.intercepts)))
         with np.errstate(over="ignore"):
             departures = np.where(np.isnan(values), self.fills, values) - self.centres
-        effects[:, :dense] = departures.clip(-self._limits, self._limits)[..., None] * self.slopes.T
+        effects[:, :dense] = departures.clip(-self.limits, self.limits)[..., None] * self.slopes.T
         for position, column in enumerate(features.columns):
             if column.kind == "category":
                 slots = level_slots(values[:, position], column)
@@ -129,13 +129,13 @@ class LinearScorer(Scorer, tag="linear"):
             require(fits and np.isfinite(array).all(), "its coefficients do not fit its columns")
 
     @cached_property
-    def _limits(self) -> Floats:
+    def limits(self) -> Floats:
         """How far each number may lie from its centre before it counts as no further."""
         return LARGEST_EFFECT / np.abs(self.slopes).max(axis=0, initial=1e-17)
 
     @cached_property
     def _arrays(self) -> tuple[Array, ...]:
-        numbers = np.stack([self.fills, self.centres, self._limits])
+        numbers = np.stack([self.fills, self.centres, self.limits])
         sloped = np.flatnonzero(self.slopes.any(axis=1))
         categories = np.flatnonzero(np.diff(self.level_starts))
         levels = (categories, self.level_starts, self.level_effects)

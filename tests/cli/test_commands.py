@@ -1,3 +1,4 @@
+import hashlib
 import io
 import json
 import os
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_breast_cancer
 
+from tests.support.onnx_files import run_onnx
 from tests.support.server import ODDSMITH, environment, free_port
 
 FRAME = load_breast_cancer(as_frame=True).frame.iloc[:, [0, 1, 4, -1]]
@@ -130,3 +132,12 @@ def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", ODDSMITH, "--help"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert not any(name in imports for name in ("numpy", "sqlalchemy", "httpx", "pydantic"))
+
+
+def test_export_saves_either_format_and_gives_its_hash(api, trained, expected, tmp_path):
+    result = oddsmith(api.url, "export", trained["model"], "--version", 1, cwd=tmp_path)
+    content = (tmp_path / f"{trained['model']}-1.oddsmith").read_bytes()
+    assert content == api.get(f"/models/{trained['model']}/versions/1/export").content
+    assert result.stdout.endswith(f"SHA-256: {hashlib.sha256(content).hexdigest()}\n")
+    oddsmith(api.url, "export", trained["model"], "--version", 1, "-o", tmp_path / "a.onnx")
+    assert run_onnx((tmp_path / "a.onnx").read_bytes(), FRAME)[0][:, 1].tolist() == expected

@@ -14,14 +14,17 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import check_estimator
 
 from models import catalog
-from models.artifact import dump_model, load_model
+from models.artifact import check_foreign, dump_model, load_model
+from models.core import stored
 from models.core.errors import DamagedArtifact
 from models.data.encoder import MAX_LEVELS, Encoder
 from models.family import Context, Shape
+from models.onnx_export.model import to_onnx
 from models.training.evaluation import Evaluation
 from models.training.plan import Plan
 from models.training.recipe import Recipe
 from tests.support.frames import fit, records, rows_of, table_of
+from tests.support.onnx_files import run_onnx
 
 #: Families that invert a covariance or a Hessian, and so must say what they dropped or shrank.
 INVERTING = {"logistic", "lda", "qda", "rda"}
@@ -139,11 +142,18 @@ class TestAFittedModel:
     def test_answers_the_same_from_its_artifact(self, family, classes):
         fitted, rows = fit(family, everything(classes)), awkward_rows(classes)
         loaded = dataclasses.replace(fitted, model=load_model(dump_model(fitted.model)))
+        check_foreign(stored.load(dump_model(fitted.model), trusted=False)["model"])
         assert_array_equal(loaded.predict(rows), fitted.predict(rows))
         before, after = fitted.explain(rows[:5], 1), loaded.explain(rows[:5], 1)
         assert_array_equal(after.contributions, before.contributions)
         assert after.details == before.details
         assert fitted.summary()
+
+    def test_answers_the_same_in_onnx_runtime(self, family, classes):
+        fitted, rows = fit(family, with_gaps(mixed(classes=classes))), awkward_rows(classes)
+        answers, exact = run_onnx(to_onnx(fitted.model, None, {}), rows)
+        assert np.flatnonzero(~exact).tolist() == [1]
+        assert_allclose(answers[exact], fitted.predict(rows)[exact], rtol=0, atol=1e-12)
 
     def test_explanations_add_up_to_the_prediction(self, family, classes):
         fitted, rows = fit(family, everything(classes)), awkward_rows(classes)

@@ -12,6 +12,7 @@ import pytest
 
 from models.catalog import FAMILIES
 from tests.stored.make import ask
+from tests.support.exported import imported
 from tests.support.postgres import postgres_database
 from tests.support.server import Process, Server, checked
 
@@ -87,6 +88,18 @@ def test_a_copy_in_postgresql_answers_alike_and_carries_on(tmp_path):
             undone = checked(api.put("/models/logistic/aliases/production", json={"version": 1}))
             assert api.read("/models/logistic/history")["items"][0].items() <= undone.items()
             assert undone["action"] == "rollback"
+
+
+def test_every_version_answers_alike_from_its_export(api, answers, sqlite_server):
+    copies = {
+        path: imported(sqlite_server.api, api.get(f"{path}/export").content)
+        for path in answers["versions"]
+    }
+    for exchange in answers["exchanges"]:
+        version, _, part = exchange["path"].rpartition("/")
+        if version in copies and part in ("predict", "report"):
+            reply = ask(sqlite_server.api, exchange | {"path": f"{copies[version]}/{part}"})
+            assert reply | {"model": None} == ask(api, exchange) | {"model": None}
 
 
 def test_every_version_has_its_pages(api, answers):

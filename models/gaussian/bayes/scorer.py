@@ -119,7 +119,7 @@ def binarize(features: Features, numbers: bool, words: bool) -> Features:
         ones = np.ones(len(features.words.counts))
         features = replace(features, words=features.words._replace(counts=ones))
     if numbers:
-        columns, is_number = _as_flags(features.columns)
+        columns, is_number = as_flags(features.columns)
         values = np.where(is_number, np.heaviside(features.values, 0), features.values)
         features = replace(features, columns=columns, values=values)
     return features
@@ -133,7 +133,7 @@ def present_texts(features: Features) -> Floats:
 
 
 @lru_cache(maxsize=64)
-def _as_flags(columns: tuple[Column, ...]) -> tuple[tuple[Column, ...], Array]:
+def as_flags(columns: tuple[Column, ...]) -> tuple[tuple[Column, ...], Array]:
     flags = tuple(
         Column(column.name, "category", ("absent", "present"))
         if column.kind == "number"

@@ -58,7 +58,9 @@ class Spikes(Stored, tag="spikes"):
             and self.positions.shape == self.usual.shape == (self.usual.size,)
             and self.usual.dtype == float
             and all(
-                len(ours.levels) == 2 if position in self.positions else ours.levels == given.levels
+                len(ours.levels) == 2
+                if position in self.positions
+                else (ours.kind, ours.levels) == (given.kind, given.levels)
                 for position, (ours, given) in enumerate(
                     zip(self.columns, features.columns, strict=True)
                 )

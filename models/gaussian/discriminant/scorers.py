@@ -158,15 +158,15 @@ class QuadraticScorer(Scorer, tag="quadratic_discriminant"):
             whitened = deviations @ whitener.T
             squares[:, k] = np.square(whitened).sum(axis=1)
             np.add.at(effects[:, :, k].T, columns, (deviations * (whitened @ whitener)).T / -2)
-        base, contributions = split_log_odds(self._constants, effects, explained)
-        describe = partial(model.details, matrix, self._constants - squares / 2, squares, classes)
+        base, contributions = split_log_odds(self.constants, effects, explained)
+        describe = partial(model.details, matrix, self.constants - squares / 2, squares, classes)
         return Explanation("log_odds", base, contributions, describe)
 
     def check(self, features: Features, outputs: int) -> None:
         self.gaussians.check(features, outputs, covariances=outputs)
 
     @cached_property
-    def _constants(self) -> Floats:
+    def constants(self) -> Floats:
         model = self.gaussians
         with np.errstate(divide="ignore"):
             logs = np.log(model.whiteners.diagonal(axis1=1, axis2=2)) - np.log(model.scales)
@@ -175,4 +175,4 @@ class QuadraticScorer(Scorer, tag="quadratic_discriminant"):
     @cached_property
     def _arrays(self) -> tuple[Array, ...]:
         model = self.gaussians
-        return model.used, model.scales, model.means, model.whiteners, self._constants
+        return model.used, model.scales, model.means, model.whiteners, self.constants

@@ -1,0 +1,58 @@
+"""What an export says of its version. The rest follows from its model and its report."""
+
+from typing import Annotated, Any, NotRequired
+
+from pydantic import BaseModel, ConfigDict, Field, with_config
+from typing_extensions import TypedDict
+
+from app.reading.cells import Mark
+from app.reading.dates import Order
+
+_Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{0,100}$")]
+_OPEN, _CLOSED = ConfigDict(extra="allow"), ConfigDict(extra="forbid")
+
+
+@with_config(_OPEN)
+class _Algorithm(TypedDict):
+    name: _Id
+
+
+@with_config(_CLOSED)
+class _Notice(TypedDict):
+    code: str
+    message: str
+    column: NotRequired[str]
+    rows: NotRequired[list[int]]
+
+
+@with_config(_CLOSED)
+class _ColumnRule(TypedDict, total=False):
+    spellings: dict[str, str]
+    unit: str
+    is_flag: bool
+    order: Order | None
+
+
+@with_config(_OPEN)
+class _Reading(TypedDict, total=False):
+    encoding: _Id | None
+    delimiter: str | None
+    decimal: Mark | None
+    missing: list[str]
+    columns: dict[str, _ColumnRule]
+
+
+class Described(BaseModel):
+    """Each field is that of a `VersionRow`."""
+
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    dataset: _Id
+    dataset_sha256: _Id
+    target: str
+    threshold: Annotated[float, Field(ge=0, le=1)] | None
+    algorithm: _Algorithm
+    request: dict[str, Any]
+    reading: _Reading
+    example: dict[str, Any]
+    notices: list[_Notice]

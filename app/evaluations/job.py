@@ -11,7 +11,12 @@ from sqlalchemy.orm import Session
 
 from app.datasets import service as datasets
 from app.evaluations import service
-from app.evaluations.schemas import ColumnCandidate, EvaluationIn, VersionCandidate
+from app.evaluations.schemas import (
+    ColumnCandidate,
+    EvaluationIn,
+    EvaluationResult,
+    VersionCandidate,
+)
 from app.evaluations.scoring import CandidateScores, score_column, score_version
 from app.evaluations.truth import Truth, read_truth
 from app.jobs.handler import JobContext, Publish
@@ -30,7 +35,8 @@ def run(job: JobContext) -> Publish:
     request = EvaluationIn.model_validate(job.payload)
     truth, scored = _score_candidates(job, request)
     job.progress(len(scored), len(scored) + 1, "reports")
-    result: dict[str, Any] = {"reports": [], "comparisons": []}
+    # In the schema's order: the verdict first, and the thousands of lines of the reports last.
+    result: dict[str, Any] = {name: [] for name in EvaluationResult.model_fields}
     if truth is None:
         notices = [Notice("no_labels", f"{_NO_LABELS}, so only drift was measured.")]
     else:

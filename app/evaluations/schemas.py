@@ -84,10 +84,10 @@ class DriftOut(Reply):
 class EvaluationResult(Reply):
     """Also the `result` of the evaluation's job."""
 
-    reports: list[ReportOut] = Field(description="One a candidate; none if no row has a label.")
     comparisons: list[ComparisonOut]
-    drift: list[DriftOut] = Field(description="One for each candidate that is a version.")
     warnings: list[WarningOut]
+    drift: list[DriftOut] = Field(description="One for each candidate that is a version.")
+    reports: list[ReportOut] = Field(description="One a candidate; none if no row has a label.")
 
 
 class EvaluationOverview(Reply):

@@ -6,6 +6,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.core.errors import Malformed
+from app.core.json_values import describe_fault
 from app.server.targets import Target
 
 
@@ -39,6 +40,7 @@ def _require_json(body: bytes) -> None:
     try:
         msgspec.json.decode(body)
     except (ValueError, msgspec.DecodeError) as error:
-        raise Malformed("malformed_json", f"Expected a JSON body: {error}.") from None
+        detail = f"Expected a JSON body: {describe_fault(error, body)}."
+        raise Malformed("malformed_json", detail) from None
     except RecursionError:
         raise Malformed("malformed_json", "The JSON body is nested too deeply.") from None

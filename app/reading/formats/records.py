@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from app.core.json_values import describe_fault
 from app.core.settings import Settings
 from app.reading.cells import listed, quoted
 from app.reading.source import (
@@ -46,7 +47,7 @@ def read(content: bytes, settings: Settings, limit: SizeLimit) -> Source:
         is_keyed = names is None
         names = _keys(rows, settings, LeftOut(limit)) if names is None else names
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-        raise _malformed(error) from None
+        raise _malformed(error, content) from None
     check_width(len(names), settings)
     reading = {"format": "json_lines" if values else "json"}
     return Source(names, _chunks(rows, names, is_keyed), reading)
@@ -103,7 +104,7 @@ def _cells(raw: msgspec.Raw, place: int, names: list[str], is_keyed: bool) -> li
     try:
         row = msgspec.json.decode(raw)
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-        raise _malformed(error, f"Row {place}") from None
+        raise _malformed(error, bytes(raw), f"Row {place}") from None
     if is_keyed:
         return list(map(row.get, names))
     if not isinstance(row, list) or len(row) != len(names):
@@ -124,8 +125,9 @@ def _refuse_nesting(column: Sequence[Any], name: str, start: int) -> None:
     )
 
 
-def _malformed(error: Exception, subject: str = "The file") -> BadInput:
-    reason = str(error) if isinstance(error, msgspec.DecodeError) else "too deep, or not UTF-8"
+def _malformed(error: Exception, content: bytes, subject: str = "The file") -> BadInput:
+    is_worded = isinstance(error, msgspec.DecodeError)
+    reason = describe_fault(error, content) if is_worded else "too deep, or not UTF-8"
     return BadInput(
         "invalid_json",
         f"{subject} is not the JSON of a table ({reason}). {_SHAPES} "

@@ -1,14 +1,19 @@
 """An analyst's way through the forms, in Chromium."""
 
 import csv
+import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import httpx
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from app.imports.schemas import IMPORT_BODY
 from tests.access.test_keys import create_key
+from tests.support.codes import assert_refused
 from tests.support.nginx import nginx
 from tests.support.postgres import postgres_database
 from tests.support.server import Api, Server
@@ -272,7 +277,7 @@ def test_releasing_keeps_what_a_step_leaves_alone_and_obeys_the_gate(visit, site
     page.get_by_label("Do it anyway").check()
     site["admin"].put(f"{model}/aliases/production", json={"version": 2})
     press(page, "Promote version 3")
-    expect(page.get_by_role("alert")).to_contain_text("has moved since")
+    expect(page.get_by_role("alert")).to_have_attribute("data-code", "alias_moved")
     assert stands()[0] == 2
     press(page, "Promote version 3")
     move = site["read"].read(f"{model}/history")["items"][0]
@@ -287,3 +292,147 @@ def test_releasing_keeps_what_a_step_leaves_alone_and_obeys_the_gate(visit, site
     assert site["read"].get(model).status_code == 200
     press(page, "Delete")
     assert site["read"].get(model).status_code == 404
+
+
+def test_the_monitor_starts_a_log_takes_outcomes_and_draws_them(visit, site, trained):
+    model = trained("watched")
+    page = visit("write", f"/ui{model}/monitor")
+    page.get_by_label("Column that names a row").fill("loan_id")
+    press(page, "Start the log")
+    site["read"].post(f"{model}/predict", content=loans(3)).raise_for_status()
+    page.get_by_label("What came true").set_input_files(as_file(b"a,b\n1,2\n"))
+    press(page, "Post the outcomes")
+    expect_error(page.get_by_label("What came true"), "loan_id")
+    page.get_by_label("What came true").set_input_files(as_file(loans(3)))
+    press(page, "Post the outcomes")
+    [live] = site["read"].read(f"{model}/monitor")["versions"]
+    cells = [float(text) for text in page.locator("#live td").all_inner_texts()[:3]]
+    assert cells == pytest.approx([300, 300, live["metrics"]["auc"]], abs=1e-3)
+    expect(page.locator("figcaption")).to_contain_text(["Traffic", "Live AUC", "Drift"])
+    press(page, "Make a dataset")
+    expect(page.locator("#reading")).to_contain_text("300 rows")
+    page.goto(f"{site['read'].url}/ui{model}/monitor")
+    follow(page, "Stop and erase it")
+    press(page, "Delete")
+    expect(page.locator("main")).to_contain_text("The log is off")
+
+
+def test_a_boosters_file_is_imported(visit, site):
+    booster = json.dumps(IMPORT_BODY["content"]["application/json"]["example"]).encode()
+    page = visit("write")
+    follow(page, "Import a model")
+    page.get_by_label("Model's name").fill("stump")
+    page.get_by_text("More options").click()
+    page.get_by_label("Classes").fill("benign\nmalignant")
+    page.get_by_label("The model's file").set_input_files(as_file(b"not a model"))
+    press(page, "Import")
+    expect_error(page.get_by_label("The model's file"), "LightGBM")
+    page.get_by_label("The model's file").set_input_files(as_file(booster))
+    press(page, "Import")
+    page.wait_for_url("**/ui/models/stump/versions/1")
+    follow(page, "Try a row")
+    page.get_by_label("mean radius").fill("20")
+    press(page, "Predict")
+    expect(page.locator("#answer")).to_contain_text(re.compile(r"malignant\s*0.924"))  # expit(2.5)
+
+
+@pytest.fixture
+def session(site):
+    """A client with a role's cookie and no key, which posts as our own pages do."""
+    url = site["admin"].url
+    with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
+
+        def sign_in(role):
+            client.headers["Origin"] = url.removesuffix("/oddsmith")
+            client.post("/ui/sign-in", data={"key": site[role].headers["Authorization"]})
+            return client
+
+        yield sign_in
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "https://other.example"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1"},
+        {"Sec-Fetch-Site": "same-site"},
+    ],
+)
+def test_no_form_can_be_posted_from_another_site(session, api, site, model, headers):
+    client = session("admin")
+    for path in (f"/ui{model}/delete", "/ui/sign-in", "/ui/sign-out"):
+        for reply in (
+            client.post(path, headers=headers),
+            api.post(api.url + path, headers=headers),
+        ):
+            assert_refused(reply, 403, "foreign_origin", "own pages")
+    assert site["read"].get(model).status_code == 200
+
+
+def test_a_cookie_has_its_keys_role_and_posts_only_forms_that_name_their_origin(session, model):
+    assert session("read").post("/ui/datasets", files={"file": loans()}).status_code == 403
+    assert session("write").post(f"/ui{model}/delete").status_code == 403
+    forced = {"step": "promote", "version": 3, "seen": 1, "force": "on"}
+    assert session("write").post(f"/ui{model}/release", data=forced).status_code == 403
+    client = session("admin")
+    assert client.post(f"/api/v1{model}/versions", json={}).status_code == 401
+    del client.headers["Origin"]
+    assert client.post(f"/ui{model}/delete").status_code == 401
+
+
+def test_forms_keep_to_the_limits_on_bodies(session, visit, model):
+    client, large = session("write"), b"x,y\n" + b"1,2\n" * 2**16
+    for path in ("/ui/datasets", "/ui/import", f"/ui{model}/versions/1/score"):
+        reply = client.post(path, files={"file": large})
+        assert_refused(reply, 413, "body_too_large", "MAX_UPLOAD_BYTES")
+    reply = client.post(f"/ui{model}/release", data={"note": "x" * 2**13})
+    assert_refused(reply, 413, "body_too_large", "MAX_REQUEST_BYTES")
+    field = visit("write", "/ui/datasets").get_by_label("A table")
+    field.set_input_files(as_file(large))
+    assert "over the limit of 262,144" in field.evaluate("input => input.validationMessage")
+
+
+def test_a_form_that_is_sent_twice_does_its_work_once(session, site):
+    client = session("admin")
+
+    def twice(path, data, **files):
+        [token] = re.findall(r'name="token" value="(\w+)"', client.get(path).text) or [""]
+        with ThreadPoolExecutor(2) as pool:
+            sent = {"data": data | {"token": token}, "files": files or None}
+            replies = list(pool.map(lambda _: client.post(path, **sent), range(2)))
+        [address] = {reply.headers["Location"] for reply in replies}
+        return address.removeprefix("/oddsmith")
+
+    dataset = twice("/ui/datasets", {}, file=("twice.csv", loans()))
+    assert [d["name"] for d in site["read"].read("/datasets")["items"]].count("twice.csv") == 1
+    for _ in range(2):  # Each drawing of the form is a request of its own.
+        job = twice(dataset, {"name": "twice", "target": 5, "algorithm": "lda"})
+        site["read"].read(job.removeprefix("/ui").partition("?")[0], wait=60)
+    assert site["read"].read("/models/twice")["version_count"] == 2
+    for version, seen in ((2, 1), (2, 1), (1, 2), (1, 2)):
+        step = {"step": "promote", "version": version, "seen": seen}
+        assert client.post("/ui/models/twice/release", data=step).status_code == 303
+    moves = site["read"].read("/models/twice/history")["items"]
+    assert [move["action"] for move in moves] == ["rollback", "promotion", "promotion"]
+    assert twice("/ui/models/twice/versions/2/delete", {}) == "/ui/models/twice"
+    assert site["read"].read("/models/twice")["version_count"] == 1
+
+
+@pytest.mark.parametrize("junk", ["\0", "-1", "1e999", "9" * 30, "`", "[" * 300, "//a.example"])
+def test_no_field_can_cause_a_server_error(session, model, junk):
+    client, version = session("write"), f"/ui{model}/versions/1"
+    forms = {
+        "/ui/datasets/example-iris": {"name": "m", "target": "4", "options": "1", "seed": "1"},
+        f"{version}/try": {"cell.0": "1", "cell.3": "a"},
+        f"{version}/score": {"dataset": "absent"},
+        f"{version}/threshold": {"rule": "cost", "false_positive": "-1"},
+        f"/ui{model}/compare": {"dataset": "absent", "version.1": "on"},
+        f"/ui{model}/release": {"step": "canary", "version": "2", "percent": "5", "seen": "0"},
+        "/ui/jobs/absent": {"back": "", "failed": ""},
+    }
+    for path, fields in forms.items():
+        for name in fields:
+            sent = fields | {name: junk}
+            for reply in (client.post(path, data=sent), client.get(path, params=sent)):
+                assert reply.status_code < 500, (path, name)

@@ -86,7 +86,7 @@ class Form:
     def page(self, template: str, clues: Clues | None = None, **context: Any) -> Response:
         errors = _place(self.problem, clues or {}) if self.problem else {}
         status = self.problem["status"] if self.problem and self.request.method == "POST" else 200
-        fields = {"typed": self.typed, "errors": errors, "token": new_id()}
+        fields = {"typed": self.typed, "problem": self.problem, "errors": errors, "token": new_id()}
         limit = int(self.runtime.settings.max_upload_bytes)
         scope = self.request.scope
         return render(scope, f"forms/{template}", status, upload_limit=limit, **fields, **context)

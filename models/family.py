@@ -310,7 +310,7 @@ class BootstrapFamily(ShardedFamily):
 
     def lighter(self) -> Self:
         lighter = copy(self)
-        lighter.n_estimators = math.ceil(self.n_estimators / 8)
+        lighter.n_estimators = math.ceil(self.n_estimators / 10)
         return lighter
 
     def count_estimators(self) -> int:

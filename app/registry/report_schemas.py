@@ -165,6 +165,9 @@ class ReportOut(Sparse):
     auc_ci_approximate: bool = Field(
         default=False, description="True if other fits than the served one scored the rows."
     )
+    auc_ci_widened: bool = Field(
+        default=False, description="True if `auc_ci` allows for that, as it did not up to 0.2.0."
+    )
     threshold_cross_fitted: bool = Field(
         default=False, description="True if each row was judged at a threshold chosen without it."
     )

@@ -61,7 +61,10 @@ def _regress(held_out: HeldOut) -> tuple[Report, Iterable[Notice]]:
 
 def _classify(held_out: HeldOut, threshold: float | None) -> tuple[Report, Iterable[Notice]]:
     classified = Classification(held_out, threshold)
-    figures = classified.figures() | {"auc_ci_approximate": held_out.method in RESAMPLED}
+    figures = classified.figures() | {
+        "auc_ci_approximate": held_out.method in RESAMPLED,
+        "auc_ci_widened": held_out.refitted,
+    }
     context = {"classes": list(held_out.classes), "method": held_out.method}
     notices = [
         *cautions.about_pooled_periods(classified.pooled_auc),

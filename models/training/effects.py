@@ -6,6 +6,7 @@ the extremes, and every level, word and mean stands for several rows.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -22,27 +23,33 @@ MOST_EFFECTS = 6
 FEWEST_ROWS = 5
 _MOST_VALUES = 12
 _EVEN_STEPS = 8
+_MOST_REGIONS, _REGION_STEPS = 8, 25
 _TAIL = 0.002
 _SAMPLED_ROWS, _COMMON_WORDS = 10_000, 1_000
 #: The mean is over one row in so many, within these bounds, picked from ten times as many.
 _ROWS_A_MEAN_ROW, _FEWEST_MEAN_ROWS, _MOST_MEAN_ROWS, _POOL = 300, 40, 400, 10
 
 
-def effects(
+def describe_effects(
     model: Model, rows: LabelledRows, names: Sequence[str], seed: int
-) -> list[dict[str, Any]]:
-    """For the first few of the named columns that have values to show."""
+) -> dict[str, Any]:
+    """For the first few of the named columns that have values to show; and for two at once."""
     count = int(np.clip(len(rows) // _ROWS_A_MEAN_ROW, _FEWEST_MEAN_ROWS, _MOST_MEAN_ROWS))
     order = np.random.default_rng(seed).choice(len(rows), min(len(rows), _SAMPLED_ROWS), False)
     rows = rows.take(order if rows.weights is None else order[rows.weights[order] > 0])
     if len(rows) < 2 * FEWEST_ROWS:
-        return []
+        return {"effects": []}
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights / rows.weights.max()
     rows = replace(rows, weights=weights)
     background, shares = _background(model, rows.table, weights, count)
     positions = {column.name: position for position, column in enumerate(rows.table.columns)}
     found = [_effect(model, rows, positions[n], background, shares) for n in names[:MOST_EFFECTS]]
-    return list(filter(None, found))
+    effects = list(filter(None, found))
+    pair = {positions[e["column"]]: e["values"] for e in effects if e["kind"] == "number"}
+    if len(pair) < 2 or not 0 < len(rows.classes) <= _MOST_REGIONS:
+        return {"effects": effects}
+    regions = _regions(model, rows, dict(islice(pair.items(), 2)), _typical(background))
+    return {"effects": effects, "regions": regions}
 
 
 def _background(model: Model, table: Table, weights: Floats, count: int) -> tuple[Table, Floats]:
@@ -77,6 +84,42 @@ def _effect(
     means = np.concatenate([shares @ predictions for predictions in answers])
     kind = "date" if column.is_date else column.kind
     return {"column": column.name, "kind": kind, "values": values, **_told(means, rows), **observed}
+
+
+def _regions(
+    model: Model, rows: LabelledRows, pair: dict[int, list[float]], typical: Table
+) -> dict[str, Any]:
+    """Predictions over the span of two columns' values, the second changing faster."""
+    positions = list(pair)
+    axes = [np.linspace(values[0], values[-1], _REGION_STEPS) for values in pair.values()]
+    grid = typical.take(np.zeros(_REGION_STEPS**2, np.int64))
+    grid.values[:, positions] = np.dstack(np.meshgrid(*axes, indexing="ij")).reshape(-1, 2)
+    cells = rows.table.values[:, positions]
+    assert rows.weights is not None
+    weights = rows.weights * ~np.isnan(cells).any(axis=1)
+    centres = {
+        label: np.average(np.nan_to_num(cells), axis=0, weights=own).tolist()
+        for code, label in enumerate(rows.classes)
+        if np.count_nonzero(own := weights * (rows.target == code)) >= FEWEST_ROWS
+    }
+    return {
+        "columns": [rows.table.columns[position].name for position in positions],
+        "values": [axis.tolist() for axis in axes],
+        "centres": centres,
+        **_told(model.predict(grid), rows),
+    }
+
+
+def _typical(table: Table) -> Table:
+    """One row of each number's median and each category's commonest level, with no text."""
+    present = np.count_nonzero(~np.isnan(table.values), axis=0)
+    cells = np.sort(table.values, axis=0)[present // 2, np.arange(len(present))]
+    for position, column in enumerate(table.columns):
+        if column.kind != "number":
+            commonest = np.bincount(table.positions(position)).argmax()
+            is_known = column.kind == "category" and commonest < len(column.levels)
+            cells[position] = commonest if is_known else np.nan
+    return replace(table, values=cells[None])
 
 
 def _grid(cells: Floats, column: Column) -> Floats:

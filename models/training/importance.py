@@ -48,7 +48,7 @@ def shuffle_columns(
     if np.count_nonzero(weights) < 2:
         return None
     width, outputs = len(rows.table.columns), len(rows.classes) or 1
-    count = min(scorings // min(width, MOST_COLUMNS), _MOST_REPEATS * len(unseen))
+    count = min(scorings // min(width + 1, MOST_COLUMNS), _MOST_REPEATS * len(unseen))
     # A rare class holds most of the loss, so it is drawn more often and then counts for less.
     kinds = strata(rows)[unseen]
     sizes = np.sqrt(np.bincount(kinds, weights)[kinds])

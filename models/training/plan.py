@@ -23,10 +23,16 @@ from models.reports.held_out import HeldOut
 from models.reports.thresholds import DEFAULT_THRESHOLD
 from models.training import checks, pooling
 from models.training.cost import fits_at_once, shape_of
-from models.training.effects import effects
+from models.training.effects import describe_effects
 from models.training.evaluation import Evaluation
 from models.training.example import typical_row
-from models.training.importance import Shuffled, importances, scorings_for, shuffle_columns
+from models.training.importance import (
+    MOST_COLUMNS,
+    Shuffled,
+    importances,
+    scorings_for,
+    shuffle_columns,
+)
 from models.training.inner_cv import sole_class
 from models.training.pooling import Tested
 from models.training.recipe import Recipe, Trained
@@ -223,7 +229,10 @@ class Plan:
     def _shuffled_folds(self) -> int:
         folds = self._resampling.refits
         are_large = folds <= _SHUFFLED_FOLDS or len(self._rows) >= _ROWS_TO_SHUFFLE * folds
-        return min(folds, _SHUFFLED_FOLDS) if are_large and self._method != "leave_one_out" else 0
+        if not are_large or self._method == "leave_one_out":
+            return 0
+        # Each fold of a wide table first screens the columns, which costs more than shuffling.
+        return min(folds, 2 if len(self._rows.table.columns) > MOST_COLUMNS else _SHUFFLED_FOLDS)
 
     def _shuffle_final(self, trained: Trained, threads: int) -> Shuffled | None:
         """Measure the columns here, unless the folds do."""
@@ -248,7 +257,7 @@ class Plan:
         return {
             "importances": ranked,
             "importance_measure": "held_out",
-            "effects": effects(final.model, self._rows, names, self._seed),
+            **describe_effects(final.model, self._rows, names, self._seed),
         }
 
     def _split(self, index: int) -> Split:

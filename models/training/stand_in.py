@@ -17,7 +17,7 @@ from models.training.rows import LabelledRows, strata
 from models.training.selection import Selected
 
 #: It learns from the larger share of a small table, and the smaller share of a large one.
-_SMALL_SHARE, _LARGE_SHARE, _ENOUGH_ROWS = 0.5, 0.2, 1_000
+_SMALL_SHARE, _LARGE_SHARE, _ENOUGH_ROWS = 0.5, 0.2, 500
 
 
 def shuffle_on_stand_in(

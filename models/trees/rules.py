@@ -13,7 +13,7 @@ from models.family import Sample
 from models.trees.nodes import COLUMN_SHIFT, MISSING_AVERAGED, MISSING_RIGHT, Trees
 from models.trees.scoring.tracing import Branches
 
-MAX_RULES = 500
+MAX_RULES, MAX_DRAWN_LEAVES = 500, 16
 
 
 @dataclass
@@ -71,17 +71,37 @@ def describe_tree(tree: Trees, leaves: Array, sample: Sample) -> dict[str, Any]:
     rows = np.bincount(leaves[leaves >= 0], minlength=len(tree.covers))
     shown = np.sort(np.argsort(-rows, kind="stable")[:MAX_RULES])
     rights, ends = Branches.of(tree).rights, np.flatnonzero(tree.nodes < 0)
-    rules = []
+    rules, columns = [], sample.features.columns
     for leaf in shown:
-        conditions = _conditions(tree, rights, int(ends[leaf]), sample.features.columns)
+        conditions = list(_conditions(tree, rights, int(ends[leaf]), columns).values())
         outcome = _outcome(tree, leaf, sample.classes)
         answer = outcome["label"] if sample.classes else f"{outcome['value']:.6g}"
         text = f"if {' and '.join(conditions)} then {answer}" if conditions else f"always {answer}"
         rules.append({"text": text, "conditions": conditions, "rows": int(rows[leaf]), **outcome})
-    return {"leaves": len(rows), "rules": rules, "rules_left_out": len(rows) - len(rules)}
+
+    def diagram(node: int) -> dict[str, Any]:
+        if tree.nodes[node] < 0:
+            leaf = int(np.searchsorted(ends, node))
+            return {"rows": int(rows[leaf]), **_outcome(tree, leaf, sample.classes)}
+        position = int(tree.splits[tree.nodes[node]][0]) >> COLUMN_SHIFT
+        branches = [
+            {"condition": _conditions(tree, rights, child, columns)[position], **diagram(child)}
+            for child in (node + 1, int(rights[node]))
+        ]
+        return {"rows": sum(branch["rows"] for branch in branches), "branches": branches}
+
+    return {
+        "leaves": len(rows),
+        "rules": rules,
+        "rules_left_out": len(rows) - len(rules),
+        "diagram": diagram(0) if len(rows) <= MAX_DRAWN_LEAVES else None,
+    }
 
 
-def _conditions(tree: Trees, rights: Array, end: int, columns: tuple[Column, ...]) -> list[str]:
+def _conditions(
+    tree: Trees, rights: Array, end: int, columns: tuple[Column, ...]
+) -> dict[int, str]:
+    """By each column's position, what the path to the node `end` asks of it."""
     found: dict[int, _Condition] = {}
     node = 0
     while node != end:
@@ -92,7 +112,7 @@ def _conditions(tree: Trees, rights: Array, end: int, columns: tuple[Column, ...
             found[position] = _Condition(column, np.ones(len(column.levels), bool))
         found[position].narrow(split, goes_right)
         node = int(rights[node]) if goes_right else node + 1
-    return [str(condition) for condition in found.values()]
+    return {position: str(condition) for position, condition in found.items()}
 
 
 def _outcome(tree: Trees, leaf: int, classes: tuple[str, ...]) -> dict[str, Any]:

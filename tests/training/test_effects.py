@@ -155,3 +155,25 @@ def test_without_held_out_rows_a_family_keeps_its_own_measure(api):
     summary = api.read(f"{version}/summary")
     assert summary["importance_measure"] == "training"
     assert "effects" not in summary
+
+
+def test_regions_are_the_models_answers_over_two_columns():
+    values, target = logistic_rows(300, np.array([1, -2]))
+    peer = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(values, target)
+    regions = train(rows_of(values, target), "logistic").summary["regions"]
+    assert regions["columns"] == ["x1", "x0"]
+    grid = [[x0, x1] for x1 in regions["values"][0] for x0 in regions["values"][1]]
+    np.testing.assert_allclose(regions["probabilities"], peer.predict_proba(grid)[:, 1], atol=1e-6)
+    np.testing.assert_allclose(regions["centres"]["1"], values[target == 1].mean(axis=0)[::-1])
+
+
+def test_a_small_tree_has_a_diagram_of_its_splits():
+    values = np.arange(60.0)[:, None]
+    target = np.repeat([0, 1, 0], [30, 20, 10])
+    diagram = train(rows_of(values, target), {"name": "tree", "max_depth": 2}).summary["diagram"]
+    young, older = diagram["branches"]
+    assert (young["condition"], young["rows"], young["label"]) == ("x0 <= 29.5", 30, "0")
+    assert [(leaf["condition"], leaf["rows"], leaf["label"]) for leaf in older["branches"]] == [
+        ("29.5 < x0 <= 49.5", 20, "1"),
+        ("x0 > 49.5", 10, "0"),
+    ]

@@ -1,7 +1,7 @@
 """Rows that are not independent draws of equal weight, and the tests that allow for that."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,8 +14,8 @@ from models.linear.algebra import Cholesky, dependent_columns
 
 #: With fewer clusters, a sandwich is too rough for any test.
 FEWEST_CLUSTERS = 5
-#: With so many clusters for each tested term, the sandwich's own error is ignored.
-MANY_CLUSTERS = 30
+#: With so many clusters, and so many for each tested term, the sandwich's own error is ignored.
+MANY_CLUSTERS, _CLUSTERS_A_TERM = 100, 30
 #: A sandwich in which one term follows this closely from the others supports no joint test.
 _SINGULAR = 1e-12
 _CHUNK_CELLS = 400_000
@@ -58,26 +58,50 @@ class Dependence:
 
 def crossed_totals(
     of_rows: Callable[[Integers], Floats], units: Integers | None, rows: int, width: int
-) -> Floats:
+) -> tuple[Floats, Floats | None]:
     """T'T, where T has a row for each of the `units`: the total of its rows' `width` numbers.
 
-    >>> crossed_totals(lambda rows: rows[:, None] + 1.0, np.array([1, 0, 1]), 3, 1).tolist()
-    [[20.0]]
+    T itself comes too, if the units are few clusters.
+
+    >>> crossed_totals(lambda rows: rows[:, None] + 1.0, np.array([1, 0, 1]), 3, 1)
+    (array([[20.]]), array([[2.],
+           [4.]]))
     """
-    units = np.arange(rows) if units is None else units
+    chunks = _totals(of_rows, np.arange(rows) if units is None else units, width)
+    if units is not None and units.max() + 1 < MANY_CLUSTERS:
+        totals = np.vstack(list(chunks))
+        return totals.T @ totals, totals
+    return sum((totals.T @ totals for totals in chunks), np.zeros((width, width))), None
+
+
+def _totals(of_rows: Callable[[Integers], Floats], units: Integers, width: int) -> Iterator[Floats]:
     order, step = np.argsort(units, kind="stable"), max(_CHUNK_CELLS // max(width, 1), 1000)
-    product, carried, last = np.zeros((width, width)), np.zeros(width), -1
-    for start in range(0, rows, step):
+    carried, last = np.zeros((0, width)), -1
+    for start in range(0, len(units), step):
         chunk = order[start : start + step]
         totals = np.add.reduceat(of_rows(chunk), np.flatnonzero(np.diff(units[chunk], prepend=-1)))
         # A chunk's last unit may go on in the next.
         if units[chunk[0]] == last:
-            totals[0] += carried
+            totals[:1] += carried
         else:
-            product += np.outer(carried, carried)
-        product += totals[:-1].T @ totals[:-1]
-        carried, last = totals[-1], units[chunk[-1]]
-    return product + np.outer(carried, carried)
+            yield carried
+        yield totals[:-1]
+        carried, last = totals[-1:], units[chunk[-1]]
+    yield carried
+
+
+def freedom_of(influences: Floats) -> Floats:
+    """Satterthwaite's degrees of freedom for each column's sum of squares over the clusters.
+
+    It is the number of clusters that a variance rests on in effect, which is far below G - 1
+    where a few of them are large or unusual.
+
+    >>> freedom_of(np.array([[1.0, 3], [-1, -3], [1, 0], [-1, 0]])).tolist()
+    [3.0, 2.0]
+    """
+    squares = np.square(influences / np.abs(influences).max(axis=0).clip(min=1e-300))
+    effective: Floats = squares.sum(axis=0) ** 2 / np.square(squares).sum(axis=0).clip(min=1)
+    return effective.clip(1, max(len(influences) - 1, 1))
 
 
 def wald_chi_square(values: Floats, covariance: Floats) -> float:
@@ -87,8 +111,12 @@ def wald_chi_square(values: Floats, covariance: Floats) -> float:
     return float(values @ Cholesky(covariance).solve(values))
 
 
-def joint_test(chi_square: float, terms: int, units: float) -> dict[str, Any]:
+def joint_test(
+    chi_square: float, terms: int, units: float, freedom: float = math.inf
+) -> dict[str, Any]:
     """Wald's test. Few clusters get Hotelling's F (Korn and Graubard, 1990): for one term, a t.
+
+    `freedom` is that of the terms' own variances, on average.
 
     >>> round(joint_test(1.96**2, 1, math.inf)["p_value"], 3), joint_test(9, 6, 6)["p_value"]
     (0.05, None)
@@ -96,7 +124,7 @@ def joint_test(chi_square: float, terms: int, units: float) -> dict[str, Any]:
     if not terms or terms >= units or not math.isfinite(chi_square):
         return {"chi_square": None, "df": terms, "p_value": None}
     p_value = special.chdtrc(terms, chi_square)
-    if units < MANY_CLUSTERS * terms:
+    if units < max(MANY_CLUSTERS, _CLUSTERS_A_TERM * terms):
         f = chi_square / terms * (units - terms) / (units - 1)
-        p_value = special.fdtrc(terms, units - terms, f)
+        p_value = special.fdtrc(terms, min(units - terms, freedom), f)
     return {"chi_square": float(chi_square), "df": terms, "p_value": float(p_value)}

@@ -83,7 +83,7 @@ def confounding(
     """
     if len(np.unique(regression.terms.columns)) + len(regression.sample.features.texts) < 2:
         return []
-    design, errors, units = regression.likelihood.design, uncertainty.errors, uncertainty.units
+    design, errors = regression.likelihood.design, uncertainty.errors
     full = np.zeros_like(errors)
     plain = design.places[formula.plain_terms()]
     full[:, plain] = contrasts[:, plain]
@@ -97,7 +97,7 @@ def confounding(
     for row, place in zip(*np.unravel_index(ranked, full.shape), strict=True):
         if not clarity[row, place] > Z_95:
             break
-        term = regression.term_at(place)
+        term, freedom = regression.term_at(place), uncertainty.freedom[row, place]
         single = wald(alone[row, place], alone_errors[row, place])
         if place < design.dense.stop or dependence is not None:
             position = int(regression.terms.columns[term])
@@ -105,8 +105,8 @@ def confounding(
                 refits[position] = _fit_alone(regression, position, dependence)
             own = 1 + term - regression.terms.of_column(position).start
             estimates, own_errors = refits[position]
-            single = wald(estimates[row, own], own_errors[row, own], units)
-        joint = wald(full[row, place], errors[row, place], units)
+            single = wald(estimates[row, own], own_errors[row, own], freedom)
+        joint = wald(full[row, place], errors[row, place], freedom)
         clear = [test["p_value"] is not None and test["p_value"] < 0.05 for test in (single, joint)]
         if not any(clear):
             continue

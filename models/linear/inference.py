@@ -9,7 +9,13 @@ from scipy import sparse
 
 from models.core.arrays import Floats, Integers, Mask
 from models.linear.algebra import Cholesky
-from models.linear.dependence import Dependence, crossed_totals, joint_test, wald_chi_square
+from models.linear.dependence import (
+    Dependence,
+    crossed_totals,
+    freedom_of,
+    joint_test,
+    wald_chi_square,
+)
 from models.linear.design import Design
 from models.linear.estimate import Estimate
 from models.linear.likelihood import Likelihood
@@ -20,12 +26,14 @@ from models.linear.terms import Terms
 class Uncertainty:
     """`errors` has a row for each class but the baseline, with NaN where none is meaningful.
 
+    `freedom` holds each error's degrees of freedom, which are infinite unless clusters are few.
     `covariance` and the `inverse` Hessian are over the design's columns, one equation after
     another. `parameters` is their effective number, which a penalty lowers. `lone` marks the levels
     that have no test since they, or their reference, occur in one cluster only.
     """
 
     errors: Floats
+    freedom: Floats
     lone: Mask
     units: float = math.inf
     parameters: float | None = None
@@ -37,24 +45,29 @@ class Uncertainty:
         likelihood, penalty = estimate.likelihood, estimate.penalty
         design, equations = likelihood.design, likelihood.equations
         errors = np.full((likelihood.classes - 1, design.tabular), np.nan)
-        lone = np.zeros(design.tabular, bool)
+        freedom, lone = np.full_like(errors, np.inf), np.zeros(design.tabular, bool)
         if penalty.lasso.any():
             chosen = np.count_nonzero(estimate.solution.coefficients, axis=0)
-            return cls(errors, lone, parameters=float(np.minimum(chosen, len(errors)).sum()))
+            parameters = float(np.minimum(chosen, len(errors)).sum())
+            return cls(errors, freedom, lone, parameters=parameters)
         if (hessian := estimate.information) is None:
-            return cls(errors, lone)
+            return cls(errors, freedom, lone)
         free, ridge = penalty.free.ravel(), np.tile(penalty.ridge, equations)
         inverse = np.zeros_like(hessian)
         inverse[np.ix_(free, free)] = Cholesky((hessian + np.diag(ridge))[free][:, free]).inverse()
         parameters = float(free.sum() - ridge @ inverse.diagonal())
         covariance, testable = inverse, _testable(estimate)
+        # The row of this matrix that gives the intercept in the columns' own units.
+        intercept = design.to_original(np.eye(design.tabular))[:, 0]
         if dependence is not None and testable.any():
-            meat = _meat(likelihood, estimate.solution.coefficients, dependence)
+            meat, totals = _meat(likelihood, estimate.solution.coefficients, dependence)
+            if totals is not None:
+                influences = (totals @ inverse).reshape(len(totals), equations, -1)
+                influences[..., 0] = influences @ intercept
+                freedom = freedom_of(influences[:, -len(errors) :])
             covariance = inverse @ meat @ inverse
             covariance *= dependence.correction(int(penalty.kept.sum()) * len(errors))
             lone = _lone_levels(design, terms, dependence.clusters) & testable
-        # The row of this matrix that gives the intercept in the columns' own units.
-        intercept = design.to_original(np.eye(design.tabular))[:, 0]
         blocks = covariance.reshape(equations, design.tabular, equations, design.tabular)
         for row, k in enumerate(range(equations - len(errors), equations)):
             errors[row] = blocks[k, :, k].diagonal()
@@ -63,18 +76,19 @@ class Uncertainty:
         errors[:, design.dense] /= design.units
         errors[:, lone | ~testable] = np.nan
         units = math.inf if dependence is None else dependence.units
-        return cls(errors, lone, units, parameters, inverse, covariance)
+        return cls(errors, freedom, lone, units, parameters, inverse, covariance)
 
     def test(self, coefficients: Floats, places: Integers) -> dict[str, Any]:
         """That the testable columns among these `places` of the design have no effect."""
         equations, width = len(coefficients), self.errors.shape[1]
         places = places[np.isfinite(self.errors[0, places])]
         tested = (np.arange(equations)[-len(self.errors) :, None] * width + places).ravel()
-        chi_square = math.nan
+        chi_square, freedom = math.nan, math.inf
         if self.covariance is not None and len(tested):
             own = self.covariance[np.ix_(tested, tested)]
             chi_square = wald_chi_square(coefficients.ravel()[tested], own)
-        return joint_test(chi_square, len(tested), self.units)
+            freedom = float(self.freedom[:, places].mean())
+        return joint_test(chi_square, len(tested), self.units, freedom)
 
 
 def _testable(estimate: Estimate) -> Mask:
@@ -88,16 +102,18 @@ def _testable(estimate: Estimate) -> Mask:
     return testable
 
 
-def _meat(likelihood: Likelihood, coefficients: Floats, dependence: Dependence) -> Floats:
-    """The sum of products of each independent unit's part of the gradient."""
+def _meat(
+    likelihood: Likelihood, coefficients: Floats, dependence: Dependence
+) -> tuple[Floats, Floats | None]:
+    """The sum of products of each independent unit's part of the gradient, and the parts if few."""
     design = likelihood.design
     residuals = likelihood.residuals(likelihood.at(coefficients).fitted) * likelihood.row_weights()
     if dependence.clusters is None:
         if dependence.copies is not None:
             residuals /= np.sqrt(dependence.copies)
         if likelihood.equations == 1:
-            return design.gram(residuals[0] ** 2)
-        return design.crossed(residuals, with_levels=True)
+            return design.gram(residuals[0] ** 2), None
+        return design.crossed(residuals, with_levels=True), None
 
     def gradients(rows: Integers) -> Floats:
         parts = [np.ones((len(rows), 1)), design.numbers[rows]]

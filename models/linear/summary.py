@@ -117,7 +117,7 @@ def _coefficient_rows(
                 "term": name,
                 "column": owner,
                 "class": regression.sample.classes[k],
-                **wald(value, uncertainty.errors[row, place], uncertainty.units),
+                **wald(value, uncertainty.errors[row, place], uncertainty.freedom[row, place]),
                 "status": status if kept[place] else "dropped",
             }
 

@@ -5,13 +5,12 @@ from typing import Any
 
 from scipy import special
 
-from models.linear.dependence import MANY_CLUSTERS
 from models.reports.intervals import Z_95, two_sided_p
 from models.reports.metrics import defined
 
 
-def wald(estimate: float, error: float, units: float = math.inf) -> dict[str, Any]:
-    """NaN in, or an overflow, is `None` out. An error from few independent `units` gets a t.
+def wald(estimate: float, error: float, freedom: float = math.inf) -> dict[str, Any]:
+    """NaN in, or an overflow, is `None` out. An error of finite `freedom` gets a t.
 
     >>> round(wald(1.96, 1)["p_value"], 3), wald(0, math.nan)["ci"]
     (0.05, None)
@@ -19,9 +18,9 @@ def wald(estimate: float, error: float, units: float = math.inf) -> dict[str, An
     estimate, error = float(estimate), float(error)
     z = estimate / error if error > 0 else math.nan
     p_value, reach = two_sided_p(z), Z_95 * error
-    if units < MANY_CLUSTERS:
-        p_value = 2 * special.stdtr(units - 1, -abs(z))
-        reach = float(special.stdtrit(units - 1, 0.975)) * error
+    if math.isfinite(freedom):
+        p_value = 2 * special.stdtr(freedom, -abs(z))
+        reach = float(special.stdtrit(freedom, 0.975)) * error
     ends = [estimate - reach, estimate + reach]
     tested = all(map(math.isfinite, [z, *ends]))
     return {

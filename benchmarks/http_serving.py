@@ -64,7 +64,7 @@ class Bench:
     def json_rows(self, model: str, rows: int) -> Iterator[Comparison]:
         frames = requests_of(model, rows)
         bodies = [json_of(rows=frame.to_dicts()) for frame in frames]
-        rivals = self._rivals(model, frames, bodies)
+        rivals = self.rivals(model, frames, bodies)
         peer = max(rivals, key=lambda name: _measure(rivals[name], rows).per_second)
         ours, theirs = in_turns(self.rounds, rows, self._predict(model, bodies), rivals[peer])
         work = f"{model.replace('-', ', ')}, {rows:,} JSON row{'s' * (rows > 1)}"
@@ -104,7 +104,7 @@ class Bench:
         work = f"{model.replace('-', ', ')}, {rows:,} rows as a binary tensor"
         return _rate(work, ours.per_second, fastest, theirs[fastest], target=4)
 
-    def _rivals(
+    def rivals(
         self, model: str, frames: list[pl.DataFrame], bodies: list[bytes]
     ) -> dict[str, Traffic]:
         peers = self.peers

@@ -26,12 +26,13 @@ class BatchRecord:
         self._at = time.time_ns()
         self._slot = Slot(name, number, self._at // HOUR_NANOSECONDS)
         self._bucket, self._adding = Bucket(), Lock()
+        self._sample = self._bucket.start(predictor)
         self._staged: list[Staged] = []
 
     def add(self, seen: Seen, first_row: int) -> None:
         """Any thread may call this, with blocks in any order."""
         with self._adding:
-            self._bucket.add(self._predictor, seen, None, self._at)
+            self._sample.add(seen)
         if self._stream:
             entries = Entries(self._predictor.model)
             entries.add(seen, self._at + first_row)

@@ -23,8 +23,8 @@ from app.scoring.predictor import Predictor
 from models.core.arrays import Floats
 
 FLUSH_SECONDS = 1.0
-#: So much is stored without waiting for the second to end.
-FLUSH_BYTES = 2**23
+#: So much of a log is stored without waiting for the second to end.
+FLUSH_BYTES = 2**24
 #: A database that has stored nothing for this long is down, and no request waits for it.
 PATIENCE_SECONDS = 1.5
 LAST_TRIES = 3
@@ -42,15 +42,15 @@ class Bucket:
         self.staged: list[Staged] = []
         self._counts: Floats | None = None
 
-    def add(self, predictor: Predictor, seen: Seen, stream: Stream | None, at: int) -> int:
+    def start(self, predictor: Predictor) -> Sample:
+        self.sample = Sample(predictor.model)
+        return self.sample
+
+    def log(self, predictor: Predictor, seen: Seen, stream: Stream, at: int) -> int:
         """Returns roughly how many bytes that takes."""
-        if self.sample is None:
-            self.sample = Sample(predictor.model)
-        if stream is None:
-            return self.sample.add(seen)
-        if stream not in self.entries:
-            self.entries[stream] = Entries(predictor.model)
-        return self.sample.add(seen) + self.entries[stream].add(seen, at)
+        if (entries := self.entries.get(stream)) is None:
+            entries = self.entries[stream] = Entries(predictor.model)
+        return entries.add(seen, at)
 
     def prepare(self, runtime: Runtime, slot: Slot) -> None:
         """Do the slow work, outside any transaction."""
@@ -84,7 +84,8 @@ class Recorder:
         #: The delivery that is under way, or is to be tried again; and its number.
         self._sealed: dict[Slot, Bucket] = {}
         self._number = 0
-        self._bytes = self._sealed_bytes = 0
+        #: All that is held; the sealed part; and what has been logged since that was sealed.
+        self._bytes = self._sealed_bytes = self._logged_bytes = 0
         self._sealed_at = 0.0
         self._adding, self._flushing = threading.Lock(), threading.Lock()
         self._woken = threading.Event()
@@ -98,8 +99,13 @@ class Recorder:
             return False
         with self._adding:
             bucket = self._open[version.model, version.number, at // HOUR_NANOSECONDS]
-            self._bytes += bucket.add(predictor, seen, stream, at)
-        if self._bytes - self._sealed_bytes > self._flush_bytes and not self._sealed:
+            self._bytes += (bucket.sample or bucket.start(predictor)).add(seen)
+            if stream is None:
+                return True
+            size = bucket.log(predictor, seen, stream, at)
+            self._bytes += size
+            self._logged_bytes += size
+        if self._logged_bytes > self._flush_bytes and not self._sealed:
             self._woken.set()
         return True
 
@@ -120,7 +126,7 @@ class Recorder:
 
         def keep_flushing() -> None:
             while not stopped.is_set():
-                if self._bytes - self._sealed_bytes <= self._flush_bytes or self._sealed:
+                if self._sealed or self._logged_bytes <= self._flush_bytes:
                     self._woken.wait(FLUSH_SECONDS)
                 self._woken.clear()
                 self.flush()
@@ -143,7 +149,7 @@ class Recorder:
                 self._sealed = {Slot(*key): self._open[key] for key in sorted(self._open)}
                 self._open.clear()
                 self._sealed_bytes, self._sealed_at = self._bytes, time.monotonic()
-                self._number += 1
+                self._number, self._logged_bytes = self._number + 1, 0
             self._deliver()
         except (SQLAlchemyError, StorageFull):
             logger.debug("Could not store counts and logged rows yet.")

@@ -19,7 +19,7 @@ from models.core.arrays import Floats
 
 HOUR_NANOSECONDS = 3600 * 10**9
 #: How many cells, and rows of a model that reads text, a sample holds before it starts to thin.
-_WHOLE_CELLS, _WHOLE_TEXTS = 2**19, 1000
+_WHOLE_CELLS, _WHOLE_TEXTS = 2**20, 1000
 
 
 class Slot(NamedTuple):

@@ -1,4 +1,4 @@
-"""Has shadows score the requests that were answered, in a process that only takes idle time.
+"""Has shadows score the requests that were answered, in a process of low priority.
 
 That process reads each request anew, as the shadow itself would have, and records what it finds.
 """
@@ -17,12 +17,12 @@ from app.core.subprocess_pool import Subprocess, SubprocessDied, SubprocessPool,
 from app.monitoring.recorder import Recorder
 from app.monitoring.segments import Stream
 from app.scoring.predictor import Predictor
-from app.serving.cache import find_version, load_predictor
+from app.serving.cache import ModelCache, find_version, load_predictor
 from app.serving.call import Call, Handler, Place
 from app.serving.routes import SCORING_ROUTES
 from models.core.errors import OddsmithError
 
-NICENESS = 19
+NICENESS = 10
 GATHER_SECONDS = 0.2
 #: How long a server that is stopping waits for its shadows.
 LAST_SECONDS = 8
@@ -43,7 +43,7 @@ Order = tuple[
 
 
 class Shadows(SubprocessPool):
-    """The process starts with the first order."""
+    """The process starts once some alias has a shadow."""
 
     def __init__(self, runtime: Runtime) -> None:
         handlers = {handler.__module__ for _, handler, _ in SCORING_ROUTES.values()}
@@ -52,6 +52,14 @@ class Shadows(SubprocessPool):
         self._room = int(runtime.settings.monitor_buffer_bytes) // 2
         self._waiting: list[Order] = []
         self._sending: asyncio.Task[None] | None = None
+        self._models = runtime.shared(ModelCache)
+        self._has_started = self._has_sent = False
+        runtime.changes.listen("registry", self._start_if_needed)
+
+    def _start_if_needed(self) -> None:
+        if not self._has_started and any(split.shadow for split in self._models.splits.values()):
+            self._has_started = True
+            self._turns.submit(self._lend, lambda _: None)
 
     def order(
         self, shadow: Shadow, rows: int, handler: Handler, call: Call, chunks: list[bytes]
@@ -73,11 +81,14 @@ class Shadows(SubprocessPool):
             if self._sending:
                 await asyncio.wait([self._sending], timeout=LAST_SECONDS)
             self._skip(self._waiting)
-            if self._sending is None and self._idle:
+            if self._sending is None and self._has_sent:
                 with suppress(SubprocessDied):
                     await self._exchange([])
+            while self._idle:
+                self._idle.pop().stop()
 
     async def _send(self) -> None:
+        self._has_sent = True
         await asyncio.sleep(GATHER_SECONDS)
         while orders := self._waiting[:_REQUESTS_AT_ONCE]:
             try:

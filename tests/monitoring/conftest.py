@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 import pytest
 
-from tests.support.loans import FEATURES, loans, risks
+from tests.support.loans import loans
 from tests.support.server import Api, checked
 
 
@@ -45,11 +45,6 @@ class Watched:
     def predict(self, frame, **request):
         rows = frame.drop(columns="default", errors="ignore").to_dict("records")
         return self.api.predict(self.path, rows, **request)
-
-    def risks(self, frame, version):
-        """Asked without ids, so that these answers are joined to no outcome."""
-        rows = frame[FEATURES].to_dict("records")
-        return risks(self.api.predict(f"{self.path}/versions/{version}", rows))
 
     def label(self, frame):
         content = frame[["loan", "default"]].to_csv(index=False)

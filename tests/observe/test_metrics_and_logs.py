@@ -40,9 +40,9 @@ def test_counts_add_up_across_processes(server):
     eventually(lambda: scrape(server)["oddsmith_requests_total", "200", "predict"] == 20, 5)
     metrics = scrape(server)
     assert metrics["oddsmith_request_seconds_count", "predict"] == 20
-    assert metrics["oddsmith_unknown_categories_total", "colours"] == 20
+    assert metrics["oddsmith_unknown_categories_total", "1", "colours"] == 20
     for label in (AWKWARD, "yes"):
-        assert metrics["oddsmith_predicted_rows_total", "colours", label] == 20 * labels.count(
+        assert metrics["oddsmith_predicted_rows_total", "1", "colours", label] == 20 * labels.count(
             label
         )
 

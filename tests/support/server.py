@@ -112,6 +112,7 @@ class Server(Process):
 
     def __init__(self, *flags, port=None, **settings):
         self.port, self.data_dir = port or free_port(), settings.get("data_dir")
+        self.database_url = settings.get("database_url")
         super().__init__("serve", "--port", str(self.port), *flags, **settings)
         self.api = Api(f"http://127.0.0.1:{self.port}", settings.get("api_key"))
 

@@ -1,0 +1,264 @@
+"""The commands that watch a model in production, and try or guard a change to it."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from app.cli.printing import metric_lines, moment, show, table, warning_lines
+from app.cli.remote import AsJson, Model, Url, connect, request_of
+from models.core.errors import BadInput
+
+cli = typer.Typer()
+log = typer.Typer(
+    help="Keep a model's scored rows, for outcomes to be joined to.", no_args_is_help=True
+)
+gate = typer.Typer(help="Set what a version must achieve to be served.", no_args_is_help=True)
+cli.add_typer(log, name="log")
+cli.add_typer(gate, name="gate")
+
+Alias = Annotated[str, typer.Option(help="The alias.")]
+Since = Annotated[str | None, typer.Option(help="A date or a time; in UTC if it has no zone.")]
+Until = Annotated[str | None, typer.Option(help="The same. It is not itself included.")]
+Challenger = Annotated[str | None, typer.Argument(help="A number, an alias or latest.")]
+End = Annotated[bool, typer.Option("--end", help="End it, in place of naming a version.")]
+Bounds = Annotated[list[str] | None, typer.Option(metavar="METRIC=VALUE")]
+Json = dict[str, Any]
+
+
+@cli.command()
+def monitor(
+    model: Model,
+    since: Since = None,
+    until: Until = None,
+    by: Annotated[str, typer.Option(help="hour, day, week or month.")] = "day",
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show each version's traffic, drift and live metrics."""
+    with connect(url) as client:
+        show(client.monitor(model, since, until, by), _describe_monitor, as_json=as_json)
+
+
+def _describe_monitor(result: Json) -> list[str]:
+    lines = [line for version in result["versions"] for line in _describe_version(version)]
+    lines += map(_describe_comparison, result["comparisons"])
+    return [*(lines or [f"{result['model']} scored no rows in that time."]), *warning_lines(result)]
+
+
+def _describe_version(version: Json) -> list[str]:
+    main = next((name for name in ("auc", "accuracy") if name in version["estimated"]), "rmse")
+
+    def row(period: Json) -> tuple[Any, ...]:
+        most = max(period["drift"]["columns"], key=lambda shift: shift["psi"], default={})
+        figures = period["metrics"].get(main), period["estimated"].get(main)
+        counts = period["rows"], period["labelled"]
+        return (
+            moment(period["start"]),
+            *counts,
+            *figures,
+            *map(most.get, ("column", "psi", "level")),
+        )
+
+    header = "from", "rows", "labelled", main, "estimated", "most drift", "psi", "level"
+    return [
+        f"Version {version['version']}: {version['rows']:,} rows, {version['labelled']:,} labelled",
+        *metric_lines(version["metrics"]),
+        *table(header, map(row, version["periods"])),
+        "",
+    ]
+
+
+def _describe_comparison(test: Json) -> str:
+    pair = f"Version {test['a']} less its {test['kind']}, version {test['b']}"
+    if test["p_value"] is None:
+        return f"{pair}: no test, on {test['rows']:,} labelled rows."
+    metric = "auc" if "auc_difference" in test else "mse"
+    difference = f"{metric} {test[f'{metric}_difference']:+.4g}"
+    return f"{pair}: {difference}, p = {test['p_value']:.3g}, on {test['rows']:,} labelled rows."
+
+
+@cli.command()
+def outcomes(
+    model: Model,
+    file: Annotated[Path, typer.Argument(help="A table with the id column and the target.")],
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send what came of logged predictions."""
+    with connect(url) as client:
+        result = client.add_outcomes(model, file)
+    lines = [f"Stored {result['rows']:,} outcomes.", *warning_lines(result)]
+    show(result, lambda _: lines, as_json=as_json)
+
+
+@log.command("start")
+def start_log(
+    model: Model,
+    id_column: Annotated[str, typer.Option(help="The column that names a row.")],
+    keep_days: Annotated[float, typer.Option(help="How long a row is kept.")] = 90,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start logging, or change how. The rows may be personal."""
+    with connect(url) as client:
+        show(client.start_logging(model, id_column, keep_days), _describe_log, as_json=as_json)
+
+
+@log.command("show")
+def show_log(
+    model: Model,
+    id: Annotated[str | None, typer.Option(help="Show this id's answers instead.")] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how much the log holds."""
+    with connect(url) as client:
+        if id is None:
+            show(client.logging(model), _describe_log, as_json=as_json)
+        else:
+            show(client.logged_rows(model, id), _describe_rows, as_json=as_json)
+
+
+def _describe_log(result: Json) -> list[str]:
+    return [
+        f"Logging by {result['id_column']} for {result['keep_days']:g} days: "
+        f"{result['rows']:,} rows and {result['outcomes']:,} outcomes so far."
+    ]
+
+
+def _describe_rows(result: Json) -> list[str]:
+    fields = "version", "shadow", "label", "outputs"
+    rows = ([moment(row["at"]), *(row[field] for field in fields)] for row in result["rows"])
+    outcome = "not known" if result["outcome"] is None else result["outcome"]
+    return [*table(("at", *fields), rows), f"Outcome: {outcome}"]
+
+
+@log.command("dataset")
+def make_dataset(
+    model: Model, since: Since = None, until: Until = None, url: Url = None, as_json: AsJson = False
+) -> None:
+    """Make a dataset of the logged rows that have an outcome, and print its id."""
+    with connect(url) as client:
+        show(client.logged_dataset(model, since, until), lambda r: [r["dataset"]], as_json=as_json)
+
+
+@log.command("erase")
+def erase_log(
+    model: Model,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    url: Url = None,
+) -> None:
+    """Stop logging, and erase the logged rows and outcomes."""
+    if not yes:
+        typer.confirm(f"Erase the log of {model}?", abort=True, err=True)
+    with connect(url) as client:
+        client.erase_log(model)
+    typer.echo(f"Erased the log of {model}.")
+
+
+@cli.command()
+def canary(
+    model: Model,
+    version: Challenger = None,
+    share: Annotated[float, typer.Option(help="Of the alias's requests, from 0 to 1.")] = 0.1,
+    end: End = False,
+    alias: Alias = "production",
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Have a version answer a share of an alias's requests."""
+    with connect(url) as client:
+        move = client.set_canary(model, _named_or_ended(version, end), share, alias)
+    show(move, _describe_alias, as_json=as_json)
+
+
+@cli.command()
+def shadow(
+    model: Model,
+    version: Challenger = None,
+    end: End = False,
+    alias: Alias = "production",
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Have a version score an alias's requests without answering them."""
+    with connect(url) as client:
+        move = client.set_shadow(model, _named_or_ended(version, end), alias)
+    show(move, _describe_alias, as_json=as_json)
+
+
+def _named_or_ended(version: str | None, end: bool) -> str | None:
+    if end == (version is not None):
+        raise BadInput("invalid_request", "Give either a version or --end.")
+    return version
+
+
+def _describe_alias(move: Json) -> list[str]:
+    lines = [f"{move['alias']} of {move['model']} is version {move['version']}."]
+    if canary := move["canary"]:
+        lines.append(f"Its canary is version {canary['version']}, with {100 * canary['share']:g}%.")
+    if move["shadow"]:
+        lines.append(f"Its shadow is version {move['shadow']}.")
+    return lines + warning_lines(move)
+
+
+@gate.command("set")
+def set_gate(
+    model: Model,
+    min: Bounds = None,
+    max: Bounds = None,
+    dataset: Annotated[str | None, typer.Option(help="Judge versions on this dataset.")] = None,
+    alias: Alias = "production",
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Replace the gate, such as with --min auc=0.8 --max log_loss=0.3."""
+    bounds = [*(f"min.{each}" for each in min or ()), *(f"max.{each}" for each in max or ())]
+    if not all("=" in bound for bound in bounds):
+        raise BadInput("invalid_request", "--min and --max take METRIC=VALUE, such as auc=0.8.")
+    with connect(url) as client:
+        result = client.set_gate(model, alias, **request_of({"dataset": dataset}, bounds))
+    show(result, _describe_gate, as_json=as_json)
+
+
+@gate.command("show")
+def show_gate(
+    model: Model, alias: Alias = "production", url: Url = None, as_json: AsJson = False
+) -> None:
+    """Show the gate."""
+    with connect(url) as client:
+        show(client.gate(model, alias), _describe_gate, as_json=as_json)
+
+
+def _describe_gate(result: Json) -> list[str]:
+    return [
+        f"A version is judged on {result['dataset'] or 'its own report'}.",
+        *(f"  {metric} at least {bound:g}" for metric, bound in result["min"].items()),
+        *(f"  {metric} at most {bound:g}" for metric, bound in result["max"].items()),
+    ]
+
+
+@gate.command("check")
+def check_gate(
+    model: Model,
+    version: Annotated[str, typer.Argument(help="A number, an alias or latest.")],
+    alias: Alias = "production",
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Ask whether the alias could move to a version. The exit status is 1 if not."""
+    with connect(url) as client:
+        verdict = client.verdict(model, version, alias)
+    lines = [f"Version {verdict['version']} {'passes' if verdict['allowed'] else 'does not pass'}."]
+    lines += [f"  {reason}" for reason in verdict["gate_failures"] + verdict["breaking_changes"]]
+    show(verdict, lambda _: lines + warning_lines(verdict), as_json=as_json)
+    raise typer.Exit(0 if verdict["allowed"] else 1)
+
+
+@gate.command("remove")
+def remove_gate(model: Model, alias: Alias = "production", url: Url = None) -> None:
+    """Remove the gate."""
+    with connect(url) as client:
+        client.delete_gate(model, alias)
+    typer.echo(f"Removed the gate of {alias} of {model}.")

@@ -50,7 +50,8 @@ def get_monitor(
     return monitor(runtime, name, since, until, by)
 
 
-@router.put("/logging")
+# Among the examples it comes before the predictions, so that there are rows to join outcomes to.
+@router.put("/logging", tags=["Predicting"])
 async def set_logging(
     name: ModelName,
     body: Annotated[LoggingIn, Body(openapi_examples=_LOGGING)],

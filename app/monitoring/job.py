@@ -19,7 +19,7 @@ from app.jobs.handler import JobContext, Publish
 from app.jobs.service import JobOrder
 from app.monitoring.labelled import LogReader, Span, read_log
 from app.monitoring.segments import ANSWERS, INPUT, read_frame
-from app.monitoring.service import logging_off, require_log, served_version
+from app.monitoring.service import logging_off, require_log, served_version, target_of
 from app.reading.options import ReadOptions
 from app.registry.logs import SegmentRow, hold_log
 from models.core.arrays import Integers
@@ -33,7 +33,7 @@ def prepare(db: Session, name: str, span: Span) -> JobOrder:
     log = require_log(db, name)
     size = db.scalar(select(func.sum(SegmentRow.size)).filter_by(log=log.id)) or 0
     version = served_version(db, name)
-    payload = {"model": name, "log": log.id, "span": list(span), "target": version.target}
+    payload = {"model": name, "log": log.id, "span": list(span), "target": target_of(version)}
     payload |= {"id_column": log.id_column, "features": [f["name"] for f in version.features]}
     payload["trained_on"] = []
     with suppress(NotFound):

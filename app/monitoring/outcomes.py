@@ -13,7 +13,7 @@ from app.core.runtime import Runtime
 from app.monitoring import segments
 from app.monitoring.ids import NO_ID, keys_of, spell_ids
 from app.monitoring.segments import LABELS, VALUES, Staged, Stream
-from app.monitoring.service import require_log, served_version
+from app.monitoring.service import require_log, served_version, target_of
 from app.reading.cells import listed
 from app.reading.formats.detection import code_page_of, open_source
 from app.reading.names import match_names, with_invented_names
@@ -42,7 +42,7 @@ def receive(
     reader = _Reader(log.id_column, version, {tuple(each) for each in classes}, options)
     stream = Stream(log.id, LABELS if version.classes else VALUES)
     limit = limit or SizeLimit.of(runtime.settings, "max_upload_bytes")
-    page, wanted = code_page_of(version.reading), [log.id_column, version.target]
+    page, wanted = code_page_of(version.reading), [log.id_column, target_of(version)]
     staged: list[Staged] = []
     try:
         with (
@@ -67,7 +67,7 @@ class _Reader:
 
     def frames(self, source: Source) -> Iterator[pl.DataFrame]:
         """Each row is a nanosecond after the one before, so that the last for an id stands."""
-        at, target = time.time_ns(), self._version.target
+        at, target = time.time_ns(), target_of(self._version)
         if not source.names:
             return
         names = with_invented_names(source.names)
@@ -93,7 +93,7 @@ class _Reader:
     def notices(self) -> Iterator[Notice]:
         for code, rows, column in (
             ("missing_id", self._without_id, self._id_column),
-            ("missing_target", self._without_outcome, self._version.target),
+            ("missing_target", self._without_outcome, target_of(self._version)),
         ):
             if rows:
                 yield Notice(code, f"Left out {rows:,} rows with no value in `{column}`.", column)

@@ -61,6 +61,11 @@ def served_version(db: Session, name: str) -> VersionRow:
     return resolve(db, name, aliases_by_model(db, [name])[name].get(PRODUCTION, LATEST))
 
 
+def target_of(version: VersionRow) -> str:
+    """An imported version may name none."""
+    return version.target or "outcome"
+
+
 def describe(db: Session, log: LogRow) -> LoggingOut:
     sums = select(
         func.sum(SegmentRow.rows).filter(SegmentRow.version.is_not(None)),

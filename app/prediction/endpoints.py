@@ -23,7 +23,7 @@ Request = Annotated[
     PredictRequest,
     Body(
         openapi_examples={
-            "rows": {"summary": "One tumour", "value": {"rows": [_ROW]}},
+            "rows": {"summary": "One tumour", "value": {"rows": [{"patient": 7, **_ROW}]}},
             "explained": {
                 "summary": "With an explanation and reasons",
                 "value": {"rows": [_ROW], "explain": True, "reasons": 3},

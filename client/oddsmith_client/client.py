@@ -12,25 +12,23 @@ from oddsmith_client import tables
 from oddsmith_client.connection import Connection, path
 from oddsmith_client.errors import Json, invalid, pass_on
 from oddsmith_client.files import save
+from oddsmith_client.production import PRODUCTION, Production, Version
 from oddsmith_client.scoring import scored
 from oddsmith_client.tables import FilePath, Table
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-PRODUCTION = "production"
-
-#: A number, an alias or `latest`.
-Version = int | str
 
 _RESULT_FORMATS = ("csv", "json", "parquet")
 #: CSV under one of these endings would not open.
 _OTHER_FORMATS = ("xlsx", "xls", "ods", "tsv", "jsonl", "ndjson", "gz", "zip", "arrow", "feather")
 
 
-class Client:
+class Client(Production):
     """An Oddsmith server.
 
     A table is a pandas or Polars frame, a list of rows, or a file's path or bytes. Where a method
     stores one, a string that names no file is the id of a dataset that is already there.
+    `train` also takes a list of such ids.
 
     Parameters
     ----------
@@ -242,7 +240,8 @@ class Client:
     @contextmanager
     def _stored(self, table: Table) -> Iterator[Json]:
         """The table as a dataset. One that is uploaded here is deleted again if the work fails."""
-        if isinstance(table, str) and not Path(table).exists():
+        are_ids = isinstance(table, list) and table and all(isinstance(each, str) for each in table)
+        if are_ids or (isinstance(table, str) and not Path(table).exists()):
             yield {"id": table, "warnings": [], "columns": []}
             return
         dataset = self._upload(table, None, {})

@@ -50,7 +50,7 @@ def _describe_version(version: Json) -> list[str]:
     main = next((name for name in ("auc", "accuracy") if name in version["estimated"]), "rmse")
 
     def row(period: Json) -> tuple[Any, ...]:
-        most = max(period["drift"]["columns"], key=lambda shift: shift["psi"], default={})
+        most: Json = max(period["drift"]["columns"], key=lambda shift: shift["psi"], default={})
         figures = period["metrics"].get(main), period["estimated"].get(main)
         counts = period["rows"], period["labelled"]
         return (

@@ -204,7 +204,7 @@ def _boosters(shape: Shape, effort: Effort) -> list[GradientBoosting]:
         subsample=0.9,
     )
     # With few bins, drawn anew for each tree, thresholds are as good as random.
-    rough = GradientBoosting(max_leaves=max(leaves, 40), max_bins=4, min_samples_leaf=3)
+    rough = replace(fine, max_leaves=max(leaves, 32), max_bins=4, min_samples_leaf=3)
     shallow = GradientBoosting(max_leaves=3, learning_rate=2 * rate, max_bins=32, subsample=0.6)
     if effort == "normal":
         return [shallow, rough, fine][bisect(_FEWER_BOOSTERS_FROM_ROWS, shape.rows) :]

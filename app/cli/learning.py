@@ -1,4 +1,4 @@
-"""The commands that take a table: `train`, `predict` and `compare`."""
+"""The commands that take a file: `train`, `predict`, `compare` and `import`."""
 
 import re
 import sys
@@ -114,3 +114,36 @@ def _describe_comparison(result: dict[str, Any], names: list[str]) -> list[str]:
         ]
         lines.append(f"Drift for {names[drift['candidate']]}: {', '.join(moved) or 'none'}.")
     return lines + warning_lines(result)
+
+
+@cli.command("import")
+def import_model(
+    file: Annotated[
+        Path, typer.Argument(help="An export, LightGBM's text, or XGBoost's or CatBoost's JSON.")
+    ],
+    model: Annotated[str | None, typer.Option(help="Default: the file's name.")] = None,
+    classes: Annotated[
+        list[str] | None, typer.Option("--class", help="Each label, in the model's order.")
+    ] = None,
+    positive_class: Annotated[str | None, typer.Option(help="The class to detect.")] = None,
+    threshold: Annotated[float | None, typer.Option(help="Default: 0.5.")] = None,
+    dataset: Annotated[str | None, typer.Option(help="A table or its id, for a report.")] = None,
+    target: Annotated[str | None, typer.Option(help="The column that it predicts.")] = None,
+    alias: Annotated[str | None, typer.Option(help="An alias to move to the version.")] = None,
+    fields: Fields = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add a version from a model's file."""
+    flags = {
+        "classes": classes,
+        "positive_class": positive_class,
+        "threshold": threshold,
+        "dataset": dataset,
+        "target": target,
+        "alias": alias,
+    }
+    with connect(url) as client:
+        name = model or _name_from(str(file))
+        result = client.import_model(name, file, **request_of(flags, fields))
+    show(result, lambda result: describe_new_version(result, "Imported"), as_json=as_json)

@@ -123,10 +123,11 @@ def _find_target(
     dataset: DatasetRow, asked: str | None, versions: Sequence[VersionRow]
 ) -> str | None:
     """`None` if the versions' own target is not there yet. Any other absent name is a mistake."""
-    own = {loose_key(version.target) for version in versions}
+    names = [version.target for version in versions if version.target]  # An import may have none.
+    own = set(map(loose_key, names))
     if asked is None and len(own) != 1:
         raise BadInput("target_required", "Name the column that holds the outcome in `target`.")
-    name = versions[0].target if asked is None else asked
+    name = names[0] if asked is None else asked
     present = {loose_key(column["name"]) for column in dataset.columns}
     if loose_key(name) in own - present:
         return None

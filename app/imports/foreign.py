@@ -1,20 +1,23 @@
 """Makes a version of a model that another library fitted."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from app.core.errors import NotFound
 from app.datasets import service as datasets
 from app.datasets import targets
 from app.datasets.event_words import find_event
 from app.datasets.tables import DatasetRow
-from app.imports.measuring import measure, unmeasured
+from app.imports.measuring import measure, reading_of, unmeasured
 from app.imports.schemas import ImportOptions
 from app.jobs.handler import JobContext
 from app.reading.cells import listed, spell
 from app.registry import publishing
+from app.registry import service as registry
 from app.registry.publishing import NewVersion, StagedVersion
 from app.scoring.cells import CellReader
 from models.base.model import Model
@@ -22,6 +25,7 @@ from models.core.errors import BadInput
 from models.core.labels import label_of
 from models.core.notice import Notice
 from models.data.encoder import Encoder
+from models.foreign.classes import with_sorted_classes
 from models.foreign.pipeline import Sample
 from models.foreign.reading import Converted, convert
 from models.foreign.source import Hints, Limits, expect
@@ -40,6 +44,7 @@ def stage(job: JobContext, content: bytes, options: ImportOptions) -> StagedVers
     model = Model(converted.encoder, converted.scorer, classes, positive)
     if converted.sample is not None:
         _compare(model, converted.sample)
+    model = with_sorted_classes(model)
     if dataset is None or options.target is None:
         measured = unmeasured(model)
     else:
@@ -49,7 +54,7 @@ def stage(job: JobContext, content: bytes, options: ImportOptions) -> StagedVers
         name=job.payload["model"],
         dataset=options.dataset or "",
         dataset_sha256="",  # It tells the rows of training, which are unknown.
-        target=options.target or "",
+        target=options.target or _usual_target(job),
         algorithm={"name": converted.source.library},
         request=_request(options, job.payload["sha256"]),
         model=model,
@@ -69,6 +74,13 @@ def stage(job: JobContext, content: bytes, options: ImportOptions) -> StagedVers
 def _dataset(job: JobContext, options: ImportOptions) -> DatasetRow | None:
     with job.runtime.transaction() as db:
         return None if options.dataset is None else datasets.get(db, options.dataset)
+
+
+def _usual_target(job: JobContext) -> str:
+    """That of the model's latest version, which a gate's dataset will have; or else none."""
+    with job.runtime.transaction() as db, suppress(NotFound):
+        return registry.resolve(db, job.payload["model"], "latest").target
+    return ""
 
 
 def _request(options: ImportOptions, sha256: str) -> dict[str, Any]:
@@ -116,11 +128,14 @@ def _named_as_in(dataset: DatasetRow, encoder: Encoder) -> Encoder:
 
 def _compare(model: Model, sample: Sample) -> None:
     """Score the client's sample as a request would be, and refuse any answer that differs."""
-    reader, outputs = CellReader(model.encoder, {}), len(model.classes) or 1
+    reader = CellReader(model.encoder, reading_of(model))
     cells = [sample.cells.get(name, []) for name in reader.names]
+    # A bare booster answers with only the second of two classes.
+    widths = [{1}, {2}] if len(model.classes) == 2 else [{len(model.classes) or 1}]
     is_even = {len(sample.answers)} == set(map(len, cells))
-    expect(is_even and set(map(len, sample.answers)) == {outputs}, "its sample does not fit it")
-    theirs, ours = np.array(sample.answers), model.predict(reader.from_columns(cells))
+    expect(is_even and set(map(len, sample.answers)) in widths, "its sample does not fit it")
+    theirs = np.array(sample.answers)
+    ours = model.predict(reader.from_columns(cells))[:, -theirs.shape[1] :]
     scale = 1.0 if model.classes else abs(ours).max()
     wrong = np.flatnonzero(~(abs(ours - theirs) <= TOLERANCE * scale).all(axis=1))
     if len(wrong):

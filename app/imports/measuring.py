@@ -1,6 +1,7 @@
 """What a dataset, or the lack of one, gives an imported model: a report and a drift reference."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -29,19 +30,20 @@ _NO_ROWS = np.empty(0, np.uint64)
 class Measured:
     baseline: Baseline
     example: dict[str, Any]
-    reading: dict[str, Any] = field(default_factory=dict)
+    reading: dict[str, Any]
     held_out: HeldOut | None = None
     notices: list[Notice] = field(default_factory=list)
 
 
 def unmeasured(model: Model) -> Measured:
     baseline = Baseline(NumberBins.learn(np.zeros((1, 1)), []), (), (), _NO_ROWS)
-    return Measured(baseline, {known.name: _some_cell(known) for known in model.encoder.inputs})
+    example = {known.name: _some_cell(known) for known in model.encoder.inputs}
+    return Measured(baseline, example, reading_of(model))
 
 
 def measure(runtime: Runtime, model: Model, dataset: DatasetRow, target: str) -> Measured:
     kinds = {known.name: known.kind for known in model.encoder.inputs}
-    reading = _reading(model, dataset)
+    reading = reading_of(model, dataset.reading.get("missing", ()))
     table = load_table(runtime, dataset, kinds, reading)
     outcomes = load_table(runtime, dataset, {target: "category" if model.classes else "number"})
     labels = targets.read_labels(outcomes, None, model.classes)
@@ -67,15 +69,16 @@ def measure(runtime: Runtime, model: Model, dataset: DatasetRow, target: str) ->
     return Measured(baseline, typical_row(table), reading, held_out, notices)
 
 
-def _reading(model: Model, dataset: DatasetRow) -> dict[str, Any]:
-    """The dataset's usual marks of a missing cell, but for any that is one of the model's levels.
+def reading_of(model: Model, marks: Iterable[str] = ()) -> dict[str, Any]:
+    """How its cells are read. Every library takes true and false for the numbers 1 and 0.
 
-    Its other rules stay out, since they would change the model's answers.
+    Of a dataset's `marks` of a missing cell, only the usual ones count, and none that is a level.
+    Any other would change the model's answers.
     """
-    levels = {level for known in model.encoder.inputs for level in known.levels}
-    return {
-        "missing": sorted(USUAL_MARKS.intersection(dataset.reading.get("missing", ())) - levels)
-    }
+    inputs = model.encoder.inputs
+    levels = {level for known in inputs for level in known.levels}
+    flags = {known.name: {"is_flag": True} for known in inputs if known.kind == "number"}
+    return {"missing": sorted(USUAL_MARKS.intersection(marks) - levels), "columns": flags}
 
 
 def _some_cell(known: Input) -> str | float | None:

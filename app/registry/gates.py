@@ -54,5 +54,6 @@ def _check_dataset(dataset: DatasetRow, current: VersionRow | None) -> None:
             f"{dataset.rows:,} rows of {len(dataset.columns):,} columns. Upload a sample of it.",
         )
     if current:
-        for name in (current.target, *(feature["name"] for feature in current.features)):
+        needed = (current.target, *(feature["name"] for feature in current.features))
+        for name in filter(None, needed):  # An import may have no target.
             datasets.column(dataset, name)

@@ -53,15 +53,17 @@ class VersionOut(Reply):
     version: int
     aliases: list[str]
     algorithm: dict[str, Any] = Field(description="With every default filled in.")
-    dataset: str
-    target: str
+    dataset: str = Field(description="Empty for a model that was imported without one.")
+    target: str = Field(description="Likewise.")
     features: list[FeatureOut] = Field(description="The columns that a prediction needs.")
     classes: list[str] = Field(description="Empty for a regression.")
     positive_class: str | None
     threshold: float | None
     metrics: Metrics
     warnings: list[WarningOut]
-    request: dict[str, Any] = Field(description="A training request that gives this model again.")
+    request: dict[str, Any] = Field(
+        description="A training request that gives this model again; or an import's parameters."
+    )
     from_version: int | None = Field(description="The version whose fit this one shares.")
     dataset_sha256: str
     example: dict[str, Any] = Field(description="A prediction request that works.")

@@ -103,6 +103,8 @@ def _score_unseen(
     runtime: Runtime, dataset: DatasetRow, version: VersionRow, model: Model, baseline: Baseline
 ) -> tuple[HeldOut, Mask, list[Notice]]:
     """Rows that the version was trained on would flatter it, and are left out."""
+    if not version.target:
+        raise BadInput("target_required", "The version was imported without a `target`.")
     target = load_table(
         runtime, dataset, {version.target: "category" if model.classes else "number"}
     )

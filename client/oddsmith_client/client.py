@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
@@ -87,6 +87,37 @@ class Client(Production):
                 request["types"] = types | request.get("types", {})
             result = self._server.run_job(versions, json=request)["result"]
         result = self._with_report(result, dataset)
+        pass_on(result["warnings"])
+        return result
+
+    def import_model(
+        self,
+        model: str,
+        source: Any,
+        sample: Any = None,
+        *,
+        dataset: Table | None = None,
+        **options: Any,
+    ) -> Json:
+        """Add a version from a model's file, a fitted booster or a scikit-learn pipeline.
+
+        A fitted one needs a `sample` of rows, and is refused unless the import gives its answers
+        on them. `dataset`, with `target`, gives a report. The other keywords are the route's.
+        """
+        imports, notices = path("models", model, "imports"), []
+        if not isinstance(source, str | bytes | os.PathLike):
+            from oddsmith_client.converting.document import document_of
+
+            source = document_of(source, sample, options)
+        elif sample is not None:
+            message = "A file has no answers of its own, so `sample` was not used."
+            notices.append({"code": "not_compared", "message": message})
+        unmeasured: Json = {"id": None, "warnings": []}
+        storing = nullcontext(unmeasured) if dataset is None else self._stored(dataset)
+        with tables.opened(source) as body, storing as stored:
+            params = {"dataset": stored["id"], **options}
+            result = self._server.run_job(imports, body=body, params=params)["result"]
+        result = self._with_report(result | {"warnings": notices + result["warnings"]}, stored)
         pass_on(result["warnings"])
         return result
 

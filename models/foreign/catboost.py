@@ -48,7 +48,7 @@ class _Name(Struct):
 class _Columns(Struct):
     float_features: list[_Column] = []
     categorical_features: list[_Column] = []
-    cat_features_hash: list[_Name] = []
+    cat_features_hash: list[_Name] | None = None
     text_features: list[Any] = []
     embedding_features: list[Any] = []
     ctrs: list[Any] = []
@@ -127,7 +127,7 @@ def _features(columns: _Columns, hints: Hints) -> tuple[list[Feature], dict[str,
     expect(places and places == list(range(len(places))), "its features are miscounted")
     names = hints.named([column.feature_id or str(column.flat_feature_index) for column in ordered])
     features = [Feature(name, steps=(TO_FLOAT32,)) for name in names]
-    named = {each.hash % _HASHES: each.value for each in columns.cat_features_hash}
+    named = {each.hash % _HASHES: each.value for each in columns.cat_features_hash or ()}
     # The file does not say whose levels these are, unless a split tests them.
     every_level, levels = list(named.values()), {}
     for column in columns.categorical_features:

@@ -63,8 +63,8 @@ def read_pipeline(
         source = Source("scikit_learn", features, estimator)
     else:
         own = Hints(
-            hints.names or estimator.names,
-            hints.categories or estimator.categories,
+            estimator.names,
+            estimator.categories,
             estimator.levels,
             hints.iterations or estimator.iterations,
             estimator.missing if hints.missing is None else hints.missing,

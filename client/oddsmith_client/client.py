@@ -155,7 +155,8 @@ class Client(Production):
     ) -> Any:
         """The columns of a result file: `label`, `probability_CLASS` and `warnings`.
 
-        `options` takes `threshold`, `reasons`, `explain` and `keep`.
+        `options` takes `threshold`, `strict` and `keep`. `reasons=N` adds `reason_1`,
+        `reason_1_contribution` and so on, and `explain=True` adds `base` and `contribution_COLUMN`.
         """
         result, notices = self._score(table, {"model": model, "version": version, **options})
         pass_on(notices)

@@ -1,6 +1,7 @@
 import hashlib
 import io
 import json
+import math
 import os
 import pty
 import subprocess
@@ -40,6 +41,15 @@ def trained(api, file):
 def expected(api, trained):
     reply = api.predict(f"/models/{trained['model']}", FRAME.to_dict("records"))
     return pytest.approx([each["probabilities"]["1"] for each in reply["predictions"]], abs=1e-12)
+
+
+def test_predict_gives_reasons_and_contributions(api, trained, file):
+    result = oddsmith(api.url, "predict", trained["model"], file, "--reasons", 1, "--explain")
+    scored = pd.read_csv(io.StringIO(result.stdout))
+    contributions = scored.filter(regex="^contribution_")
+    odds = (scored["probability_1"] / scored["probability_0"]).map(math.log)
+    assert list(scored["base"] + contributions.sum(axis=1)) == pytest.approx(list(odds))
+    assert scored["reason_1_contribution"].max() == contributions.max(axis=None)
 
 
 def test_train_names_the_model_after_the_file_and_gives_its_report(api, trained):

@@ -5,8 +5,11 @@ from math import comb
 
 import numpy as np
 import pytest
+import shap
 from numpy.testing import assert_allclose
 from scipy.special import logit, softmax
+from sklearn.datasets import load_digits
+from sklearn.ensemble import RandomForestClassifier
 
 from models.data.table import UNKNOWN, Features
 from models.families.adaboost import AdaBoost
@@ -17,7 +20,7 @@ from models.family import Context
 from models.trees.nodes import COLUMN_SHIFT, IS_CATEGORY, MISSING_AVERAGED, MISSING_RIGHT, Trees
 from models.trees.scoring import scorer as scoring
 from models.trees.scoring.scorer import TreeScorer
-from tests.support.foreign_trees import tree_from_nodes
+from tests.support.foreign_trees import tree_from_nodes, tree_from_sklearn
 
 
 def goes_right(split, value):
@@ -145,3 +148,15 @@ def test_a_row_that_is_unknown_throughout_still_adds_up(mixed):
     parts = scorer.explain(features, np.ones(2, int), sample.classes)
     total = parts.base + parts.contributions.sum(axis=1)
     assert_allclose(total, scorer.predict(features)[:, 1], atol=1e-12)
+
+
+def test_a_forest_with_gaps_gets_the_values_of_the_shap_package():
+    X, y = load_digits(return_X_y=True)
+    X[np.random.default_rng(0).random(X.shape) < 0.05] = np.nan
+    forest = RandomForestClassifier(4, random_state=0).fit(X[20:], y[20:])
+    trees = Trees.join([tree_from_sklearn(tree) for tree in forest.estimators_])
+    scorer, peer = TreeScorer(trees, np.zeros(10), divisor=4), shap.TreeExplainer(forest)
+    parts = scorer.explain(Features.from_numbers(X[:20]), y[:20], tuple("0123456789"))
+    expected = peer.shap_values(X[:20])[np.arange(20), :, y[:20]]
+    assert_allclose(parts.contributions, expected, atol=1e-12)
+    assert_allclose(parts.base, peer.expected_value[y[:20]], atol=1e-12)

@@ -74,7 +74,7 @@ def _measured(runtime: Runtime, new: NewVersion, options: ImportOptions) -> NewV
     if dataset.sha256 == new.dataset_sha256:
         detail = "The model was trained on this dataset. Leave out `dataset` to keep its report."
         raise BadInput("invalid_option", detail)
-    measured = measure(runtime, new.model, dataset, options.target)
+    measured = measure(runtime, new.model, dataset, options.target, new.reading)
     threshold = new.threshold if options.threshold is None else options.threshold
     return replace(
         new,

@@ -41,7 +41,14 @@ def unmeasured(model: Model) -> Measured:
     return Measured(baseline, example, reading_of(model))
 
 
-def measure(runtime: Runtime, model: Model, dataset: DatasetRow, target: str) -> Measured:
+def measure(
+    runtime: Runtime,
+    model: Model,
+    dataset: DatasetRow,
+    target: str,
+    reading: dict[str, Any] | None = None,
+) -> Measured:
+    """`reading` is for a model that has its own way to read cells."""
     kinds = {known.name: known.kind for known in model.encoder.inputs}
     reading = reading_of(model, dataset.reading.get("missing", ()))
     table = load_table(runtime, dataset, kinds, reading)

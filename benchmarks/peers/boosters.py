@@ -24,8 +24,8 @@ INPUTS = [("numbers", FloatTensorType([None, 20]))]
 
 def compiled(name, model):
     options = {"quantize": 1, "parallel_comp": 2}
-    tl2cgen.export_lib(model, toolchain="gcc", libpath=f"./{name}.so", params=options)
-    predictor = tl2cgen.Predictor(f"./{name}.so", nthread=1)
+    tl2cgen.export_lib(model, toolchain="gcc", libpath=f"./{name}-compiled.so", params=options)
+    predictor = tl2cgen.Predictor(f"./{name}-compiled.so", nthread=1)
     dtype = predictor.threshold_type
     return lambda rows: predictor.predict(
         tl2cgen.DMatrix(rows.astype(dtype, copy=False), dtype=dtype)

@@ -8,7 +8,7 @@ from models.base.scorer import Scorer
 from models.core.arrays import Floats
 from models.derived.derivation import Derivation
 from models.foreign.columns import FIRST_LEVEL_SLOT, MISSING_SLOT, UNKNOWN_SLOT, Columns
-from models.foreign.source import Feature, Linear, expect, unsupported
+from models.foreign.source import LARGEST, Feature, Linear, expect, unsupported
 from models.linear.scorer import LinearScorer
 
 #: A column that the scorer reads: its place among the inputs, its slopes, centre and fill.
@@ -58,6 +58,8 @@ def fold_linear(linear: Linear, features: Sequence[Feature], columns: Columns) -
         np.concatenate([np.empty((0, linear.outputs)), *tables.values()]),
         np.empty((0, linear.outputs)),
     )
+    numbers = (intercepts, scorer.slopes, scorer.centres, scorer.fills, scorer.level_effects)
+    expect(all(np.all(abs(each) < LARGEST) for each in numbers), "a coefficient is out of range")
     given = columns.encoder.columns
     if len(kept) == len(given):
         return scorer

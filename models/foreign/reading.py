@@ -82,8 +82,8 @@ def _as_damage() -> Iterator[None]:
     """A reader takes the fields that it needs, and leaves it to this to word their absence."""
     try:
         yield
-    except BadInput:
-        raise
+    except BadInput as error:  # It may quote half of a surrogate pair, which is no text.
+        raise BadInput(error.code, error.detail.encode(errors="replace").decode()) from error
     except KeyError as error:
         raise damaged(f"it lacks {str(error)[:60]}") from error
     except RecursionError as error:

@@ -128,9 +128,9 @@ def test_from_a_file_to_a_report_by_way_of_mistakes(visit, site):
     page.get_by_label("Encoding").fill("")
     page.get_by_label("A table").set_input_files(as_file(loans(), f"{HOSTILE}.csv"))
     press(page, "Upload")
-    expect(page.locator("#reading")).to_contain_text(re.compile("300 rows of 6 .*split at ;", re.S))
+    expect(page.locator("#reading")).to_contain_text(re.compile("300 rows of 6 .*semicolons", re.S))
 
-    page.get_by_label("branch", exact=True).select_option("Category")
+    page.get_by_label("branch", exact=True).select_option("category")
     page.get_by_label(LONG, exact=True).select_option("Leave out")
     target, name = page.get_by_label("Column to predict"), page.get_by_label("Model's name")
     target.select_option("loan_id")
@@ -147,7 +147,7 @@ def test_from_a_file_to_a_report_by_way_of_mistakes(visit, site):
     press(page, "Train")
     expect_error(page.get_by_label("Positive class"), "perhaps")
     page.get_by_label("Positive class").fill("yes")
-    page.get_by_label(HOSTILE, exact=True).select_option("Number")
+    page.get_by_label(HOSTILE, exact=True).select_option("number")
     press(page, "Train")
     page.wait_for_url(re.compile("failed="))  # Only the job finds this one.
     expect_error(page.get_by_label(HOSTILE, exact=True), "number")
@@ -200,6 +200,7 @@ def test_a_file_is_scored_once_it_has_the_columns(visit, site, model):
     press(page, "Score")
     expect_error(page.get_by_label("A file"), AGE)
     page.get_by_label("A file").set_input_files(as_file(loans(1, 50)))
+    page.get_by_label("Reasons").select_option("3")
     press(page, "Score")
     with page.expect_download() as waiting:
         page.get_by_role("link", name="Download CSV").click()
@@ -207,6 +208,7 @@ def test_a_file_is_scored_once_it_has_the_columns(visit, site, model):
     reply = site["read"].post(f"{model}/versions/1/predict", content=loans(1, 50)).json()
     assert [row["label"] for row in rows] == [each["label"] for each in reply["predictions"]]
     assert rows[7]["loan_id"] == "L1-7"
+    assert AGE in {row["reason_1"] for row in rows}
 
 
 def test_a_threshold_makes_a_version(visit, site, model):
@@ -240,6 +242,7 @@ def test_versions_are_compared_on_a_new_file(visit, model):
 
 def test_releasing_keeps_what_a_step_leaves_alone_and_obeys_the_gate(visit, site, trained):
     model = trained("released")
+    site["admin"].put(f"{model}/aliases/production/gate", json={"min": {"auc": 0.7}})
 
     def review(step, version):
         card = page.locator("form", has=page.get_by_role("heading", name=step))
@@ -306,7 +309,7 @@ def test_the_monitor_starts_a_log_takes_outcomes_and_draws_them(visit, site, tra
     page.get_by_label("What came true").set_input_files(as_file(loans(3)))
     press(page, "Post the outcomes")
     [live] = site["read"].read(f"{model}/monitor")["versions"]
-    cells = [float(text) for text in page.locator("#live td").all_inner_texts()[:3]]
+    cells = [float(text.split()[0]) for text in page.locator("#live td").all_inner_texts()[:3]]
     assert cells == pytest.approx([300, 300, live["metrics"]["auc"]], abs=1e-3)
     expect(page.locator("figcaption")).to_contain_text(["Traffic", "Live AUC", "Drift"])
     press(page, "Make a dataset")
@@ -315,6 +318,21 @@ def test_the_monitor_starts_a_log_takes_outcomes_and_draws_them(visit, site, tra
     follow(page, "Stop and erase it")
     press(page, "Delete")
     expect(page.locator("main")).to_contain_text("The log is off")
+
+
+def test_an_export_is_imported_under_another_name(visit, site, model):
+    page = visit("write", f"/ui{model}/versions/1")
+    follow(page, "Export")
+    with page.expect_download() as waiting:
+        page.get_by_role("link", name="Download .oddsmith").press("Enter")
+    follow(page, "Oddsmith")
+    follow(page, "Import a model")
+    page.get_by_label("The model's file").set_input_files(waiting.value.path())
+    page.get_by_label("Model's name").fill("copy")
+    press(page, "Import")
+    page.wait_for_url("**/ui/models/copy/versions/1")
+    copy, original = (site["read"].read(f"{path}/versions/1") for path in ("/models/copy", model))
+    assert copy["metrics"] == original["metrics"]
 
 
 def test_a_boosters_file_is_imported(visit, site):

@@ -49,7 +49,7 @@ async def compare_versions(name: ModelName, form: Typed) -> Response:
 
 @router.get("/evaluations/{id}")
 def show_evaluation(id: str, request: Request, db: Db) -> Response:
-    evaluation = get_evaluation(id, db).model_dump()
+    evaluation = get_evaluation(id, db).model_dump(mode="json")
     candidates, reports = evaluation["candidates"], evaluation["result"]["reports"]
     models = {candidate.get("model") for candidate in candidates}
     name = models.pop() if len(models) == 1 else None

@@ -36,7 +36,7 @@ def monitor_charts(versions: Sequence[MonitoredVersion], until: datetime) -> lis
         (
             "Drift of the column that moved most",
             "PSI",
-            "Below 0.1 is stable, and above 0.25 is large.",
+            "Above 0.25 is large, unless the rows are few.",
             _largest_shift,
         ),
     ]

@@ -4,11 +4,12 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from fastapi import APIRouter, Response
+from pydantic import Field
 
 from app.core.errors import Conflict, NotFound
 from app.pages.forms.form import Form, Typed, own_names
-from app.registry.alias_endpoints import IsAdmin, get_alias, get_verdict, set_alias
-from app.registry.alias_schemas import AliasIn, AliasOut
+from app.registry.alias_endpoints import IsAdmin, get_alias, get_gate, get_verdict, set_alias
+from app.registry.alias_schemas import AliasIn, AliasOut, GateOut
 from app.registry.endpoints import get_model, list_versions
 from app.registry.schemas import ModelName
 from app.registry.service import PRODUCTION
@@ -26,7 +27,7 @@ class Step(RequestBody):
 
     step: Literal["promote", "canary", "shadow"]
     version: int | None = None
-    percent: float = 10
+    percent: float = Field(default=10, ge=0, le=100)
 
 
 @router.get("")
@@ -39,7 +40,7 @@ def show_release(name: ModelName, form: Typed, alias: Name = PRODUCTION) -> Resp
         aliases = sorted({PRODUCTION, alias, *get_model(name, db).aliases})
         versions = list_versions(name, db, Cursor(_LISTED_VERSIONS)).items
     context = {"name": name, "alias": alias, "aliases": aliases, "versions": versions, "now": now}
-    return form.page("release.html", {"share": "percent", "percent": "percent"}, **context)
+    return form.page("release.html", own_names("percent"), gate=_gate(form, name, alias), **context)
 
 
 @router.post("")
@@ -63,6 +64,13 @@ def take_step(
 def _current(form: Form, name: str, alias: str) -> AliasOut | None:
     with suppress(NotFound), form.runtime.transaction() as db:
         return get_alias(name, alias, db)
+    return None
+
+
+def _gate(form: Form, name: str, alias: str) -> GateOut | None:
+    """It may come before its alias."""
+    with suppress(NotFound), form.runtime.transaction() as db:
+        return get_gate(name, alias, db)
     return None
 
 
@@ -94,4 +102,5 @@ def _review(form: Form, name: str, alias: str, now: AliasOut | None) -> Response
     if step.version and step.step != "shadow":  # A shadow answers nobody, so it has no gate.
         verdict = get_verdict(name, alias, form.runtime, str(step.version), step.step == "canary")
     context = {"name": name, "alias": alias, "now": now, "wanted": wanted, "verdict": verdict}
-    return form.page("verdict.html", own_names("note"), step=step, **context)
+    gate = _gate(form, name, alias)
+    return form.page("verdict.html", own_names("note"), step=step, gate=gate, **context)

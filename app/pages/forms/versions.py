@@ -1,4 +1,4 @@
-"""What can be done with a version: scoring a file, and setting its threshold."""
+"""What can be done with a version: scoring a file, setting its threshold, and exporting it."""
 
 from typing import Annotated, Any
 
@@ -12,6 +12,8 @@ from app.datasets.targets import was_guessed
 from app.pages.forms import files
 from app.pages.forms.form import Form, Typed, own_names
 from app.registry import service
+from app.registry.contents import require_two_classes
+from app.registry.exports.endpoints import Format, export_version
 from app.registry.schemas import ModelName, VersionName
 from app.registry.tables import VersionRow
 from app.serving.call import validate
@@ -52,12 +54,14 @@ async def score_file(row: Version, form: Typed) -> Response:
         dataset = await files.chosen_dataset(form)
         keep = await run_in_threadpool(_kept_columns, form, row, dataset)
         request = {"model": row.model, "version": row.number, "dataset": dataset, "keep": keep}
-        return form.follow(await start_batch(validate(BatchRequest, request), form.jobs()))
+        batch = validate(BatchRequest, request | form.pick("reasons"))
+        return form.follow(await start_batch(batch, form.jobs()))
     return await form.again(show_scoring, row)
 
 
 @router.get("/threshold")
 def show_threshold(row: Version, form: Typed) -> Response:
+    require_two_classes(row)
     guessed = was_guessed(row.notices)
     return form.page("threshold.html", _THRESHOLD_CLUES, version=row, guessed=guessed)
 
@@ -73,6 +77,15 @@ async def set_threshold(row: Version, form: Typed) -> Response:
         change = validate(ThresholdChange, request)
         return form.follow(await train_model(row.model, change, form.jobs()))
     return await form.again(show_threshold, row)
+
+
+@router.get("/export")
+async def export(row: Version, form: Typed, format: Format | None = None) -> Response:
+    """Downloads come through here, so that a refusal is shown beside its link."""
+    if format:
+        with form.catching():
+            return await export_version(row.model, str(row.number), form.runtime, format)
+    return form.page("export.html", version=row)
 
 
 def _kept_columns(form: Form, row: VersionRow, dataset_id: str) -> list[str]:

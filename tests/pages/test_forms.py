@@ -454,3 +454,16 @@ def test_no_field_can_cause_a_server_error(session, model, junk):
             sent = fields | {name: junk}
             for reply in (client.post(path, data=sent), client.get(path, params=sent)):
                 assert reply.status_code < 500, (path, name)
+
+
+def test_a_model_that_is_not_served_says_so_and_an_export_says_why_not(visit, site):
+    rows = [{"day": f"2026-{i % 12 + 1:02}-15", "y": "ab"[i % 12 > 5]} for i in range(48)]
+    api, name = site["write"], "a" * 64
+    version = api.train(api.upload(rows), "y", "tree", name, alias="staging")
+    page = visit("read")
+    expect(page.get_by_role("row", name=name).first).to_contain_text("none is in production")
+    expect(page.get_by_role("link", name="Train a model")).to_have_count(0)
+    check_layout(page)
+    page.goto(f"{api.url}/ui{version}/export")
+    follow(page, "Download .onnx")
+    expect(page.get_by_role("alert")).to_contain_text("no ONNX form")

@@ -17,6 +17,20 @@ TOUR = [
 ]
 
 
+@pytest.fixture(scope="module")
+def locked(tmp_path_factory):
+    with Server(data_dir=tmp_path_factory.mktemp("data"), api_key="the-key") as server:
+        yield server.api
+
+
+def authorize(page):
+    """With the key typed as a 401 words it."""
+    page.get_by_role("button", name="Authorize", exact=True).click()
+    page.locator(".auth-container input").fill("Bearer the-key")
+    page.get_by_role("button", name="Apply credentials").click()
+    page.locator(".btn-done").click()
+
+
 def execute(operation):
     """Open an operation, press Execute on what is filled in, and read the reply off the page."""
     operation.locator(".opblock-summary-control").click()
@@ -29,13 +43,14 @@ def execute(operation):
     return json.loads(body)
 
 
-def test_pressing_execute_from_the_top_trains_predicts_and_reports(browser, tmp_path):
-    with Server(data_dir=tmp_path) as server, browser.new_context() as context:
+def test_pressing_execute_from_the_top_trains_predicts_and_reports(browser, locked):
+    with browser.new_context() as context:
         page, requested, errors = context.new_page(), [], []
         page.set_default_timeout(90_000)
         page.on("request", lambda request: requested.append(request.url))
         page.on("pageerror", lambda error: errors.append(error))
-        page.goto(f"{server.api.url}/docs")
+        page.goto(f"{locked.url}/docs")
+        authorize(page)
         replies = {}
         for position in range(len(TOUR)):
             operation = page.locator(".opblock").nth(position)
@@ -47,7 +62,7 @@ def test_pressing_execute_from_the_top_trains_predicts_and_reports(browser, tmp_
 
     assert list(replies) == TOUR
     assert not errors
-    assert not [url for url in requested if not url.startswith(f"{server.api.url}/")]
+    assert not [url for url in requested if not url.startswith(f"{locked.url}/")]
     assert replies["get_dataset"]["id"] == replies["upload_dataset"]["id"]
     assert replies["train_model"]["status"] == "succeeded"
     assert list(replies["predict"]["predictions"][0]["probabilities"]) == ["benign", "malignant"]
@@ -61,21 +76,12 @@ OWN_FILE = {"name": "own.csv", "mimeType": "text/csv", "buffer": b"x,y\n1,a\n2,b
 
 
 @pytest.fixture(scope="module")
-def locked(tmp_path_factory):
-    with Server(data_dir=tmp_path_factory.mktemp("data"), api_key="the-key") as server:
-        yield server.api
-
-
-@pytest.fixture(scope="module")
 def swagger(browser, locked):
-    """Opens an operation by its id, on a page where the key was typed as a 401 words it."""
+    """Opens an operation by its id."""
     with browser.new_context() as context:
         page = context.new_page()
         page.goto(f"{locked.url}/docs")
-        page.get_by_role("button", name="Authorize", exact=True).click()
-        page.locator(".auth-container input").fill("Bearer the-key")
-        page.get_by_role("button", name="Apply credentials").click()
-        page.locator(".btn-done").click()
+        authorize(page)
 
         def open_operation(name):
             for control in page.locator(".opblock.is-open .opblock-summary-control").all():

@@ -11,6 +11,10 @@ for (const input of document.querySelectorAll("input[data-limit]")) {
 document.addEventListener("submit", ({ target }) => target.setAttribute("aria-busy", "true"));
 addEventListener("pageshow", () => document.querySelector("[aria-busy]")?.removeAttribute("aria-busy"));
 
+// A reload would stop the browser from going where it was just sent.
+let isLeaving = false;
+addEventListener("beforeunload", () => (isLeaving = true));
+
 // Only the parts that changed are replaced, so that the keyboard keeps its place.
 async function refresh() {
   const reply = await fetch(location.href, { redirect: "manual" }).catch(() => null);
@@ -18,7 +22,7 @@ async function refresh() {
     const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
     for (const part of document.querySelectorAll("[data-live]")) {
       const newer = fresh.querySelector(`[data-live="${part.dataset.live}"]`);
-      if (!newer) return location.reload();
+      if (!newer) return isLeaving || location.reload();
       if (newer.innerHTML !== part.innerHTML) part.replaceChildren(...newer.childNodes);
     }
   }

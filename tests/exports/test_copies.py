@@ -5,7 +5,9 @@ import io
 import json
 import uuid
 import zipfile
+from pathlib import Path
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -179,3 +181,28 @@ def test_onnx_reads_cells_by_the_versions_own_marks(staging):
 def test_text_has_no_onnx_form(staging, version):
     reply = staging.get(f"{version}/export", params={"format": "onnx"})
     assert_refused(reply, 422, "cannot_export", "`note`")
+
+
+def test_an_imported_booster_leaves_in_both_formats(staging, production):
+    rows = ROWS[["age", "income", "fines", "shop"]].astype({"shop": "category"})
+    options = {"zero_as_missing": True, "min_child_samples": 2, "min_data_per_group": 2}
+    fitted = lightgbm.LGBMClassifier(n_estimators=10, verbose=-1, n_jobs=1, **options)
+    expected = fitted.fit(rows, ROWS.y).predict_proba(rows)
+    version = imported(staging, fitted.booster_.model_to_string())
+    copy = imported(production, staging.get(f"{version}/export").content)
+    graph = production.get(f"{copy}/export", params={"format": "onnx"}).content
+    probabilities, exact = run_onnx(graph, rows)
+    assert exact.all()
+    assert_allclose(probabilities, expected, rtol=0, atol=1e-12)
+
+
+def test_the_first_format_still_opens(production):
+    """The file is LDA on the irises. Never write it again."""
+    copy = imported(
+        production, (Path(__file__).parents[1] / "stored/format-1.oddsmith").read_bytes()
+    )
+    names = [feature["name"] for feature in production.read(copy)["features"]]
+    flower = dict(zip(names, [5.9, 3.2, 4.8, 1.8], strict=True))
+    (answer,) = production.predict(copy, [flower])["predictions"]
+    assert round(answer["probabilities"]["virginica"], 4) == 0.7468  # As MASS::lda has it.
+    assert production.read(f"{copy}/report")["rows"] == 150

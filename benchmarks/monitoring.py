@@ -198,6 +198,10 @@ def _nannyml(live: pl.DataFrame) -> float:
         files = [Path(folder, name) for name in ("reference", "live")]
         live.gather_every(100).write_parquet(files[0])
         live.write_parquet(files[1])
-        command = [peer_python("nannyml==0.13.1"), PEERS / "nannyml_monitor.py", *files]
+        command = [
+            peer_python("nannyml==0.13.1", "statsmodels"),
+            PEERS / "nannyml_monitor.py",
+            *files,
+        ]
         quiet = os.environ | {"NML_DISABLE_USAGE_LOGGING": "1"}
         return float(subprocess.check_output(command, env=quiet, stderr=subprocess.DEVNULL))

@@ -8,6 +8,7 @@ from typing import Any
 from app.core.settings import Settings
 from app.datasets.tables import DatasetRow
 from app.reading.names import match_names
+from app.training.id_names import holds_ids
 from app.training.schemas import TrainingRequest
 from models.core.errors import BadInput, Fault
 from models.core.labels import loose_key
@@ -104,7 +105,8 @@ def choose_features(
         if notice is not None:
             left_out.append(notice)
             continue
-        if name not in types:
+        # Among ids, `207a` is no slip.
+        if name not in types and not holds_ids(columns[name]):
             _refuse_stray(columns[name])
         kinds[name] = kind
     if not kinds:

@@ -1,6 +1,5 @@
 """Ids that repeat, such as a patient's over many visits, and the default group."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,27 +9,13 @@ from app.core.runtime import Runtime
 from app.datasets import targets
 from app.datasets.loading import load_table
 from app.datasets.tables import DatasetRow
-from app.datasets.words import words_of
 from app.training.columns import Profile, Roles
+from app.training.id_names import holds_ids
 from app.training.schemas import TrainingRequest
 from models.core.arrays import Integers
 from models.core.notice import Notice
 from models.data.agreement import agreement
 
-#: What is measured more than once. Alone, such a word names an id.
-_UNIT = (
-    "subj(ect)?|pat(ient)?|participant|person|individual|respondent|child|student|employee"
-    "|user|customer|client|member|account|borrower|household|family|speaker|author|player"
-    "|firm|company|shop|store|animal|chick|rat|mouse|pig|cow|dog|plant|tree|herd|litter|cluster"
-)
-_ID_NAME = re.compile(
-    rf"(.* )?(id|uuid|guid)( \d+)?|id .*|({_UNIT}) ?(id|no|nr|nbr|num|number|code|key|name)?"
-    r"|(p|pt|s|u|hh|case|cust|sub|usubj|study|item|movie|product|session|device|loan|school)id"
-    r"|id(no|num|code)|mrn"
-)
-#: With fewer values, an id is more likely the code of a category.
-_MANY_IDS = 10
-_MANY_CODES = 20
 _REPEATING_SHARE = 0.1
 _MOST_CANDIDATES = 10
 #: The agreement from which an id all but fixes the target.
@@ -57,15 +42,8 @@ def find_candidates(dataset: DatasetRow, roles: Roles) -> list[str]:
 
 
 def _repeats(column: Profile, dataset: DatasetRow) -> bool:
-    words = words_of(column["name"])
-    fewest = _MANY_IDS if len(words) == 1 else _MANY_CODES
     repeats = dataset.rows - column["missing"] - column["distinct"]
-    return (
-        column["distinct"] >= fewest
-        and repeats >= _REPEATING_SHARE * dataset.rows
-        and (column["type"] in ("category", "text") or column.get("whole", False))
-        and _ID_NAME.fullmatch(" ".join(words)) is not None
-    )
+    return repeats >= _REPEATING_SHARE * dataset.rows and holds_ids(column)
 
 
 def settle_ids(

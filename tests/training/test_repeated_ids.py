@@ -60,3 +60,11 @@ def test_the_folds_for_unseen_ids_leave_a_holdout_model_alone(api):
     assert with_id["metrics"] == without["metrics"]
     assert with_id["unseen_ids"]
     assert not without.get("unseen_ids")
+
+
+@pytest.mark.parametrize("name", ["subject", "schoolNR", "townid"])
+def test_an_id_with_a_letter_in_it_is_no_slip(api, name):
+    frame = visits(100, name).astype({name: str}).replace({name: {"7": "7a"}})
+    frame["id"] = ["C1001", *range(1002, 1721)]
+    request = api.read(api.train(api.upload(frame), "died", "lda"))["request"]
+    assert (request["evaluation"]["group"], request["features"]) == (name, ["age", "pulse"])

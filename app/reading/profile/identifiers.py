@@ -12,9 +12,8 @@ _ID_NAME = re.compile(
 
 def is_identifier(name: str, finding: InferredColumn, rows: int, width: int) -> bool:
     distinct = finding.facts["distinct"]
-    is_label = finding.type == "category" and finding.stray is None
-    if _ID_NAME.fullmatch(name) and (is_label or finding.facts.get("whole")):
+    if _ID_NAME.fullmatch(name) and (finding.type == "category" or finding.facts.get("whole")):
         return distinct > max(1, rows / 2)
-    if is_label:
+    if finding.type == "category" and finding.stray is None:
         return rows >= 20 and distinct >= 0.95 * rows
     return finding.is_counter and rows >= 50 and width > 2

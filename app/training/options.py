@@ -28,7 +28,9 @@ def recipe_of(request: TrainingRequest) -> Recipe:
 def settle_calibration(request: TrainingRequest, family: Family) -> Calibration:
     if request.calibration != "auto":
         return request.calibration
-    return "none" if request.task == "regression" else family.default_calibration
+    # An unrequested calibration must not undo a shift that was asked for.
+    shifts = any(option.shifts for option in family.class_options().values())
+    return "none" if shifts or request.task == "regression" else family.default_calibration
 
 
 def check_options(request: TrainingRequest, family: Family, target: Profile) -> None:

@@ -66,3 +66,14 @@ def test_what_cannot_be_boosted_is_refused_before_a_job(api, options, named):
     )
     assert (reply.status_code, reply.json()["code"]) == (422, "invalid_option")
     assert named in reply.json()["detail"]
+
+
+def test_the_default_calibration_does_not_undo_class_weight(api):
+    random = np.random.default_rng(0)
+    x = random.normal(size=1500)
+    rows = zip(x, x - 3.5 > random.logistic(size=1500), strict=True)
+    dataset = api.upload("x,y\n" + "".join(f"{value},{label}\n" for value, label in rows))
+    path = api.train(dataset, "y", {"name": "adaboost", "class_weight": "balanced"})
+    assert api.read(path)["request"]["calibration"] == "none"
+    # With classes that weigh alike, the best rule finds about two thirds of each.
+    assert api.read(f"{path}/report")["metrics"]["sensitivity"] > 0.45

@@ -1,8 +1,7 @@
 """Scores a dataset a block at a time, into one stored result."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sqlalchemy.orm import Session
@@ -20,16 +19,13 @@ from app.monitoring.seen import Seen
 from app.reading.names import find_name
 from app.scoring.frames import block_rows, result_frame
 from app.scoring.predictor import Predictor
-from app.scoring.unusual import refuse
+from app.scoring.unusual import UnusualCells, refuse
 from app.serving.cache import find_version, load_predictor
 from app.serving.options import ScoringOptions
 from models.core.threads import map_ahead
 
 #: Room for the buffers of one block.
 KEPT_BYTES = 64 * MIB
-
-#: How many rows got each warning, by its code, column and message.
-Tally = Counter[tuple[str, str, str]]
 
 
 def run(job: JobContext) -> Publish:
@@ -67,7 +63,9 @@ class _Scoring:
         self._id_columns = [] if place is None else [names[place]]
         keep = list(dict.fromkeys(job.payload["keep"] + self._id_columns))
         self._loader = Loader(job.runtime, dataset, kinds, reading, keep)
-        self._tally: Tally = Counter()
+        #: For each warning's code and column: how many rows got it, and its first message.
+        self._rows: Counter[tuple[str, str]] = Counter()
+        self._messages: dict[tuple[str, str], str] = {}
         # A job that an earlier release queued has no options.
         self._options = ScoringOptions.model_validate(job.payload.get("options", {}))
         self._wanted = predictor.explainer.wanted(self._options.explain, self._options.reasons)
@@ -76,19 +74,26 @@ class _Scoring:
         # With many classes or contributions a result outgrows its rows, so a part is cut up.
         width = self._predictor.outputs + any(self._wanted) * len(self._predictor.explainer.names)
         spans = spans_of(self._dataset, block_rows(width))
-        for block, tally, done in map_ahead(self._score, spans, self._job.threads):
-            self._tally += tally
+        for block, findings, done in map_ahead(self._score, spans, self._job.threads):
+            for finding in findings:
+                kind = finding.code, finding.column.name
+                self._rows[kind] += len(finding.rows)
+                self._messages.setdefault(kind, finding.message)
             self._job.progress(done, self._dataset.rows, "scoring")
             yield block
         yield archive.END
 
     def warnings(self) -> list[dict[str, Any]]:
         return [
-            {"code": code, "column": column, "message": f"In {rows:,} of the rows, {message}"}
-            for (code, column, message), rows in self._tally.items()
+            {
+                "code": code,
+                "column": column,
+                "message": f"In {rows:,} of the rows, {self._messages[code, column]}",
+            }
+            for (code, column), rows in self._rows.items()
         ]
 
-    def _score(self, span: Span) -> tuple[bytes, Tally, int]:
+    def _score(self, span: Span) -> tuple[bytes, Sequence[UnusualCells], int]:
         predictor = self._predictor
         table, kept = self._loader.read(span)
         features, findings = predictor.encode(table)
@@ -101,7 +106,5 @@ class _Scoring:
         asked = kept.get_columns()[: len(self._job.payload["keep"])]
         frame = result_frame(predictor.model, scored, asked, explained)
         self.columns = frame.columns
-        # Without their levels, the findings of every block have one message.
-        findings = [replace(finding, levels=()) for finding in scored.findings]
-        tally = Counter({(f.code, f.column.name, f.message): len(f.rows) for f in findings})
-        return archive.write_block(frame, span.first_row), tally, span.first_row + len(table)
+        block = archive.write_block(frame, span.first_row)
+        return block, scored.findings, span.first_row + len(table)

@@ -65,6 +65,9 @@ def test_each_row_lists_its_warnings(api, credit):
     warnings = pl.read_parquet(download(api, job, "parquet"))["warnings"].to_list()
     assert warnings == [None, "out_of_range: balance; unknown_category: student", None]
     assert [warning["column"] for warning in job["result"]["warnings"]] == ["balance", "student"]
+    assert job["result"]["warnings"][1]["message"] == (
+        "In 1 of the rows, 'student' holds a category that training never saw: 'Maybe'."
+    )
 
 
 def test_csv_holds_no_formula_and_other_formats_hold_the_text_itself(api, credit):

@@ -13,6 +13,8 @@ from models.core.notice import Notice
 #: What one cell shows: from surely a name, to likely a value.
 _NAME, _UNLIKE, _NOTHING, _LIKE = -1000, -1, 0, 1
 _ROWS_COMPARED = 3
+#: So many rows that show nothing either way leave the header in doubt.
+_ROWS_FOR_DOUBT = 20
 _COLUMNS_COMPARED = 200
 _PROSE_WORDS = 4
 
@@ -40,18 +42,23 @@ def place_header(
         return top, True, []
     if all(_is_numbers(rows[position]) for position in filled if position <= top):
         top = filled[0]  # Numbers with gaps are no title.
-    signs = _signs(rows[top], [rows[position] for position in filled if position > top])
+    below = [rows[position] for position in filled if position > top]
+    signs = _signs(rows[top], below)
     invented = with_invented_names([""] * len(rows[top]))
     if names and names.issubset(invented) and all(rows[top]) and _NAME not in signs:
         return top, False, []
-    is_data = (sum(signs) > 0 or _is_unsorted_numbers(rows[top])) and not _is_a_scale(rows[top])
+    # A survey's questions are sentences too, so one counts only if nothing speaks against it.
+    has_prose = _NAME not in signs and _continues_prose(rows[top], below)
+    is_alike = sum(signs) > 0 or (has_prose and _UNLIKE not in signs)
+    is_data = (is_alike or _is_unsorted_numbers(rows[top])) and not _is_a_scale(rows[top])
+    is_blind = not any(signs) and len(below) >= _ROWS_FOR_DOUBT
     line = f"Line {lines[top]} ({listed(rows[top], 3)})"
     if is_data:
         message = (
             f"{line} looks like the rows below it, so it was read as data, and the columns are "
             "called column_1, column_2 and so on. If it is the header, give `header=true`."
         )
-    elif _NAME not in signs and (_LIKE in signs or _is_numbers(rows[top])):
+    elif _NAME not in signs and (_LIKE in signs or has_prose or is_blind or _is_numbers(rows[top])):
         message = f"{line} was read as the header. If it is data, give `header=false`."
     else:
         return top, True, []
@@ -85,8 +92,21 @@ def _sign(cell: str, column: Sequence[str]) -> int:
         return _LIKE
     if len(values) >= _ROWS_COMPARED and 2 * len(set(values)) <= len(values):
         return _UNLIKE
-    is_prose = sum(len(value.split()) for value in values) >= _PROSE_WORDS * len(values)
-    return _UNLIKE if is_prose and len(cell.split()) == 1 else _NOTHING
+    return _UNLIKE if _is_prose(values) and len(cell.split()) == 1 else _NOTHING
+
+
+def _is_prose(cells: Sequence[str]) -> bool:
+    return sum(len(cell.split()) for cell in cells) >= _PROSE_WORDS * len(cells) > 0
+
+
+def _continues_prose(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a cell is a sentence above sentences, and not a question that they answer."""
+    return any(
+        _is_prose([cell])
+        and not cell.rstrip().endswith(("?", ":"))
+        and _is_prose([other[at] for other in below if at < len(other)])
+        for at, cell in enumerate(row[:_COLUMNS_COMPARED])
+    )
 
 
 def _is_mostly(known: Sequence[float | None]) -> bool:

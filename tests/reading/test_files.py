@@ -295,6 +295,29 @@ def test_a_file_with_no_header_gets_a_warning(api):
     assert read(api, "5.1,3.5,a\n4.9,3.0,b\n")["codes"] == ["header_looks_like_data"]
 
 
+SENTENCES = [f"the parcel came {days} days late" for days in range(30)]
+
+
+@pytest.mark.parametrize(
+    ("lines", "rows", "codes"),
+    [
+        (SENTENCES, 30, ["header_looks_like_data"]),
+        ([f"topic{n}\t{text}" for n, text in enumerate(SENTENCES)], 30, ["header_looks_like_data"]),
+        (
+            ["rare\tit never came at all", *(f"late\t{text}" for text in SENTENCES)],
+            30,
+            ["header_looks_like_data"],
+        ),
+        ([f"name{n},town{n}" for n in range(30)], 29, ["header_looks_like_data"]),
+        (["What did you think of it?", *SENTENCES], 30, []),
+        (["topic\treview text", *(f"late\t{text}" for text in SENTENCES)], 30, []),
+    ],
+)
+def test_a_file_of_words_loses_no_line_unwarned(api, lines, rows, codes):
+    dataset = read(api, "\n".join(lines) + "\n")
+    assert (dataset["rows"], dataset["codes"]) == (rows, codes)
+
+
 def test_a_last_row_that_only_says_total_is_data(api):
     assert read(api, "brand,litres\nShell,50\nAral,45\nTotal,40\n")["rows"] == 3
 

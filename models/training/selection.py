@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from models.core.arrays import Floats, Integers
+from models.core.arrays import Floats, Integers, Mask
 from models.ensembles.link import Link
 from models.ensembles.tree_sum import Staged
 from models.family import Context, Family, Fitted, Sample
@@ -22,6 +22,11 @@ class Evidence(NamedTuple):
     rows: Integers
     scores: Floats
     priors: Floats
+
+    def where(self, kept: Mask) -> "Evidence":
+        if kept.all() or not kept.any():
+            return self
+        return Evidence(self.rows[kept], self.scores[:, kept], self.priors[kept])
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +95,7 @@ class Selection:
         self._candidates, self._metric, self._sample = candidates, metric, sample
         self._link, self._trials = Link.of(sample), trials
         self._rows = [np.flatnonzero(parts == fold) for fold in range(FOLDS)]
+        self._measurable = _measurable(sample)
         self._tested = [self._test(fold) for fold in range(FOLDS)]
         self._all = _join(self._tested)
         self.choice = self._choose(self._all, trials)
@@ -147,6 +153,7 @@ class Selection:
         ]
         if not able:
             return Choice.first()
+        evidence = evidence.where(self._measurable[evidence.rows])
         singles = {index: self._score(_alone(index), evidence) for index in able}
         blend = self._blend([index for index in able if _blends(self._candidates[index])], evidence)
         blend_score = None if blend is None else self._score(blend, evidence)
@@ -173,6 +180,13 @@ class Selection:
     def _judge(self, choice: Choice, evidence: Evidence) -> Judged:
         oof = OutOfFold.of(self._sample, evidence.rows, self._predict(choice.taken, evidence))
         return Judged(self._candidates[choice.leader], oof)
+
+
+def _measurable(sample: Sample) -> Mask:
+    """A class's only row was scored by fits that did not know the class, so it tells nothing."""
+    if not sample.classes or np.count_nonzero((sizes := np.bincount(sample.target)) > 1) < 2:
+        return np.ones(len(sample), bool)
+    return sizes[sample.target] > 1
 
 
 def _alone(index: int) -> Blend:

@@ -175,3 +175,12 @@ def test_a_tree_is_scored_as_one_tree_and_not_as_the_mean_of_its_trials():
     rows, tree = slopes_and_a_corner(1000), {"name": "tree", "max_depth": 5, "min_samples_leaf": 20}
     outcome = choose(rows, "none", candidates=[tree], metric="auc")
     assert outcome.summary["leaderboard"][0]["score"] < auc(train(rows, tree)) + 0.02
+
+
+def test_a_class_of_one_row_has_no_say_in_the_choice():
+    values, target = shifted(rows=60, shift=12)
+    target[0] = 2
+    summary = choose(
+        rows_of(values, target), candidates=[{"name": "lda"}], metric="accuracy"
+    ).summary
+    assert summary["leaderboard"][0]["score"] == 1

@@ -38,7 +38,11 @@ WARNINGS = {
     "zero_weight": ({"weights": "weight"}, "Left out 3 "),
     "levels_pooled": ({"features": ["town"], "algorithm": "tree"}, "`town` keeps its 249"),
     "rows_not_tested": ({"evaluation": {"method": "bootstrap", "resamples": 2}}, "`resamples`"),
-    "interval_collapsed": ({"features": ["outcome"], "algorithm": "tree"}, "has no width"),
+    # Only one model's scores can give no width: refitting always adds some.
+    "interval_collapsed": (
+        {"features": ["outcome"], "algorithm": "tree", "evaluation": {"method": "holdout"}},
+        "has no width",
+    ),
 }
 
 

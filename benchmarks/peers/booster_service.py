@@ -37,8 +37,8 @@ app = FastAPI(openapi_url=None)
 quiet_collector()
 
 
-@app.post("/{name:path}")
+@app.post("/{runner}/{name}")
 async def predict(request: Request):
     rows = matrix_of(NUMBERS, orjson.loads(await request.body())["rows"])
-    reply = reply_of("numbers", SCORERS[request.path_params["name"]](rows))
+    reply = reply_of("numbers", SCORERS[request.scope["path"][1:]](rows))
     return Response(orjson.dumps(reply), media_type="application/json")

@@ -177,6 +177,10 @@ class Family(ClassifierMixin, BaseEstimator, ABC):
         """Whether it derives columns from dates. Otherwise a date is one more number to it."""
         return False
 
+    def pools_levels(self) -> bool:
+        """Whether a category's rarest levels are alike to it. Derived columns score each."""
+        return not self.reads_dates()
+
     def bag_is_unseen(self, columns: Sequence[Column]) -> bool:
         """Whether, given these `columns`, no row's label can reach the members that miss it."""
         return True

@@ -138,8 +138,7 @@ def pooled_levels(encoder: Encoder) -> list[Notice]:
         Notice(
             "levels_pooled",
             f"`{known.name}` keeps its {MAX_LEVELS - 1} commonest values. "
-            f"The other {len(known.pooled):,} share the level `{POOLED_LEVEL}`, though the trees "
-            "also give each a score of its own.",
+            f"The other {len(known.pooled):,} share the level `{POOLED_LEVEL}`.",
             known.name,
         )
         for known in encoder.inputs

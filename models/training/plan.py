@@ -306,5 +306,4 @@ class Plan:
             notices += checks.shared_rows(baseline.fingerprints, self._test)
         if held_out is not None and self._method in ("out_of_bag", "bootstrap"):
             notices += checks.never_left_out(len(self._rows) - len(held_out), self._method)
-        notices += [*self._resampling.notices, *final.notices]
-        return notices + checks.pooled_levels(final.model.encoder)
+        return [*notices, *self._resampling.notices, *final.notices]

@@ -18,6 +18,7 @@ from models.data.splits import deal
 from models.family import BootstrapFamily, Context, Family, Fitted, Sample
 from models.reports.thresholds import DEFAULT_THRESHOLD, Rule, Threshold, choose_threshold
 from models.training.candidate_scores import log_loss
+from models.training.checks import pooled_levels
 from models.training.inner_cv import OutOfFold, bag_suffices, cross_predict, rows_out_of_bag
 from models.training.pooling import Tested
 from models.training.rows import LabelledRows, pick
@@ -108,6 +109,9 @@ class Recipe:
             adjustment = self._adjust(oof, sample.positive)
         model = Model(encoder, fitted.scorer, sample.classes, sample.positive)
         notices = tuple(fitted.notices)
+        leader = fitted.judged.leader if isinstance(fitted, Selected) else self.family
+        if leader.pools_levels():
+            notices += tuple(pooled_levels(encoder))
         for step in adjustment.steps:
             model = model.calibrated(step)
         if self.needs_inner_cv and not _has_two_classes(oof):

@@ -36,7 +36,7 @@ REFUSALS = {
 WARNINGS = {
     "column_left_out": ({"features": ["balance", "weight"], "weights": "weight"}, "`weight`"),
     "zero_weight": ({"weights": "weight"}, "Left out 3 "),
-    "levels_pooled": ({"features": ["town"], "algorithm": "tree"}, "`town` keeps its 249"),
+    "levels_pooled": ({"features": ["town"]}, "`town` keeps its 249"),
     "rows_not_tested": ({"evaluation": {"method": "bootstrap", "resamples": 2}}, "`resamples`"),
     # Only one model's scores can give no width: refitting always adds some.
     "interval_collapsed": (
@@ -80,6 +80,12 @@ def test_a_version_says_what_it_could_not_use(api, dataset, code):
     request, cause = WARNINGS[code]
     request = {"algorithm": "lda", "features": ["balance"], **request}
     assert_warned(api.read(api.train(dataset, "default", **request)), code, cause)
+
+
+@pytest.mark.parametrize("algorithm", ["tree", {"name": "auto", "candidates": [{"name": "tree"}]}])
+def test_trees_pool_no_levels(api, dataset, algorithm):
+    version = api.read(api.train(dataset, "default", algorithm, features=["town"]))
+    assert "levels_pooled" not in [warning["code"] for warning in version["warnings"]]
 
 
 def test_a_table_of_constants_has_nothing_to_learn_from(api):

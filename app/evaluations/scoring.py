@@ -17,7 +17,7 @@ from models.artifact import load_model
 from models.core.arrays import Floats, Mask
 from models.core.notice import Notice
 from models.reports.drift import about_drift
-from models.reports.fingerprints import count_copies
+from models.reports.fingerprints import as_in_training, count_copies
 from models.reports.thresholds import DEFAULT_THRESHOLD
 
 
@@ -65,6 +65,7 @@ def score_version(
     notices = list(about_drift(drift, _name(version)))
     if truth is not None:
         evaluated = table if truth.usable.all() else table.take(np.flatnonzero(truth.usable))
+        evaluated = as_in_training(evaluated, model.encoder)
         is_same = dataset.sha256 == version.dataset_sha256
         copies = 0 if is_same else count_copies(baseline.fingerprints, evaluated)
         if is_same or copies:

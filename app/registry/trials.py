@@ -26,7 +26,7 @@ from models.core.notice import Notice
 from models.data.table import Table
 from models.reports.delong import paired_test, place
 from models.reports.drift import Baseline
-from models.reports.fingerprints import count_copies, fingerprints
+from models.reports.fingerprints import as_in_training, count_copies, fingerprints
 from models.reports.held_out import HeldOut
 from models.reports.intervals import Units
 from models.reports.report import build_report
@@ -111,8 +111,9 @@ def _score_unseen(
     labels = targets.read_labels(target, None, model.classes)
     table = _inputs(runtime, dataset, version, model)
     seen = np.full(len(table), dataset.sha256 == version.dataset_sha256)
-    if count_copies(baseline.fingerprints, table):
-        seen |= np.isin(fingerprints(table), baseline.fingerprints)
+    respelt = as_in_training(table, model.encoder)
+    if count_copies(baseline.fingerprints, respelt):
+        seen |= np.isin(fingerprints(respelt), baseline.fingerprints)
     rows = labels.labelled & ~seen
     if not rows.any():
         detail = "Each of its rows has no label, or is one that this version was trained on."

@@ -1,5 +1,6 @@
 """Recognises training rows in a later dataset, by hashes that outlast the training data."""
 
+from dataclasses import replace
 from hashlib import blake2b
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from models.core.arrays import Floats
 from models.core.labels import loose_key
 from models.data.duplicates import Hashes, hash_rows
+from models.data.encoder import Encoder, Input
 from models.data.table import Column, Table
 
 _CELLS_AT_ONCE = 2**20
@@ -25,6 +27,19 @@ def fingerprints(table: Table) -> Hashes:
             block.values[:, position] = codes[block.positions(position)]
         hashes[start : start + step] = hash_rows(block.values)
     return hashes
+
+
+def as_in_training(table: Table, encoder: Encoder) -> Table:
+    """The same rows with training's spellings, so that `1` for `01` or `true` hides no copy."""
+    return replace(table, columns=tuple(map(_respelt, table.columns, encoder.inputs)))
+
+
+def _respelt(column: Column, known: Input) -> Column:
+    if known.kind != "category":
+        return column
+    spellings = {code: level for level, code in known.codes.items()}
+    levels = tuple(spellings.get(known.code(level), level) for level in column.levels)
+    return replace(column, levels=levels)
 
 
 def count_copies(known: Hashes, table: Table) -> int:

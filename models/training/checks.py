@@ -11,7 +11,7 @@ from models.data.duplicates import Hashes, hash_rows
 from models.data.encoder import MAX_LEVELS, POOLED_LEVEL, Encoder
 from models.derived.derivation import derive
 from models.family import Context
-from models.reports.fingerprints import count_copies
+from models.reports.fingerprints import as_in_training, count_copies
 from models.training.rows import LabelledRows, strata
 
 #: A column is judged on about this many rows, drawn alike from each class.
@@ -115,8 +115,8 @@ def _gives_away(cells: Floats, is_ordered: bool, target: Array, has_classes: boo
     return bool(by_chance - boundaries >= _ENOUGH_CHANCES and changes <= _GIVEAWAY * by_chance)
 
 
-def shared_rows(training: Hashes, test: LabelledRows) -> list[Notice]:
-    shared = count_copies(training, test.table)
+def shared_rows(training: Hashes, test: LabelledRows, encoder: Encoder) -> list[Notice]:
+    shared = count_copies(training, as_in_training(test.table, encoder))
     message = (
         f"{shared:,} of the {len(test):,} test rows are also training rows, so the report "
         "flatters the model. Take them out of the test set."

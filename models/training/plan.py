@@ -303,7 +303,7 @@ class Plan:
     def _notices(self, final: Final, held_out: HeldOut | None, baseline: Baseline) -> list[Notice]:
         notices = checks.giveaways(self._rows)
         if self._test is not None:
-            notices += checks.shared_rows(baseline.fingerprints, self._test)
+            notices += checks.shared_rows(baseline.fingerprints, self._test, final.model.encoder)
         if held_out is not None and self._method in ("out_of_bag", "bootstrap"):
             notices += checks.never_left_out(len(self._rows) - len(held_out), self._method)
         return [*notices, *self._resampling.notices, *final.notices]

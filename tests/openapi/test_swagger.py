@@ -11,6 +11,7 @@ TOUR = [
     "get_dataset",
     "get_dataset_rows",
     "train_model",
+    "set_logging",
     "predict",
     "predict_with_version",
     "get_report",

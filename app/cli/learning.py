@@ -43,7 +43,10 @@ def train(
     }
     with connect(url) as client:
         result = client.train(model or _name_from(data), data, **request_of(flags, fields))
-    show(result, describe_new_version, as_json=as_json)
+        choice = client.summary(result["model"], result["version"]).get("choice")
+    heading, *details = describe_new_version(result)
+    reason = [choice.replace("`", "")] if choice else []
+    show(result, lambda _: [heading, *reason, *details], as_json=as_json)
 
 
 def _name_from(file: str) -> str:

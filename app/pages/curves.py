@@ -14,9 +14,8 @@ def report_charts(report: Document) -> list[Chart]:
     """With many classes, a curve shows one class against the rest."""
     parts, note = _by_class(report), classes_left_out(len(report.get("per_class") or ()))
     roc, precision = _roc("ROC curve", parts, note), _precision_recall(parts, note)
-    return [
-        chart for chart in (roc, precision, _calibration(report), _gains(report)) if chart.series
-    ]
+    charts = roc, precision, _calibration(report), _gains(report), _decision(report)
+    return [chart for chart in charts if chart.series]
 
 
 def overlaid_roc_charts(reports: Mapping[str, Document]) -> list[Chart]:
@@ -77,6 +76,24 @@ def _calibration(report: Document) -> Chart:
     if curve := report.get("calibration"):
         chart.add("", curve["predicted"], curve["observed"], dots=True)
     return chart.with_guide(0, 1)
+
+
+def _decision(report: Document) -> Chart:
+    """Drawn as far as the model does any good, and no lower than a little under zero."""
+    curve = report.get("decision_curve")
+    best = max(curve["net_benefit"] + curve["treat_all"]) if curve else 0
+    if not curve or best <= 0:
+        return Chart("", Axis(""), Axis(""))
+    thresholds = curve["thresholds"]
+    useful = [at for at, net in zip(thresholds, curve["net_benefit"], strict=True) if net > 0]
+    chart = Chart(
+        "Decision curve",
+        Axis("Risk at which you would act", 0, min(1, 1.2 * max(useful, default=1))),
+        Axis("Net benefit, in true positives a row", -0.2 * best, 1.1 * best),
+        "The model helps where it is above both acting on all and the dashed line, acting on none.",
+    )
+    chart.add("The model", thresholds, curve["net_benefit"])
+    return chart.add("Acting on all", thresholds, curve["treat_all"]).with_guide(0, 0)
 
 
 def _gains(report: Document) -> Chart:

@@ -7,16 +7,17 @@ from fastapi import APIRouter, Request, Response
 from app.access.keyring import KeyRing
 from app.core.runtime import Runtime
 from app.pages import home, sign_in
-from app.pages.charts import COLOURS
-from app.pages.curves import overlaid_roc_charts, report_charts
+from app.pages.curves import report_charts
 from app.pages.forms import endpoints as forms
 from app.pages.rendering import render
+from app.pages.testing import group_alike
 from app.registry import contents, service
 from app.registry.endpoints import list_history, list_versions
 from app.registry.schemas import ModelName, VersionName
 from app.registry.tables import VersionRow
 from app.web.dependencies import CurrentRuntime
 from app.web.paging import Cursor, Paging
+from app.web.schemas import ShortText
 
 _SHOWN_MOVES = 20
 
@@ -27,17 +28,28 @@ for _pages in (home, sign_in, forms):
 
 @router.get("/ui/models/{name}")
 def show_model(
-    name: ModelName, request: Request, runtime: CurrentRuntime, paging: Paging
+    name: ModelName,
+    request: Request,
+    runtime: CurrentRuntime,
+    paging: Paging,
+    moves_after: ShortText | None = None,
 ) -> Response:
     with runtime.transaction() as db:
         page = list_versions(name, db, replace(paging, limit=min(paging.limit, 50)))
-        moves = list_history(name, db, Cursor(_SHOWN_MOVES)).items
-        # Versions that have an alias come first, in case there are more than colours.
-        classifiers = sorted((v for v in page.items if v.classes), key=lambda v: not v.aliases)
-        drawn = [service.resolve(db, name, v.version) for v in classifiers[: len(COLOURS)]]
-    reports = {f"Version {row.number}": contents.load_report(runtime, row) for row in drawn}
-    charts = overlaid_roc_charts(reports)
-    return render(request.scope, "model.html", name=name, page=page, moves=moves, charts=charts)
+        moves = list_history(name, db, Cursor(_SHOWN_MOVES, moves_after))
+        aliases = service.aliases_by_model(db, [name])[name]
+        rows = [service.resolve(db, name, version.version) for version in page.items]
+    reports = {row.number: contents.load_report(runtime, row) for row in rows}
+    return render(
+        request.scope,
+        "model.html",
+        name=name,
+        page=page,
+        groups=group_alike(page.items, reports),
+        reports=reports,
+        production=aliases.get(service.PRODUCTION),
+        moves=moves,
+    )
 
 
 @router.get("/ui/models/{name}/versions/{version}")

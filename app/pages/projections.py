@@ -1,12 +1,13 @@
 """Discriminant analysis as a picture: Fisher's projection, beside the principal components."""
 
-from itertools import groupby, islice
+from itertools import islice
 
 import numpy as np
 from scipy.stats import multivariate_normal
 
-from app.pages.charts import BOTTOM, COLOURS, LEFT, RIGHT, TOP, Axis, Chart, Patch, classes_left_out
+from app.pages.charts import COLOURS, Axis, Chart, classes_left_out
 from app.pages.curves import Document
+from models.core.arrays import Integers
 
 _CELLS = 150
 _GOLDEN_RATIO = 0.618034
@@ -19,7 +20,8 @@ def projection_charts(summary: Document) -> list[Chart]:
     left_out = classes_left_out(len(fisher["centres"]))
     note = left_out or "Shading shows the class that wins on these axes alone."
     chart = _scatter("Fisher's projection", fisher, "proportion_of_trace", note)
-    chart.patches = [] if left_out else _regions(chart, fisher, summary["priors"])
+    if not left_out:
+        chart.shade(_winners(chart, fisher, summary["priors"]))
     if not (components and components.get("points")):
         return [chart]
     note = f"The directions of most variance, chosen without regard to class. {left_out}"
@@ -44,8 +46,8 @@ def _scatter(title: str, view: Document, share: str, note: str) -> Chart:
     return chart
 
 
-def _regions(chart: Chart, view: Document, priors: Document) -> list[Patch]:
-    """Each class's Gaussian on the drawn axes, compared on a grid and drawn in runs of cells."""
+def _winners(chart: Chart, view: Document, priors: Document) -> Integers:
+    """Each class's Gaussian on the drawn axes, compared on a grid."""
     middles = (np.arange(_CELLS) + 0.5) / _CELLS
     xs = chart.x.low + middles * (chart.x.high - chart.x.low)
     ys = chart.y.high - middles * (chart.y.high - chart.y.low)
@@ -57,13 +59,4 @@ def _regions(chart: Chart, view: Document, priors: Document) -> list[Patch]:
         )
         for label, centre in view["centres"].items()
     ]
-    width, height = (RIGHT - LEFT) / _CELLS, (BOTTOM - TOP) / _CELLS
-    patches = []
-    for row, winners in enumerate(np.argmax(scores, axis=0).tolist()):
-        start = 0
-        for winner, run in groupby(winners):
-            cells = len(list(run))
-            corner = LEFT + start * width, TOP + row * height
-            patches.append(Patch(*corner, cells * width, height, COLOURS[winner]))
-            start += cells
-    return patches
+    return np.argmax(scores, axis=0)

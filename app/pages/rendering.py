@@ -16,9 +16,12 @@ from app.access.guard import Guard
 from app.access.roles import Role
 from app.pages import charts
 from app.pages.curves import error_chart
-from app.pages.formatting import heading, show
+from app.pages.effects import effect_charts, effect_series, region_chart
+from app.pages.formatting import aligned, heading, isolated, show, with_headings
 from app.pages.projections import projection_charts
 from app.pages.prose import prose
+from app.pages.slider import slider_of
+from app.pages.testing import tested_by
 
 #: Where a sign-in or a job may send the browser back to.
 OWN_PAGE = re.compile(r"/ui/(?!sign-)[\w./-]+", re.ASCII)
@@ -43,11 +46,19 @@ _HEADERS = {
 _templates = Environment(
     loader=PackageLoader("app.pages"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
-_templates.filters |= {"show": show, "heading": heading, "prose": prose}
+_templates.filters |= {
+    wording.__name__: wording
+    for wording in (aligned, heading, isolated, prose, show, with_headings)
+}
 _templates.globals |= {
     "canvas": charts,
+    "effect_charts": effect_charts,
+    "effect_series": effect_series,
     "error_chart": error_chart,
     "projection_charts": projection_charts,
+    "region_chart": region_chart,
+    "slider_of": slider_of,
+    "tested_by": tested_by,
     "forms_script": Markup(_FORMS),
     "slider_script": Markup(_SLIDER),
 }

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from models.family import Family
-from models.training.candidate_scores import Metric
+from models.training.candidate_scores import CandidateScore, Metric
 from models.training.selection import Choice
 from models.training.trials import Trial
 
@@ -89,23 +89,23 @@ def _in_words(choice: Choice, candidates: Sequence[Family], metric: str) -> str:
     if choice.blend_score and choice.is_blend and len(choice.taken.members) == 1:
         return (
             f"Chose {name}, with its scores multiplied by {choice.taken.weights[0]:.2f}. Its "
-            f"held-out {metric} is {choice.blend_score.score:.4g}, and no other adds to it."
+            f"held-out {metric} is {_figure(choice.blend_score)}, and no other adds to it."
         )
     if choice.blend_score and choice.is_blend:
         return (
             f"Chose a blend of {_shares(choice, candidates)}. Its held-out {metric} is "
-            f"{choice.blend_score.score:.4g}, and no single model ties with that: the best, "
-            f"{rival}, has {rival_score.score:.4g}."
+            f"{_figure(choice.blend_score)}, and no single model ties with that: the best, "
+            f"{rival}, has {_figure(rival_score)}."
         )
     own = singles[choice.leader]
     if choice.blend_score and choice.blend_score.loss < rival_score.loss:
         rival, rival_score = "a blend", choice.blend_score
     if own.loss <= rival_score.loss:
         among = f"the best of {len(singles)} candidates" if len(singles) > 1 else "the only one"
-        return f"Chose {name}. Its held-out {metric} of {own.score:.4g} is {among}."
+        return f"Chose {name}. Its held-out {metric} of {_figure(own)} is {among}."
     return (
         f"Chose {name}, the simplest model that ties with the best. Its held-out {metric} is "
-        f"{own.score:.4g}, against {rival_score.score:.4g} for {rival}: too small a gap to matter."
+        f"{_figure(own)}, against {_figure(rival_score)} for {rival}: too small a gap to matter."
     )
 
 
@@ -122,3 +122,8 @@ def _shares(choice: Choice, candidates: Sequence[Family]) -> str:
 
 def _name(family: Family) -> str:
     return f"`{family.name}`"
+
+
+def _figure(found: CandidateScore) -> str:
+    """An RMSE may be in the thousands, where an exponent reads badly."""
+    return f"{found.score:,.0f}" if 1e3 <= found.score < 1e12 else f"{found.score:.4g}"

@@ -70,6 +70,13 @@ def test_train_draws_progress_on_a_terminal_and_prints_plain_results(api, file):
     assert result.stdout.endswith(f"Report: {api.url}/ui/models/watched/versions/1\n")
 
 
+def test_train_names_the_winner_and_why(api, file):
+    result = oddsmith(api.url, "train", file, "--target", "target", "--model", "reasoned")
+    summary = api.read("/models/reasoned/versions/1/summary")
+    assert result.stdout.splitlines()[1] == summary["choice"].replace("`", "")
+    assert summary["winner"]["algorithm"]["name"] in result.stdout
+
+
 def test_predict_prints_csv(api, file, trained, expected):
     result = oddsmith(api.url, "predict", trained["model"], file)
     assert pd.read_csv(io.StringIO(result.stdout))["probability_1"].tolist() == expected

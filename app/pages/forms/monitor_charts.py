@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from app.monitoring.schemas import MonitoredVersion, PeriodOut
-from app.pages.charts import COLOURS, Axis, Chart
+from app.pages.charts import COLOURS, Axis, Chart, TimeAxis
 
 Measure = Callable[[PeriodOut], float | None]
 
@@ -56,13 +56,14 @@ def _over_time(
     note: str,
     measure: Measure,
 ) -> Chart | None:
-    times = [[(p.start - until).total_seconds() / 86400 for p in v.periods] for v in versions]
+    times = [[period.start.timestamp() for period in version.periods] for version in versions]
     figures = [list(map(measure, version.periods)) for version in versions]
     known = [figure for own in figures for figure in own if figure is not None]
     if not known:
         return None
     y = Axis(unit, min(0.5, *known), 1.0) if unit == "AUC" else Axis.from_zero(unit, known)
-    chart = Chart(title, Axis.around("Days from now", [t for own in times for t in own]), y, note)
+    x = TimeAxis.around("UTC", [until.timestamp(), *(time for own in times for time in own)])
+    chart = Chart(title, x, y, note)
     for version, xs, ys in zip(versions, times, figures, strict=True):
         chart.add(f"Version {version.version}", xs, ys, dots=True)
     return chart

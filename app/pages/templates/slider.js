@@ -1,20 +1,14 @@
 const slider = document.getElementById("slider");
 const steps = JSON.parse(slider.dataset.steps);
-const share = (part, whole) => (whole ? (part / whole).toFixed(3) : "\u2013");
+const input = slider.querySelector("input");
 
-slider.querySelector("input").addEventListener("input", (event) => {
-  const { threshold, tp, fp, fn, tn } = steps[event.target.value];
-  const shown = {
-    threshold: threshold.toFixed(2),
-    sensitivity: share(tp, tp + fn),
-    specificity: share(tn, tn + fp),
-    precision: share(tp, tp + fp),
-    accuracy: share(tp + tn, tp + fp + fn + tn),
-  };
-  for (const [name, count] of Object.entries({ tp, fp, fn, tn })) {
-    shown[name] = count.toLocaleString("en");
-  }
+function show(step) {
   for (const cell of document.querySelectorAll("[data-shows]")) {
-    cell.textContent = shown[cell.dataset.shows];
+    cell.textContent = steps[step][cell.dataset.shows];
   }
-});
+  input.setAttribute("aria-valuetext", steps[step].threshold);
+  slider.toggleAttribute("data-moved", step !== input.defaultValue);
+}
+
+input.addEventListener("input", () => show(input.value));
+slider.addEventListener("reset", () => show(input.defaultValue));

@@ -107,6 +107,17 @@ def test_a_zip_of_several_tables_needs_the_member_parameter(api):
     assert read(api, content, member="train.csv")["cells"] == ROWS
 
 
+def test_a_member_is_found_by_its_path_before_its_name(api):
+    content = archive({"old/pay.csv": "a\n1\n", "pay.csv": CSV, "new/more.csv": CSV})
+    assert read(api, content, member="pay.csv")["cells"] == ROWS
+    assert read(api, content, member="more.csv")["cells"] == ROWS
+
+
+def test_a_zip_that_lost_bytes_from_its_middle_is_refused(api):
+    content = archive({"pay.csv": CSV})
+    assert refusal(api, content[:40] + content[50:])["code"] == "unreadable_file"
+
+
 @pytest.mark.parametrize(
     ("content", "name"),
     [

@@ -35,6 +35,9 @@ def is_workbook(file: IO[bytes]) -> bool:
     """Of a file that starts as a zip archive."""
     with _refusing_damage("a zip archive or a workbook"), zipfile.ZipFile(file) as archive:
         names = archive.namelist()
+        # `zipfile` would seek there, and fail as if the disk had.
+        if not all(0 <= each.header_offset < archive.start_dir for each in archive.infolist()):
+            raise zipfile.BadZipFile
     file.seek(0)
     return any(name.startswith(("xl/", "xl\\", "content.xml")) for name in names)
 
@@ -65,7 +68,8 @@ def _choose(members: list[zipfile.ZipInfo], name: str | None) -> zipfile.ZipInfo
         kinds = ([m for m, own in data.items() if kind.search(own)] for kind in _TABLE_NAMES)
         found = next(filter(None, kinds), list(data) if len(data) == 1 else [])
     else:
-        found = [member for member, own in names.items() if name in (own, member.filename)]
+        found = [member for member in members if member.filename == name]
+        found = found or [member for member, own in names.items() if own == name]
     if len(found) == 1:
         return found[0]
     held = listed(member.filename for member in found or members) or "nothing"

@@ -73,11 +73,13 @@ def read_truth(
     classes, actual, row_weights, labelled = labels = targets.read_labels(table, weights, known)
     if not labels.usable.any():
         raise BadInput("invalid_weights", f"Some weight in `{request.weights}` must be above 0.")
+    counted = _are_counts(runtime, dataset, request)
     positive, notices = None, targets.unlabelled_notice(request.target, labelled)
     if len(classes) == 2:
-        positive, guessed = _positive(request, versions, classes, actual[labelled])
+        copies = row_weights[labelled] if counted and row_weights is not None else None
+        sizes = np.bincount(actual[labelled], copies, minlength=2).tolist()
+        positive, guessed = _positive(request, versions, classes, sizes)
         notices += [targets.guess_notice(request.target, classes[positive])] if guessed else []
-    counted = _are_counts(runtime, dataset, request)
     if counted and request.weights and row_weights is not None:
         counts = row_weights[labels.usable]
         require_whole(counts, request.weights)
@@ -124,12 +126,12 @@ def _positive(
     request: EvaluationIn,
     versions: Sequence[VersionRow],
     classes: tuple[str, ...],
-    actual: Integers,
+    sizes: Sequence[float],
 ) -> targets.Positive:
     asked = request.positive_class
     if asked is None and versions:
         asked = versions[0].positive_class
-    chosen = targets.choose_positive(classes, np.bincount(actual, minlength=2).tolist(), asked)
+    chosen = targets.choose_positive(classes, sizes, asked)
     is_inherited_guess = request.positive_class is None and any(
         targets.was_guessed(version.notices) for version in versions[:1]
     )

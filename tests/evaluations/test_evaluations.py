@@ -226,3 +226,9 @@ def test_a_table_of_counts_is_judged_as_its_rows_would_be(api):
     assert codes(counted) == ["weights_are_counts"]
     (sampled,) = evaluate(api, table, DEBT, weights="Freq", weights_are="sampling")["reports"]
     assert sampled["metrics"]["auc_std_error"] > 2 * rows["reports"][0]["metrics"]["auc_std_error"]
+
+
+def test_the_rarer_class_of_a_table_of_counts_is_the_one_with_fewer_cases(api):
+    table = pd.DataFrame({"late": list("aabb"), "debt": [0, 1, 0, 1], "n": [5, 15, 60, 20]})
+    (report,) = evaluate(api, table, DEBT, weights="n")["reports"]
+    assert report["metrics"]["auc"] == pytest.approx((15 / 20 + 60 / 80) / 2)

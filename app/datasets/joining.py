@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from app.datasets.tables import DatasetRow
-from app.reading.cells import listed
+from app.reading.cells import CellRule, listed
 from models.core.errors import BadInput
 from models.core.labels import label_of, loose_key
 
@@ -20,15 +20,14 @@ def join(members: Sequence[DatasetRow]) -> DatasetRow:
     if len({member.id for member in members}) < len(members):
         raise BadInput("invalid_option", "`dataset` lists an id more than once.")
     rows = [member.rows for member in members]
-    matched = zip(*(_in_order_of(first, member) for member in members), strict=True)
-    marks = {mark for member in members for mark in member.reading.get("missing", ())}
+    matched = list(zip(*(_in_order_of(first, member) for member in members), strict=True))
     joined = DatasetRow(
         id=first.id,
         rows=sum(rows),
         size=sum(member.size for member in members),
         sha256=hashlib.sha256("".join(member.sha256 for member in members).encode()).hexdigest(),
         columns=[_profile(profiles, rows) for profiles in matched],
-        reading=first.reading | {"missing": sorted(marks)},
+        reading=_reading(members, matched),
     )
     joined.members = tuple(members)
     return joined
@@ -53,10 +52,28 @@ def _in_order_of(first: DatasetRow, other: DatasetRow) -> list[Profile]:
     return columns
 
 
+def _reading(members: Sequence[DatasetRow], matched: Sequence[Sequence[Profile]]) -> dict[str, Any]:
+    """The first's, with every member's missing marks. Levels that a member keeps apart stay so."""
+    marks = {mark for member in members for mark in member.reading.get("missing", ())}
+    columns = dict(members[0].reading.get("columns", {}))
+    for profiles in matched:
+        apart = set()
+        for member, profile in zip(members, profiles, strict=True):
+            spellings = CellRule.of(member.reading, profile["name"]).spellings
+            apart |= {text for text, level in spellings.items() if text == level}
+            if profile["missing"]:  # Beside blanks, a mark means something else.
+                apart |= marks.intersection(each["value"] for each in profile.get("commonest", ()))
+        if apart:
+            own = columns.get(name := profiles[0]["name"], {})
+            spellings = {text: text for text in sorted(apart)} | own.get("spellings", {})
+            columns[name] = own | {"spellings": spellings}
+    return members[0].reading | {"missing": sorted(marks), "columns": columns}
+
+
 def _profile(profiles: Sequence[Profile], rows: Sequence[int]) -> Profile:
     """That of the member with the most values, which decides the type, amended by the others.
 
-    `distinct` is the least that it can be, as the profiles do not list every value.
+    The profiles do not list every value, so `distinct` is a bound: the least, or for ids the most.
     """
     filled = [count - profile["missing"] for profile, count in zip(profiles, rows, strict=True)]
     lead = profiles[filled.index(max(filled))]
@@ -68,6 +85,8 @@ def _profile(profiles: Sequence[Profile], rows: Sequence[int]) -> Profile:
         "missing": sum(rows) - sum(filled),
         "distinct": sum(counts) if lead["identifier"] else max(*counts, len(known)),
     }
+    if doubts := [p["doubtful_class"] for p in profiles if "doubtful_class" in p]:
+        joined["doubtful_class"] = doubts[0]
     if lead["type"] == "number":
         joined["min"], joined["max"] = min(p["min"] for p in alike), max(p["max"] for p in alike)
         joined["whole"] = all(profile["whole"] for profile in alike)

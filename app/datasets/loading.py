@@ -136,8 +136,8 @@ def load_order(runtime: Runtime, dataset: DatasetRow, column: str) -> Floats:
         raise _no_order(name, "is neither numbers nor dates. Write dates as 2024-01-31")
     if described["missing"]:
         raise _no_order(name, f"is missing in {described['missing']:,} rows. Fill or remove them")
-    if described["type"] == "number":
-        return load_table(runtime, dataset, {name: "number"}).values[:, 0]
+    if described["type"] == "number" or dataset.members:  # Each may write its dates another way.
+        return load_table(runtime, dataset, {name: described["type"]}).values[:, 0]
     table = load_table(runtime, dataset, {name: "category"})
     levels = table.columns[0].levels
     readings = date_readings(pl.Series(levels))

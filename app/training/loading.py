@@ -13,6 +13,7 @@ from app.datasets.loading import load_order, load_table
 from app.datasets.subgroups import load_subgroups
 from app.datasets.tables import DatasetRow
 from app.datasets.weights import counts_notice, holds_counts, is_cross_table, require_whole
+from app.reading.names import find_name
 from app.training.columns import one_class
 from app.training.options import refuse_two_class_options, settle_positive
 from app.training.repeated_ids import settle_ids
@@ -94,7 +95,7 @@ def _with_positive(
 def _shared_groups(
     runtime: Runtime, group: str | None, dataset: DatasetRow, test_set: DatasetRow
 ) -> list[Notice]:
-    if group is None or group not in {column["name"] for column in test_set.columns}:
+    if group is None or not _has_column(test_set, group):
         return []
     trained, tested = (
         set(load_table(runtime, source, {group: "category"}, dataset.reading).columns[0].levels)
@@ -144,14 +145,17 @@ def _read(
 
 def _other_columns(request: TrainingRequest, dataset: DatasetRow) -> dict[str, Kind]:
     """The target, weights and groups. A test set need not have the last two."""
-    present = {column["name"] for column in dataset.columns}
     optional: dict[str | None, Kind] = {
         request.weights: "number",
         request.evaluation.group: "category",
     }
     return {request.target: request.target_kind} | {
-        n: kind for n, kind in optional.items() if n and n in present
+        n: kind for n, kind in optional.items() if n and _has_column(dataset, n)
     }
+
+
+def _has_column(dataset: DatasetRow, name: str) -> bool:
+    return find_name(name, [column["name"] for column in dataset.columns]) is not None
 
 
 def _usable(labels: targets.Labels, target: str, what: str) -> tuple[Integers, list[Notice]]:

@@ -15,6 +15,7 @@ from app.training.schemas import TrainingRequest
 from models.core.arrays import Integers
 from models.core.notice import Notice
 from models.data.agreement import agreement
+from models.data.splits import count_units
 
 _REPEATING_SHARE = 0.1
 _MOST_CANDIDATES = 10
@@ -43,7 +44,9 @@ def find_candidates(dataset: DatasetRow, roles: Roles) -> list[str]:
 
 def _repeats(column: Profile, dataset: DatasetRow) -> bool:
     repeats = dataset.rows - column["missing"] - column["distinct"]
-    return repeats >= _REPEATING_SHARE * dataset.rows and holds_ids(column)
+    # Profiles cannot tell whether several datasets share their ids, so `settle_ids` looks.
+    may_be_shared = bool(dataset.members) and column["identifier"]
+    return (may_be_shared or repeats >= _REPEATING_SHARE * dataset.rows) and holds_ids(column)
 
 
 def settle_ids(
@@ -56,8 +59,10 @@ def settle_ids(
     target = load_table(runtime, dataset, {request.target: request.target_kind})
     labels = targets.read_labels(target, None)
     ids = {name: table.groups(position) for position, name in enumerate(candidates)}
+    most = len(table) - _REPEATING_SHARE * len(table)
+    ids = {name: groups for name, groups in ids.items() if count_units(len(table), groups) <= most}
     known, has_classes = labels.labelled, bool(labels.classes)
-    if not known.any():
+    if not (ids and known.any()):
         return Ids(request, {}, [])
     agreements = {
         name: agreement(labels.target[known], groups[known], has_classes=has_classes)
@@ -66,7 +71,7 @@ def settle_ids(
     counts = {name: len(np.unique(groups[known])) for name, groups in ids.items()}
     fixing = [
         name
-        for name in candidates
+        for name in ids
         if agreements[name] >= _FIXES
         and counts[name] >= _IDS_A_CLASS * len(labels.classes)
         and not candidates[name]
@@ -76,7 +81,7 @@ def settle_ids(
         # Of nested ids, the coarsest keeps the others together too.
         group = min(fixing, key=counts.__getitem__)
         return Ids(_grouped_by(request, group), {}, [_group_notice(group, counts[group])])
-    first, *others = sorted(candidates, key=lambda name: -agreements[name])
+    first, *others = sorted(ids, key=lambda name: -agreements[name])
     measured = [first, *(name for name in others[:1] if agreements[name] >= _TELLS)]
     return Ids(request, {name: ids[name] for name in measured}, [])
 

@@ -293,6 +293,8 @@ def test_a_test_set_that_shares_groups_or_every_coarse_row_is_named(api):
     assert warnings(rows)["test_rows_in_training"].startswith("60 of the 60")
     later = rows[:10] + [row | {"ward": "new"} for row in rows[10:30]]
     assert warnings(later)["test_groups_in_training"].startswith("1 of the test set's 2")
+    capitals = [{name.upper(): cell for name, cell in row.items()} for row in later]
+    assert warnings(capitals)["test_groups_in_training"].startswith("1 of the test set's 2")
 
 
 def test_names_match_in_spite_of_case_however_often_they_are_given(api, dataset):

@@ -34,3 +34,44 @@ def test_a_list_that_cannot_be_joined_is_refused(api, births):
     assert "more than once" in str(refusal(whole, whole))
     assert refusal(whole, "absent")["code"] == "dataset_not_found"
     assert refusal()["status"] == 422
+
+
+def test_a_mark_that_a_later_dataset_keeps_apart_from_blanks_stays_a_level(api):
+    first = "region,income,late\n" + "EU,1,0\nEU,2,1\n" * 10
+    second = "region,income,late\nEU,NA,0\n" + "NA,1,1\nNA,2,1\n,1,0\n,2,0\n" * 10
+    version = api.train([api.upload(first), api.upload(second)], "late", "tree")
+    rows = [{"region": region, "income": 1} for region in ("NA", None)]
+    assert [str(row["label"]) for row in api.predict(version, rows)["predictions"]] == ["1", "0"]
+
+
+def test_a_doubtful_class_in_any_dataset_is_refused(api):
+    clean, doubtful = "x,late\n" + "1,yes\n2,no\n" * 20, "x,late\n" + "1,yes\n2,no\n3,NA\n" * 5
+    request = {"dataset": [api.upload(clean), api.upload(doubtful)], "target": "late"}
+    assert api.post("/models/none/versions", json=request).json()["code"] == "ambiguous_class"
+
+
+def test_each_dataset_may_write_its_times_in_its_own_way(api, births):
+    days = pd.date_range("2023-01-01", periods=len(births))
+    table = births.sample(frac=1, random_state=0).assign(day=days)
+    early = table[:100].assign(day=days[:100].strftime("%d/%m/%Y"))
+    request = {"evaluation": {"time": "day"}}
+    listed = api.train([api.upload(early), api.upload(table[100:])], "low", "lda", **request)
+    whole = api.train(api.upload(table), "low", "lda", **request)
+    assert api.read(f"{listed}/report") == api.read(f"{whole}/report")
+
+
+def test_ids_that_repeat_only_across_the_datasets_are_the_group(api):
+    def visit(patients):
+        rows = [{"patient_id": n, "pulse": 60 + n % 47, "ill": n % 2} for n in patients]
+        return api.upload(rows)
+
+    def group_and_codes(*visits):
+        version = api.read(api.train(visits, "ill", "lda"))
+        codes = {warning["code"] for warning in version["warnings"]}
+        return version["request"]["evaluation"].get("group"), codes
+
+    first = visit(range(60))
+    assert group_and_codes(first, visit(range(10, 70)))[0] == "patient_id"
+    group, codes = group_and_codes(first, visit(range(60, 120)))
+    assert group is None
+    assert "repeated_ids" not in codes

@@ -75,10 +75,8 @@ class Binned:
     @property
     def directions(self) -> Integers:
         """For each column, 1 if the score must never fall with it, -1 if never rise, or else 0."""
-        sample = self.sample
-        directions = [sample.monotone.get(column.name, 0) for column in self.given.columns]
-        directions += [0] * len(self.derivation.columns)
-        return np.array(directions, np.int64) * (-1 if sample.positive == 0 else 1)
+        asked = np.array([self.sample.monotone.get(name, 0) for name in self.given.names], np.int64)
+        return asked[self.derivation.sources(self.given)] * (-1 if self.sample.positive == 0 else 1)
 
     def scorer(self, model: TreeSum) -> Scorer:
         return self.derivation.wrap(TreeScorer(model.trees, model.base, self.link.name))

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from models.data.table import Column, Table
 from models.training.evaluation import Evaluation
 from models.training.plan import Plan
 from models.training.recipe import Recipe
@@ -23,10 +24,11 @@ def wavy(random, rows):
     return x, signal + random.logistic(size=rows) / 2
 
 
-def steps_along(model, values, column, output):
+def steps_along(model, values, column, output, columns=None):
     swept = np.repeat(values, len(GRID), axis=0)
     swept[:, column] = np.tile(GRID, len(values))
-    return np.diff(model.predict(table_of(swept))[:, output].reshape(len(values), -1))
+    table = Table(columns, swept) if columns else table_of(swept)
+    return np.diff(model.predict(table)[:, output].reshape(len(values), -1))
 
 
 @pytest.mark.parametrize("positive", [0, 1, None])
@@ -52,6 +54,23 @@ def test_no_row_moves_the_wrong_way(algorithm, calibration, positive):
         assert steps.sum(axis=1).mean() > 0.2
     assert steps_along(outcome.model, fresh, 3, positive or 0).min() < -0.001
     assert positive is None or auc(outcome) > 0.7
+
+
+@pytest.mark.parametrize("algorithm", [BOOSTER, "additive"])
+def test_it_holds_where_derived_columns_replace_an_earlier_one(algorithm):
+    random = np.random.default_rng(0)
+    values, signal = wavy(random, 500)
+    values = np.column_stack([random.integers(20, size=500), values])
+    columns = (
+        Column("shop", "category", tuple(map(str, range(20)))),
+        *table_of(values).columns[1:],
+    )
+    rows = rows_of(Table(columns, values), (signal > 0).astype(np.int64))
+    recipe = Recipe(family(algorithm), monotone={"x1": 1})
+    model = Plan(rows, recipe, Evaluation(method="none")).run().model
+    steps = steps_along(model, values[:50], 1, 1, columns)
+    assert steps.min() >= -1e-15
+    assert steps.sum(axis=1).mean() > 0.2
 
 
 @pytest.fixture(scope="module")

@@ -154,8 +154,7 @@ class Recipe:
         recipe = (
             replace(self, calibration="none") if shifts and self.calibration == "auto" else self
         )
-        adjustment = recipe._adjust(judged.oof, positive)
-        return replace(adjustment, bounds=Bounded(floor) if floor else None)
+        return recipe._adjust(judged.oof, positive, Bounded(floor) if floor else None)
 
     def _calibrator(self, oof: OutOfFold | None) -> Calibrator | None:
         if self.calibration == "none" or oof is None or not _has_two_classes(oof):
@@ -167,16 +166,18 @@ class Recipe:
         calibrator = learn_calibrator(curve, oof.predictions, oof.actual, oof.weights)
         return calibrator if self.calibration != "auto" or _helps(calibrator, oof) else None
 
-    def _adjust(self, oof: OutOfFold | None, positive: int | None) -> Adjustment:
-        calibrator = self._calibrator(oof)
+    def _adjust(
+        self, oof: OutOfFold | None, positive: int | None, bounds: Bounded | None = None
+    ) -> Adjustment:
+        """A rule sees the probabilities as they are served, so its threshold can be reached."""
+        plain = Adjustment(self._calibrator(oof), DEFAULT_THRESHOLD, bounds)
         if not isinstance(self.threshold, Rule):
-            return Adjustment(calibrator, self.threshold)
-        plain = Adjustment(calibrator, DEFAULT_THRESHOLD)
+            return replace(plain, threshold=self.threshold)
         if oof is None or not _has_two_classes(oof):
             return plain
         scores = np.ascontiguousarray(plain.apply(oof.predictions)[:, positive])
         chosen = choose_threshold(self.threshold, oof.actual == positive, scores, oof.weights)
-        return Adjustment(calibrator, chosen)
+        return replace(plain, threshold=chosen)
 
 
 def _has_two_classes(oof: OutOfFold | None) -> bool:

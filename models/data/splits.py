@@ -89,3 +89,13 @@ def _fill_evenly(kinds: Integers, sizes: Integers, shares: Floats) -> Integers:
         loads[kind, best] += size
         totals[best] += size
     return parts
+
+
+def scattered(rows: int, most: int) -> Integers:
+    """One position from each of up to `most` equal runs of rows.
+
+    An even stride could keep step with a cycle in the data, such as the hours of a day.
+    """
+    step = -(-rows // most)
+    starts = np.arange(0, rows, step)
+    return starts + np.random.default_rng(0).integers(np.minimum(step, rows - starts))

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from models.class_options import ClassWeight, weigh_classes
 from models.core.arrays import Floats
+from models.data.splits import scattered
 from models.family import Cost, Sample, Shape
 from models.reports.error_curve import curve_sizes, error_curve, error_of
 from models.trees.bootstrap import relative_weights
@@ -31,7 +32,7 @@ def weighted_rows(class_weight: ClassWeight, sample: Sample) -> Sample:
 
 
 def curve_rows(sample: Sample) -> Sample:
-    return sample.take(np.arange(0, len(sample), 1 + len(sample) // _CURVE_ROWS))
+    return sample.take(scattered(len(sample), _CURVE_ROWS))
 
 
 def training_curve(trees: Trees, rounds: int, base: Floats, sample: Sample) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from pydantic import Field
 from scipy.optimize import minimize
 
 from models.core.arrays import Floats
+from models.data.splits import scattered
 from models.ensembles.curves import Steps
 from models.ensembles.tree_sum import Binned, Stage, TreeSum
 from models.family import Context, Cost, Shape
@@ -19,7 +20,7 @@ _STRENGTHS = 3000 * 3.0 ** -np.arange(12)
 _USUAL_STRENGTH = 10.0
 #: Each strength of a path starts from the last one's answer, so it needs less precision.
 _ON_A_PATH, _ALONE = {"ftol": 1e-4, "maxiter": 40}, {"ftol": 1e-6, "maxiter": 200}
-#: With more rows than this, the curves are learned from an even share of them.
+#: With more rows than this, the curves are learned from a share of them.
 _MOST_ROWS = 100_000
 
 
@@ -71,7 +72,7 @@ class Additive(Tuned):
 def _path(binned: Binned, steps: Steps, strengths: Sequence[float]) -> Iterator[Floats]:
     """Each step's effect on each score, at each strength in turn."""
     sample, link = binned.sample, binned.link
-    rows = slice(0, len(sample), 1 + (len(sample) - 1) // _MOST_ROWS)
+    rows = scattered(len(sample), _MOST_ROWS)
     design, target = steps.design(binned.bins.by_row[rows]), sample.target[rows]
     weights = relative_weights(sample.weights, len(sample))[rows]
     prior, basis = link.prior(sample), steps.basis * link.unit

@@ -10,6 +10,7 @@ import numpy as np
 from models.core.arrays import Array, Floats, Integers, Mask
 from models.core.jit import kernel, reads, writes
 from models.core.stored import Stored, require
+from models.data.splits import scattered
 from models.data.table import Column, Features
 
 #: In `Terms.slots`, the mark of a term that is a number.
@@ -164,16 +165,6 @@ def level_slots(cells: Floats, column: Column) -> Integers:
     return np.where(np.isnan(cells), len(column.levels), cells).astype(np.int64) + 1
 
 
-def _scattered(rows: int, most: int) -> Integers:
-    """One position from each of up to `most` equal runs of rows.
-
-    An even stride could keep step with a cycle in the data, such as the hours of a day.
-    """
-    step = -(-rows // most)
-    starts = np.arange(0, rows, step)
-    return starts + np.random.default_rng(0).integers(np.minimum(step, rows - starts))
-
-
 def _centres(features: Features, weights: Floats | None) -> tuple[Floats, Floats, bool]:
     """Each number's median, its mean once that has filled its gaps, and whether none has gaps."""
     values = features.values
@@ -181,7 +172,7 @@ def _centres(features: Features, weights: Floats | None) -> tuple[Floats, Floats
     means = shares @ values
     medians, complete = np.zeros(len(means)), True
     rows = np.arange(len(values)) if weights is None else np.flatnonzero(weights)
-    drawn = rows[_scattered(len(rows), max(MEDIAN_CELLS // max(len(means), 1), LEAST_MEDIAN_ROWS))]
+    drawn = rows[scattered(len(rows), max(MEDIAN_CELLS // max(len(means), 1), LEAST_MEDIAN_ROWS))]
     drawn_values = values if len(drawn) == len(values) else values.take(drawn, axis=0)
     for position, column in enumerate(features.columns):
         if column.kind != "number":

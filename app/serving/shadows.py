@@ -11,6 +11,7 @@ from multiprocessing.connection import Connection
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from app.core.errors import TooLarge
 from app.core.runtime import Runtime
 from app.core.settings import Settings
 from app.core.subprocess_pool import Subprocess, SubprocessDied, SubprocessPool, attempt, serve
@@ -66,9 +67,9 @@ class Shadows(SubprocessPool):
     ) -> None:
         if self._room <= 0:
             return self._recorder.note(shadow[0], shadow[1], "unshadowed", rows)
-        self._room -= sum(map(len, chunks)) + _REQUEST_BYTES
         read = chunks, call.headers, call.query, call.matrix_columns, call.id_column
         self._waiting.append((shadow, rows, handler, read))
+        self._room -= _bytes_of(self._waiting[-1])
         if self._sending is None:
             self._sending = asyncio.create_task(self._send())
         return None
@@ -93,10 +94,10 @@ class Shadows(SubprocessPool):
         while orders := self._waiting[:_REQUESTS_AT_ONCE]:
             try:
                 await self._exchange(orders)
-            except (SubprocessDied, OSError):
+            except (SubprocessDied, TooLarge, OSError):
                 self._skip(orders)
             del self._waiting[: len(orders)]
-            self._room += sum(sum(map(len, order[3][0])) + _REQUEST_BYTES for order in orders)
+            self._room += sum(map(_bytes_of, orders))
         self._sending = None
 
     async def _exchange(self, orders: list[Order]) -> None:
@@ -111,6 +112,11 @@ class Shadows(SubprocessPool):
     def _skip(self, orders: list[Order]) -> None:
         for (model, number, _), rows, *_ in orders:
             self._recorder.note(model, number, "unshadowed", rows)
+
+
+def _bytes_of(order: Order) -> int:
+    chunks, headers, query, *_ = order[3]
+    return sum(map(len, [*chunks, *headers, *headers.values(), query])) + _REQUEST_BYTES
 
 
 def _score_orders(connection: Connection, settings: Settings) -> None:

@@ -75,3 +75,11 @@ def test_ids_that_repeat_only_across_the_datasets_are_the_group(api):
     group, codes = group_and_codes(first, visit(range(60, 120)))
     assert group is None
     assert "repeated_ids" not in codes
+
+
+def test_a_later_datasets_spelling_makes_no_new_level(api, births):
+    whole = births.assign(smoke=births.smoke == 1)
+    respelt = births[130:].assign(race=births.race.str.upper())
+    listed = api.train([api.upload(whole[:130]), api.upload(respelt)], "low", "logistic")
+    joined = api.train(api.upload(whole), "low", "logistic")
+    assert api.read(f"{listed}/report") == api.read(f"{joined}/report")

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from app.monitoring.schemas import MonitoredVersion, PeriodOut
 from app.pages.charts import COLOURS, Axis, Chart, TimeAxis
+from models.reports.drift import LARGE
 
 Measure = Callable[[PeriodOut], float | None]
 
@@ -61,6 +62,8 @@ def _over_time(
     known = [figure for own in figures for figure in own if figure is not None]
     if not known:
         return None
+    if unit == "PSI":
+        known.append(LARGE)  # Or a harmless wobble would fill the chart.
     y = Axis(unit, min(0.5, *known), 1.0) if unit == "AUC" else Axis.from_zero(unit, known)
     x = TimeAxis.around("UTC", [until.timestamp(), *(time for own in times for time in own)])
     chart = Chart(title, x, y, note)

@@ -44,8 +44,9 @@ def _effect(effect: Document, y: Axis, version: VersionRow) -> Chart:
     lines, dots = effect_series(effect, version), effect_series(observed, version)
     # A curve that keeps each stretch's direction, so that it invents no peak.
     smooth = np.linspace(xs[0], xs[-1], _CURVE_POINTS).tolist()
+    known, wanted = list(map(axis.share, xs)), list(map(axis.share, smooth))
     for (label, ys), colour in zip(lines.items(), COLOURS, strict=False):
-        curve = PchipInterpolator(xs, ys)(smooth).tolist()
+        curve = PchipInterpolator(known, ys)(wanted).tolist()
         chart.add(label if len(lines) > 1 else "", smooth, curve, colour=colour)
         seen = _places(observed["values"]), dots[label]
         chart.add("", *seen, line=False, dots=True, colour=colour if len(lines) > 1 else COLOURS[1])
@@ -70,8 +71,9 @@ def region_chart(summary: Document, version: VersionRow) -> Chart | None:
         probabilities = np.where(np.arange(2) == positive, probabilities, 1 - probabilities)
     # Between the grid's points, logarithms keep a straight boundary straight.
     logs = np.log(probabilities.clip(min=1e-300)).reshape(len(xs), len(ys), -1)
-    fine = np.meshgrid(np.linspace(xs[0], xs[-1], _CELLS), np.linspace(ys[-1], ys[0], _CELLS))
-    odds = np.exp(RegularGridInterpolator((xs, ys), logs)(tuple(fine))).reshape(_CELLS**2, -1)
+    fine = np.meshgrid(np.linspace(0, len(xs) - 1, _CELLS), np.linspace(len(ys) - 1, 0, _CELLS))
+    steps = np.arange(len(xs)), np.arange(len(ys))
+    odds = np.exp(RegularGridInterpolator(steps, logs)(tuple(fine))).reshape(_CELLS**2, -1)
     winners = decide(odds / odds.sum(axis=1, keepdims=True), positive, version.threshold or 0)
     if winners.min() == winners.max():
         return None

@@ -15,6 +15,7 @@ from models.base.model import Model
 from models.core.arrays import Array, Floats, Integers
 from models.core.dates import DAY, spell_date
 from models.data.table import Column, Table
+from models.training.importance import WIDE_FROM
 from models.training.probing import Change, compact, predict_changed, spread
 from models.training.rows import LabelledRows
 
@@ -43,7 +44,8 @@ def describe_effects(
     rows = replace(rows, weights=weights)
     background, shares = _background(model, rows.table, weights, count)
     positions = {column.name: position for position, column in enumerate(rows.table.columns)}
-    found = [_effect(model, rows, positions[n], background, shares) for n in names[:MOST_EFFECTS]]
+    names = names[: MOST_EFFECTS if len(positions) < WIDE_FROM else MOST_EFFECTS // 2]
+    found = [_effect(model, rows, positions[name], background, shares) for name in names]
     effects = list(filter(None, found))
     pair = {positions[e["column"]]: e["values"] for e in effects if e["kind"] == "number"}
     if len(pair) < 2 or not 0 < len(rows.classes) <= _MOST_REGIONS:

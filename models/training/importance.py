@@ -12,11 +12,14 @@ from models.data.table import Table
 from models.training.probing import Change, Predict, compact, predict_changed, spread
 from models.training.rows import LabelledRows, strata
 
-MOST_COLUMNS = 48
+#: A wide table's rows are dear to copy, so fewer of its columns are measured.
+_MOST_COLUMNS, _MOST_OF_WIDE, WIDE_FROM = 48, 16, 100
+#: Fewer rows than this would rank a column by luck.
+_FEWEST_ROWS = 500
 #: Shuffled rows are scored for each row of the job, within these bounds on their total.
 _SCORINGS_A_ROW, _FEWEST_SCORINGS, _MOST_SCORINGS = 1, 6_000, 300_000
 _MOST_REPEATS = 20
-_SCREENED_ROWS = 8
+_SCREENED_ROWS = 16
 #: One surely wrong answer must not outweigh all the other rows.
 _LEAST_PROBABILITY = 1e-4
 
@@ -30,25 +33,37 @@ class Shuffled(Stored, tag="shuffled"):
     weight: float
 
 
-def scorings_for(rows: int) -> int:
+def scorings_for(table: Table) -> int:
     """How many shuffled rows a job may score, so that they stay a small part of its time."""
-    return int(np.clip(_SCORINGS_A_ROW * rows, _FEWEST_SCORINGS, _MOST_SCORINGS))
+    wanted = max(_SCORINGS_A_ROW * len(table), _FEWEST_ROWS * _measured_columns(table))
+    return int(np.clip(wanted, _FEWEST_SCORINGS, _MOST_SCORINGS))
+
+
+def _measured_columns(table: Table) -> int:
+    width = len(table.columns)
+    return min(width, _MOST_COLUMNS) if width < WIDE_FROM else _MOST_OF_WIDE
 
 
 def shuffle_columns(
-    predict: Predict, rows: LabelledRows, unseen: Integers, scorings: int, seed: int
+    predict: Predict,
+    rows: LabelledRows,
+    unseen: Integers,
+    scorings: int,
+    seed: int,
+    likeliest: Sequence[str] = (),
 ) -> Shuffled | None:
     """Measure a model on the `unseen` of the `rows`, by scoring about so many changed rows.
 
     The new cells come from those rows too: a training row's id would look known to the model.
+    Of too many columns, it takes the first of the `likeliest` if given, and else screens them.
     """
     random = np.random.default_rng(seed)
     unseen = random.permutation(unseen)
     weights = np.ones(len(unseen)) if rows.weights is None else rows.weights[unseen]
     if np.count_nonzero(weights) < 2:
         return None
-    width, outputs = len(rows.table.columns), len(rows.classes) or 1
-    count = min(scorings // min(width + 1, MOST_COLUMNS), _MOST_REPEATS * len(unseen))
+    width, outputs = _measured_columns(rows.table), len(rows.classes) or 1
+    count = min(scorings // (width + 1), _MOST_REPEATS * len(unseen))
     # A rare class holds most of the loss, so it is drawn more often and then counts for less.
     kinds = strata(rows)[unseen]
     sizes = np.sqrt(np.bincount(kinds, weights)[kinds])
@@ -58,7 +73,10 @@ def shuffle_columns(
     both = compact(rows.table.take(unseen[np.append(drawn, donors)]))
     table, cells = Table(both.columns, both.values[:count]), both.values[count:]
 
-    columns = _screen(predict, table.take(np.arange(count)[:_SCREENED_ROWS]), cells, outputs)
+    named = set(likeliest[:width])
+    columns = np.flatnonzero([column.name in named for column in table.columns])
+    if len(columns) < width:
+        columns = _screen(predict, table.take(np.arange(count)[:_SCREENED_ROWS]), cells, outputs)
     changes = _swaps([columns[:0], *columns[:, None]], cells)
     target, shares = rows.target[unseen[drawn]], sizes[drawn] / sizes[drawn].sum()
     losses = np.concatenate(
@@ -90,13 +108,13 @@ def importances(table: Table, measured: Sequence[Shuffled]) -> list[dict[str, An
 
 def _screen(predict: Predict, table: Table, cells: Floats, outputs: int) -> Integers:
     """The columns to measure. Of too many, keep the blocks that move the predictions most."""
-    columns = np.arange(len(table.columns))
-    while len(columns) > MOST_COLUMNS:
-        blocks = np.array_split(columns, min(len(columns), 2 * MOST_COLUMNS))
+    columns, most = np.arange(len(table.columns)), _measured_columns(table)
+    while len(columns) > most:
+        blocks = np.array_split(columns, min(len(columns), 2 * most))
         changes = _swaps([columns[:0], *blocks], cells[: len(table)])
         answers = np.concatenate(list(predict_changed(predict, table, changes, outputs)))
         moves = abs(answers[1:] - answers[0]).sum(axis=(1, 2))
-        kept = np.argsort(-moves, kind="stable")[:MOST_COLUMNS]
+        kept = np.argsort(-moves, kind="stable")[:most]
         columns = np.sort(np.concatenate([blocks[index] for index in kept]))
     return columns
 

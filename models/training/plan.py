@@ -27,7 +27,7 @@ from models.training.effects import describe_effects
 from models.training.evaluation import Evaluation
 from models.training.example import typical_row
 from models.training.importance import (
-    MOST_COLUMNS,
+    WIDE_FROM,
     Shuffled,
     importances,
     scorings_for,
@@ -222,7 +222,9 @@ class Plan:
         elif isinstance(fitted, Selected):
             tested = self._recipe.adjust_folds(fitted, self._rows.positive)
         threshold = trained.adjustment.threshold
-        summary, shuffled = trained.summarize(), self._shuffle_final(trained, context.threads)
+        summary = trained.summarize()
+        likeliest = [line["column"] for line in summary.get("importances", ())]
+        shuffled = self._shuffle_final(trained, likeliest, context.threads)
         return Final(trained.model, threshold, summary, trained.notices, tested, shuffled)
 
     @cached_property
@@ -232,9 +234,11 @@ class Plan:
         if not are_large or self._method == "leave_one_out":
             return 0
         # Each fold of a wide table first screens the columns, which costs more than shuffling.
-        return min(folds, 2 if len(self._rows.table.columns) > MOST_COLUMNS else _SHUFFLED_FOLDS)
+        return min(folds, 2 if len(self._rows.table.columns) >= WIDE_FROM else _SHUFFLED_FOLDS)
 
-    def _shuffle_final(self, trained: Trained, threads: int) -> Shuffled | None:
+    def _shuffle_final(
+        self, trained: Trained, likeliest: list[str], threads: int
+    ) -> Shuffled | None:
         """Measure the columns here, unless the folds do."""
         if self._method == "none" or self._shuffled_folds:
             return None
@@ -244,8 +248,8 @@ class Plan:
             rows, unseen = self._rows, self._resampling.split(0).test
         else:
             context = Context(self._seed, threads).branch(_FOLD_BRANCH)
-            return shuffle_on_stand_in(self._recipe, trained, self._rows, context)
-        scorings = scorings_for(len(self._rows))
+            return shuffle_on_stand_in(self._recipe, trained, self._rows, context, likeliest)
+        scorings = scorings_for(self._rows.table)
         return shuffle_columns(trained.model.predict, rows, unseen, scorings, self._seed)
 
     def _explain(self, final: Final, folds: Sequence[Tested]) -> dict[str, Any]:
@@ -282,7 +286,7 @@ class Plan:
         del rows, trained  # The test rows take their place.
         shuffled = None
         if index < self._shuffled_folds:
-            scorings = scorings_for(len(self._rows)) // self._shuffled_folds
+            scorings = scorings_for(self._rows.table) // self._shuffled_folds
             shuffled = shuffle_columns(model.predict, self._rows, test, scorings, seed)
         return Tested(test, model.predict(self._rows.table.take(test)), threshold, shuffled)
 

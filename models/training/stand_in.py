@@ -21,9 +21,12 @@ _SMALL_SHARE, _LARGE_SHARE, _ENOUGH_ROWS = 0.5, 0.2, 500
 
 
 def shuffle_on_stand_in(
-    recipe: Recipe, trained: Trained, rows: LabelledRows, context: Context
+    recipe: Recipe, trained: Trained, rows: LabelledRows, context: Context, likeliest: list[str]
 ) -> Shuffled | None:
-    """Refit what `trained` settled on to some of the `rows`, and measure it on the others."""
+    """Refit what `trained` settled on to some of the `rows`, and measure it on the others.
+
+    A few deep trees move with every column, so the whole model names the `likeliest` to measure.
+    """
     if count_units(len(rows), rows.groups) < 2:
         return None
     share = float(np.clip(_ENOUGH_ROWS / len(rows), _LARGE_SHARE, _SMALL_SHARE))
@@ -40,4 +43,6 @@ def shuffle_on_stand_in(
         return None
     for step in trained.adjustment.steps:
         model = model.calibrated(step)
-    return shuffle_columns(model.predict, rows, test, scorings_for(len(rows)), context.seed)
+    return shuffle_columns(
+        model.predict, rows, test, scorings_for(rows.table), context.seed, likeliest
+    )

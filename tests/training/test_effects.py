@@ -92,11 +92,13 @@ def test_every_method_that_holds_rows_out_measures_them(evaluation):
     np.testing.assert_allclose(np.sum(list(effect["probabilities"].values()), axis=0), 1)
 
 
-def test_a_wide_table_measures_the_columns_that_move_the_model():
+@pytest.mark.parametrize(("algorithm", "found"), [("naive_bayes", 2), ("random_forest", 1)])
+def test_a_wide_table_measures_the_columns_that_move_the_model(algorithm, found):
     slopes = np.zeros(400)
-    slopes[[17, 399]] = 3, 2
-    rises = by_column(train(rows_of(*logistic_rows(1_000, slopes)), "naive_bayes"), "rise")
-    assert list(rises)[:2] == ["x17", "x399"]
+    slopes[[17, 399]] = 2, 1.2
+    rises = by_column(train(rows_of(*logistic_rows(1_000, slopes)), algorithm), "rise")
+    assert list(rises)[:found] == ["x17", "x399"][:found]
+    assert rises["x399"] is not None
     assert len(rises) == 400
     assert None in rises.values()
 

@@ -1,4 +1,4 @@
-"""Runs the very commands of docs/deployment.md against servers that are serving."""
+"""Runs the very commands of docs/reference/deployment.md against servers that are serving."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from tests.support.server import ODDSMITH, Server, checked, environment
 
 
 def documented_commands(heading):
-    page = (ROOT / "docs" / "deployment.md").read_text()
+    page = (ROOT / "docs/reference/deployment.md").read_text()
     section = page.partition(f"\n### {heading}\n")[2].partition("\n##")[0]
     return re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
 

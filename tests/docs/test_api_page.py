@@ -7,7 +7,7 @@ from tests.support.codes import SOURCES, WARNING, codes_in_source
 from tests.support.needs import ROOT
 from tests.support.server import checked
 
-PAGE = (ROOT / "docs/api.md").read_text()
+PAGE = (ROOT / "docs/reference/api.md").read_text()
 #: A terminal and a /v2 client are shown no code, so tests look for these words instead.
 NEVER_SHOWN = {
     "bad_header_length": "must be a count of at most",

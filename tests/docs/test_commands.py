@@ -29,7 +29,7 @@ def test_the_readme_trains_predicts_and_reports(api, tmp_path):
 def test_the_guide_prints_what_it_says(api, tmp_path):
     if not shutil.which("jq"):
         unavailable("needs jq")
-    blocks = shell_blocks(ROOT / "docs/guide.md")
+    blocks = shell_blocks(ROOT / "docs/quickstart.md")
     outputs = run_blocks([commands for commands, _ in blocks], api.url, tmp_path)
     for (commands, shown), printed in zip(blocks, outputs, strict=True):
         assert "null" not in printed, commands

@@ -14,7 +14,9 @@ _BUFFERS = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
 @contextmanager
 def nginx(folder, replica_ports):
     """Yields its address. It keeps its files in `folder`."""
-    [site] = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.DOTALL)
+    [site] = re.findall(
+        r"```nginx\n(.*?)```", (ROOT / "docs/reference/deployment.md").read_text(), re.DOTALL
+    )
     port = free_port()
     ports = dict(zip(("8001", "8002", "8080"), (*replica_ports, port), strict=True))
     site = re.sub("|".join(ports), lambda found: str(ports[found[0]]), site)

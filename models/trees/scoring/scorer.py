@@ -14,6 +14,7 @@ from models.linear.scorer import log_odds_contrast, softmax
 from models.trees.nodes import Trees
 from models.trees.scoring.shapley import Shapley
 from models.trees.scoring.single_row import finish, score_row
+from models.trees.scoring.symmetric import Symmetric
 from models.trees.scoring.tracing import Branches, Sums
 from models.trees.scoring.walker import Walker
 
@@ -26,6 +27,8 @@ _BLOCK_CELLS = (100_000, 250_000)
 _PAYOFFS = 2**19
 #: If one of so few rows must be traced, tracing the rest is quicker than unpacking the trees.
 _TRACED_ROWS = 64
+#: Fewer rows are quicker to walk down symmetric trees than to score as a tile.
+_TILED_ROWS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +107,11 @@ class TreeScorer(Scorer, tag="tree_scorer"):
         if averaged and len(values) <= _TRACED_ROWS and not walker.is_kept:
             totals[:] = self._traced_totals(values) / self.divisor
             return
-        walker.add_all(cells, totals, self.divisor)
+        if len(values) >= _TILED_ROWS and walker.is_kept and self._symmetric:
+            self._symmetric.add(cells, totals)
+            totals /= self.divisor
+        else:
+            walker.add_all(cells, totals, self.divisor)
         if averaged:
             rows = cells[:, -1] > 0
             totals[rows] = self._traced_totals(values[rows]) / self.divisor
@@ -145,6 +152,10 @@ class TreeScorer(Scorer, tag="tree_scorer"):
     @cached_property
     def _walker(self) -> Walker:
         return Walker(self._trees, len(self._base))
+
+    @cached_property
+    def _symmetric(self) -> Symmetric | None:
+        return Symmetric.of(self._trees, self._walker.tests)
 
     @cached_property
     def _block_rows(self) -> int:

@@ -19,7 +19,7 @@ USUAL_MARKS = frozenset(
     spelling
     for mark in ("NA", "N/A", "NaN", "NaT", "Null", "None", "?", "#N/A", "<NA>", "n.a.")
     for spelling in (mark, mark.lower(), mark.upper(), mark.capitalize())
-).union(SPREADSHEET_ERRORS, ["\\N"])
+).union(SPREADSHEET_ERRORS, ["\\N", "."])
 
 CURRENCY = r"(?:[A-Z]{0,2}\$|[¢£¥€₹₩₽₺₪₫฿₱₦₴]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|zł|Kč|kr)"
 _DECORATED = re.compile(

@@ -3,10 +3,11 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import Any, cast
 
 from app.core.settings import Settings
 from app.datasets.tables import DatasetRow
+from app.reading.cells import quoted
 from app.reading.names import match_names
 from app.training.id_names import holds_ids
 from app.training.schemas import TrainingRequest
@@ -105,10 +106,9 @@ def choose_features(
         if notice is not None:
             left_out.append(notice)
             continue
-        # Among ids, `207a` is no slip.
-        if name not in types and not holds_ids(columns[name]):
-            _refuse_stray(columns[name])
         kinds[name] = kind
+    # Among ids, `207a` is no slip.
+    _refuse_strays([columns[n] for n in kinds if n not in types and not holds_ids(columns[n])])
     if not kinds:
         reasons = " ".join(notice.message for notice in left_out[:5])
         raise BadInput("no_features", f"No column is left to learn from. {reasons}".strip())
@@ -161,14 +161,21 @@ def _abridged(notices: list[Notice]) -> list[Notice]:
     return [*notices[:_MOST_NAMED], Notice("column_left_out", message)]
 
 
-def _refuse_stray(column: Profile) -> None:
-    if stray := column.get("stray"):
-        fault: Fault = {key: item for key, item in stray.items() if key != "value"}  # type: ignore[assignment]
-        raise BadInput("stray_value", stray["message"], [fault])
+def _refuse_strays(columns: list[Profile]) -> None:
+    """All at once, so that mending them takes one more request."""
+    strays = [column["stray"] for column in columns if column.get("stray")]
+    if not strays:
+        return
+    detail = strays[0]["message"]
+    if others := [f"`{stray['column']}` ({quoted(stray['value'])})" for stray in strays[1:]]:
+        more = f" and {len(others) - _MOST_NAMED:,} more" * (len(others) > _MOST_NAMED)
+        detail += f" The same goes for {', '.join(others[:_MOST_NAMED])}{more}."
+    faults = [{key: item for key, item in stray.items() if key != "value"} for stray in strays]
+    raise BadInput("stray_value", detail, cast(list[Fault], faults))
 
 
 def _require_numbers(column: Profile, role: str) -> None:
-    _refuse_stray(column)
+    _refuse_strays([column])
     if column["type"] != "number":
         raise BadInput(
             "invalid_column",

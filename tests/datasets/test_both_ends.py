@@ -64,6 +64,15 @@ def test_training_refuses_one_word_far_down_a_column_of_numbers(api):
     assert "line 90002 has 'oops'" in problem["detail"]
 
 
+def test_training_names_every_column_with_a_stray_cell_at_once(api):
+    cells = [f"{n / 8},{n / 4},{n / 2},{n % 2}" for n in range(60)]
+    dataset = api.upload("\n".join(["a,b,c,y", *cells, "oops,>3,lost,1"]))
+    body = {"dataset": dataset, "target": "y", "exclude": ["c"]}
+    problem = api.post("/models/stray/versions", json=body).json()
+    assert problem["detail"].endswith("The same goes for `b` ('>3').")
+    assert [(each["column"], each["line"]) for each in problem["errors"]] == [("a", 62), ("b", 62)]
+
+
 @pytest.mark.parametrize(
     ("name", "rows", "types"),
     [

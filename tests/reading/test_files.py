@@ -182,7 +182,7 @@ def test_a_typed_number_is_never_taken_for_thousands(api):
     assert [row["x"] for row in read(api, content)["cells"]] == [1.234, None]
 
 
-@pytest.mark.parametrize("mark", ["NA", "N/A", "NaN", "null", "?", "#DIV/0!"])
+@pytest.mark.parametrize("mark", ["NA", "N/A", "NaN", "null", "?", ".", "#DIV/0!"])
 def test_a_mark_among_numbers_is_missing_in_every_column(api, mark):
     dataset = read(api, f"x,y\n1,{mark}\n{mark},b\n")
     assert dataset["cells"] == [{"x": 1, "y": None}, {"x": None, "y": "b"}]

@@ -1,7 +1,7 @@
 """Builds an ONNX graph from expressions that read like NumPy's."""
 
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -24,13 +24,13 @@ class Graph:
         self._names = (f"{prefix}{number}" for number in count())
         self._bytes = 0
 
-    def op(self, kind: str, *inputs: Any, **attributes: Any) -> "Tensor":
-        """Add an operator. An input that is no `Tensor` becomes a constant of its NumPy type."""
+    def op(self, kind: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> "Tensor":
+        """An operator's first output. An input that is no `Tensor` becomes a NumPy constant."""
         names = [self.constant(each).name for each in inputs]
         for key, value in attributes.items():
             if isinstance(value, np.ndarray):
                 attributes[key] = numpy_helper.from_array(value)
-        node = helper.make_node(kind, names, [next(self._names)], **attributes)
+        node = helper.make_node(kind, names, list(islice(self._names, outputs)), **attributes)
         self.reserve(node.ByteSize())
         self.proto.node.append(node)
         return Tensor(self, node.output[0])

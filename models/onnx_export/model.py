@@ -73,7 +73,7 @@ def _encode(graph: Graph, known: Input, reading: Reading) -> Tensor:
         spelling: np.nan if level is None else known.code(level)
         for spelling, level in reading.spellings.items()
     }
-    cells = cells.op(
+    cells = _stripped(cells).op(
         "LabelEncoder",
         domain="ai.onnx.ml",
         keys_strings=list(codes),
@@ -83,6 +83,15 @@ def _encode(graph: Graph, known: Input, reading: Reading) -> Tensor:
     # We would match a spelling loosely, and the graph cannot tell whether this is one.
     graph.doubts.append(cells.op("Equal", UNKNOWN))
     return cells
+
+
+def _stripped(cells: Tensor) -> Tensor:
+    """Without outer spaces, which is what splitting no times leaves."""
+    graph = cells.graph
+    # One more word keeps the result a column wide, even if every cell is empty.
+    words = cells.op("Reshape", [-1]).op("Concat", np.array(["word"], object), axis=0)
+    pieces = graph.op("StringSplit", words, outputs=2, maxsplit=0)
+    return pieces.op("Slice", [0], [-1], [0])
 
 
 def _output(tensor: Tensor, name: str, kind: int, width: int) -> None:

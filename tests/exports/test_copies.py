@@ -178,6 +178,22 @@ def test_onnx_reads_cells_by_the_versions_own_marks(staging):
     assert_allclose(probabilities, [list(p["probabilities"].values()) for p in ours], atol=1e-12)
 
 
+def test_onnx_reads_levels_as_the_training_file_spelt_them(staging):
+    rows = customers(240)
+    rows["region"] = " " + rows["region"] + " side  "
+    rows["shop"] = [f"{n % 3}.0" for n in range(240)]
+    rows["member"] = ["TRUE", "FALSE", "TRUE", "  "] * 60
+    options = {"algorithm": {"name": "lda"}, "types": {"shop": "category"}}
+    version = staging.train(staging.upload(rows), "y", **options)
+    graph = staging.get(f"{version}/export", params={"format": "onnx"}).content
+    for some in rows, rows[3:4]:
+        probabilities, exact = run_onnx(graph, some)
+        ours = staging.predict(version, records(some))["predictions"]
+        assert exact.all()
+        expected = [list(each["probabilities"].values()) for each in ours]
+        assert_allclose(probabilities, expected, atol=1e-12)
+
+
 def test_text_has_no_onnx_form(staging, version):
     reply = staging.get(f"{version}/export", params={"format": "onnx"})
     assert_refused(reply, 422, "cannot_export", "`note`")

@@ -38,7 +38,10 @@ def as_onnx(runtime: Runtime, version: VersionRow) -> bytes:
 
     def reading_of(known: Input) -> Reading:
         rule = CellRule.of(version.reading, known.name)
-        others = {"", "True", "False", *rule.missing, *rule.spellings} - known.codes.keys()
+        # A frame holds whole numbers as floats where it has gaps.
+        floats = (f"{level}.0" for level in known.codes if level.lstrip("-").isdigit())
+        usual = {"", "True", "False", "TRUE", "FALSE", *floats}
+        others = {*usual, *rule.missing, *rule.spellings} - known.codes.keys()
         spellings = {cell: rule.label(cell) for cell in sorted(others)}
         return Reading(sorted(rule.missing_numbers), spellings)
 

@@ -1,4 +1,4 @@
-"""The commands that take a file: `train`, `predict`, `compare` and `import`."""
+"""The commands that take a file: `upload`, `train`, `predict`, `compare` and `import`."""
 
 import re
 import sys
@@ -16,6 +16,20 @@ Data = Annotated[
     str,
     typer.Argument(metavar="FILE", help="A table in any format that an upload takes, or its id."),
 ]
+
+
+@cli.command()
+def upload(
+    file: Annotated[Path, typer.Argument(help="A table, in any format that an upload takes.")],
+    fields: Fields = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Store a file and print its id. --set takes header, missing, sheet and so on."""
+    with connect(url) as client:
+        dataset = client.upload(file, **request_of({}, fields))
+    heading = f"Stored {dataset['rows']:,} rows as the dataset {dataset['id']}."
+    show(dataset, lambda _: [heading, *warning_lines(dataset)], as_json=as_json)
 
 
 @cli.command()

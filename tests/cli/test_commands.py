@@ -70,6 +70,14 @@ def test_train_draws_progress_on_a_terminal_and_prints_plain_results(api, file):
     assert result.stdout.endswith(f"Report: {api.url}/ui/models/watched/versions/1\n")
 
 
+def test_upload_takes_the_options_for_reading(api, tmp_path):
+    (file := tmp_path / "bare.csv").write_text("1,a\n-999,b\n3,a\n")
+    result = oddsmith(api.url, "upload", file, "--set", "header=false", "--set", "missing=-999")
+    dataset = result.stdout.removeprefix("Stored 3 rows as the dataset ").partition(".")[0]
+    first = api.read(f"/datasets/{dataset}")["columns"][0]
+    assert (first["name"], first["missing"]) == ("column_1", 1)
+
+
 def test_train_names_the_winner_and_why(api, file):
     result = oddsmith(api.url, "train", file, "--target", "target", "--model", "reasoned")
     summary = api.read("/models/reasoned/versions/1/summary")

@@ -13,15 +13,18 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
+import lightgbm
 import numpy as np
 import pandas as pd
 
 from models.catalog import FAMILIES
 from tests.support.loans import loans
 from tests.support.needs import ROOT
-from tests.support.server import ODDSMITH, Server, checked, environment
+from tests.support.server import ODDSMITH, Server, checked, environment, eventually
 
 MAX_BYTES = 1_000_000
+#: Days. After ten years, the logged row of a stored release has rightly expired.
+LONGEST_LOG = 3660
 FEW = {"n_estimators": 5}
 OPTIONS = {
     "random_forest": FEW,
@@ -38,9 +41,17 @@ PLAIN = {
 }
 TEXT = {**PLAIN, "features": ["balance", "note"], "types": {"note": "text"}}
 CLASSES = {"target": "band", "features": ["balance", "income", "student"]}
+DERIVED = {**TEXT, "features": [*PLAIN["features"], "note", "opened", "branch"]}
+BENT = {"name": "logistic", "splines": ["balance"], "interactions": [["income", "student"]]}
+#: The default request's model, which is also kept as an exported file.
+EXPORTED = "default"
 #: Each model's algorithm, and the rest of its training request.
 MODELS = {
     **{name: ({"name": name, **OPTIONS.get(name, {})}, PLAIN) for name in FAMILIES},
+    EXPORTED: ("auto", {**PLAIN, "target": "patchy", "features": DERIVED["features"]}),
+    "derived": ({"name": "gradient_boosting", **FEW}, {**DERIVED, "monotone": {"balance": 1}}),
+    "splines": (BENT, {**PLAIN, "by": ["region"]}),
+    "boosted-bayes": ({"name": "adaboost", "estimator": {"name": "naive_bayes"}, **FEW}, PLAIN),
     "text-logistic": ("logistic", TEXT),
     "text-bayes": ("naive_bayes", TEXT),
     "sigmoid": ("naive_bayes", {**PLAIN, "calibration": "sigmoid"}),
@@ -61,11 +72,13 @@ ODD_ROW = {
     "region": "abroad",
     "note": "unheard words",
     "default": "No",
+    "opened": "1 Mar 2031",
+    "branch": "new",
 }
 
 
 def table(rows, seed):
-    """Numbers, categories, text and missing cells, with two targets."""
+    """Numbers, categories, text, dates and missing cells, with three targets."""
     frame, random = loans(rows, seed), np.random.default_rng(seed + 100)
     words = {"Yes": ["late", "overdue", "payment"], "No": ["paid", "café", "payment", "late"]}
     return frame.assign(
@@ -73,6 +86,9 @@ def table(rows, seed):
         region=random.choice(["east", "north", "west", None], rows),
         note=[" ".join(random.choice(words[label], 5)) for label in frame.default],
         band=np.digitize(frame.balance + random.normal(0, 500, rows), [800, 1600]),
+        patchy=np.where((frame.balance > 1200) ^ (frame.student == "Yes"), "Yes", "No"),
+        opened=(np.datetime64("2024-01-01") + random.integers(700, size=rows)).astype(str),
+        branch=[f"b{number}" for number in random.integers(70, size=rows)],
     )
 
 
@@ -100,6 +116,8 @@ def fill(api):
     scoring = {"model": "logistic", "dataset": later_dataset, "keep": ["note"]}
     batch = run_job(api, "/batches", scoring)
 
+    versions.append(import_booster(api, training))
+
     rows = [*json.loads(later.head(8).to_json(orient="records")), ODD_ROW]
     requests = [
         {"path": f"/datasets/{dataset}"},
@@ -111,6 +129,7 @@ def fill(api):
         {"path": f"/evaluations/{evaluation}"},
         {"path": f"/jobs/{evaluation}"},
         {"path": f"/batches/{batch}/file?format=json"},
+        *watch(api, later),
     ]
     for path in versions:
         requests += [{"path": f"{path}{part}"} for part in ("", "/report", "/summary")]
@@ -122,6 +141,29 @@ def fill(api):
         "evaluation_on_training_rows": seen,
         "dataset": dataset,
     }
+
+
+def import_booster(api, training):
+    data = lightgbm.Dataset(training[["balance", "income"]], training.default == "Yes")
+    booster = lightgbm.train({"objective": "binary", "verbose": -1}, data, 5)
+    path, query = "/models/imported/imports", {"classes": ["No", "Yes"], "wait": 120}
+    checked(api.post(path, params=query, content=booster.model_to_string()))
+    return "/models/imported/versions/1"
+
+
+def watch(api, live):
+    """A gate, a canary and a log with outcomes. Returns the requests that read them back."""
+    alias = "/models/logistic/aliases/trial"
+    checked(api.put(alias, json={"version": 1, "canary": {"version": 2, "share": 0.1}}))
+    checked(api.put(f"{alias}/gate", json={"min": {"auc": 0.6}}))
+    checked(api.put("/models/lda/logging", json={"id_column": "loan", "keep_days": LONGEST_LOG}))
+    named = live.assign(loan=range(len(live)))
+    checked(api.post("/models/lda/predict", content=named.to_csv(index=False)))
+    checked(
+        api.post("/models/lda/outcomes", content=named[["loan", "default"]].to_csv(index=False))
+    )
+    eventually(lambda: [v for v in api.read("/models/lda/monitor")["versions"] if v["labelled"]])
+    return [{"path": path} for path in (alias, f"{alias}/gate", "/models/lda/logging/rows?id=7")]
 
 
 def run_job(api, path, body):
@@ -145,6 +187,8 @@ def record(data_dir):
     with Server(data_dir=data_dir) as server:
         server.api.headers["Authorization"] = f"Bearer {key}"
         answers = fill(server.api)
+        export = server.api.get(f"/models/{EXPORTED}/versions/1/export").raise_for_status()
+        (data_dir / "export").write_bytes(export.content)
         server.process.terminate()
         server.process.wait()
     with Server("--no-worker", data_dir=data_dir) as server:
@@ -162,6 +206,7 @@ def main():
             database.execute("VACUUM INTO ?", [str(scratch / "copy.db")])
         files = {
             "oddsmith.db.xz": (scratch / "copy.db").read_bytes(),
+            "export.oddsmith.xz": (scratch / "export").read_bytes(),
             "answers.json.xz": json.dumps(answers, indent=1).encode(),
         }
     for place in (name, str(ROOT), sys.prefix, sys.base_prefix):

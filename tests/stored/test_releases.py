@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from models.catalog import FAMILIES
-from tests.stored.make import ask
+from tests.stored.make import EXPORTED, ask
 from tests.support.exported import imported
 from tests.support.postgres import postgres_database
 from tests.support.server import Process, Server, checked
@@ -100,6 +100,17 @@ def test_every_version_answers_alike_from_its_export(api, answers, sqlite_server
         if version in copies and part in ("predict", "report"):
             reply = ask(sqlite_server.api, exchange | {"path": f"{copies[version]}/{part}"})
             assert reply | {"model": None} == ask(api, exchange) | {"model": None}
+
+
+@pytest.mark.parametrize("maker", [path.parent.name for path in HERE.glob("*/export.oddsmith.xz")])
+def test_an_exported_model_answers_and_reports_as_its_original_did(sqlite_server, maker):
+    api, model = sqlite_server.api, f"/models/from-{maker}"
+    checked(api.post(f"{model}/imports?wait=120", content=unpack(maker, "export.oddsmith")))
+    then = {each["path"]: each for each in json.loads(unpack(maker, "answers.json"))["exchanges"]}
+    for part, field in (("predict", "predictions"), ("report", "metrics")):
+        exchange = then[f"/models/{EXPORTED}/versions/1/{part}"]
+        reply = ask(api, exchange | {"path": f"{model}/versions/1/{part}"})
+        assert_still_holds(exchange["reply"][field], reply[field], part)
 
 
 def test_every_version_has_its_pages(api, answers):

@@ -28,6 +28,8 @@ _UP_TO_ROWS = re.compile(
     rb'\s*+\{(?:\s*+"(?:columns"\s*:\s*(\[[^\]]*+\])\s*|\w+"\s*:[\w\s.+-]++),){0,4}\s*"rows"\s*:\s*\['
 )
 _LONGEST_OPENING, _LONGEST_CLOSING = 2**18, 2**10
+#: A shorter body is quicker to read again for its ids.
+_SCANNED_FOR_IDS = 2**12
 _COLUMNS = TypeAdapter(list[str])
 _BARE_OPENINGS = (b'{"rows":[', b'{"rows": [')
 #: What may follow the rows: a few options, none of which could be a second `rows` or `columns`.
@@ -57,18 +59,23 @@ def _plain(
         return None
     try:
         given = _COLUMNS.validate_json(opening[1]) if opening[1] else None
-        scanned = predictor.cells.scan(content, opening.end(), given)
+        id_column = call.id_column if given or len(content) > _SCANNED_FOR_IDS else None
+        scanned = predictor.cells.scan(content, opening.end(), given, id_column)
         if scanned is None or (rows := _scanned_rows(predictor, scanned, call)) is None:
             return None
         closing = content[scanned.end : scanned.end + _LONGEST_CLOSING]
         if closing == b"}" and opening[0] in _BARE_OPENINGS:
+            call.scanned_ids = scanned.ids
             return rows, query
         if len(closing) == _LONGEST_CLOSING or not _AFTER_ROWS.fullmatch(closing):
             return None
         request = _request(parse_json(opening[0] + b"]" + closing), query)
     except (OddsmithError, ValidationError):
         return None
-    return (rows, request) if request.columns == given else None
+    if request.columns != given:
+        return None
+    call.scanned_ids = scanned.ids
+    return rows, request
 
 
 def _scanned_rows(predictor: Predictor, scanned: Scanned, call: Call) -> Table | None:

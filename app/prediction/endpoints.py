@@ -57,7 +57,7 @@ def predict(predictor: Predictor, call: Call) -> Answer:
     if query.format:
         call.offload_if_over(len(call.body))
     scored = call.score(predictor, table, options, query.format or "predictions")
-    seen = Seen.of(scored, table, call.id_column and read_ids(call.body, table, call.id_column))
+    seen = Seen.of(scored, table, call.id_column and read_ids(call, table, call.id_column))
     if query.format:
         explained = predictor.explainer.as_arrays(scored, call.wanted)
         frame = result_frame(predictor.model, scored, explained=explained)

@@ -10,19 +10,22 @@ import msgspec
 
 from app.reading.files import FileTable
 from app.reading.names import find_name
-from app.serving.call import parse_json
+from app.serving.call import Call, parse_json
 from models.data.table import Table
 
 _ID = attrgetter("id")
 
 
-def read_ids(content: bytes, table: Table, column: str) -> Sequence[Any]:
+def read_ids(call: Call, table: Table, column: str) -> Sequence[Any]:
     """Empty if the request has no such column."""
     if isinstance(table, FileTable):
         return table.ids
+    if call.scanned_ids:
+        scanned: list[Any] = parse_json(call.scanned_ids)
+        return scanned
     with suppress(ValueError, msgspec.DecodeError):
-        return list(map(_ID, _decoder(column).decode(content).rows))
-    request = parse_json(content.removeprefix(b"\xef\xbb\xbf"))
+        return list(map(_ID, _decoder(column).decode(call.body).rows))
+    request = parse_json(call.body.removeprefix(b"\xef\xbb\xbf"))
     rows = request if isinstance(request, list) else request["rows"]
     if isinstance(request, dict) and (names := request.get("columns")) is not None:
         place = find_name(column, names)

@@ -53,13 +53,17 @@ class CellReader:
             return self.from_columns(list(values.T))
         return Table(self._encoder.columns, np.require(values, requirements="A"))
 
-    def scan(self, body: bytes, start: int, given: list[str] | None = None) -> Scanned | None:
+    def scan(
+        self, body: bytes, start: int, given: list[str] | None = None, id_column: str | None = None
+    ) -> Scanned | None:
         """The rows, if the scanner can find them. They are objects, or lists of `given`."""
         if self.scanner is None:
             return None
         if given is None:
-            return self.scanner.scan(body, start)
-        return self.scanner.scan_lists(body, start, places_of(self.names, given), len(given))
+            return self.scanner.scan(body, start, id_column)
+        id_place = given.index(id_column) if id_column in given else None
+        places = places_of(self.names, given)
+        return self.scanner.scan_lists(body, start, places, len(given), id_place)
 
     def from_scanned(self, values: Floats, unread: Mapping[int, Cells]) -> Table | None:
         """Fill in the columns that the scanner left. None leaves a bad cell to `from_columns`."""

@@ -79,10 +79,12 @@ class Call:
     wanted: Wanted = _NOTHING
     #: Where it falls between 0 and 1, which settles its side of a canary once and for all.
     draw: float | None = None
-    #: For a canary: what the alias's own version takes the columns of a bare matrix to be.
+    #: For a canary or shadow: what the alias's own version takes a bare matrix's columns to be.
     matrix_columns: Sequence[str] | None = None
     #: Set if the model is logged. The handler then gives its `Answer` the ids in this column.
     id_column: str | None = None
+    #: Those ids as a JSON list, if the scanner has come across them.
+    scanned_ids: bytes | None = None
     #: Nobody reads the reply of a shadow, so it explains nothing.
     is_shadow: bool = False
 

@@ -109,6 +109,19 @@ def test_rows_as_lists_are_taken_and_never_misread(rows, indent, seed):
             assert_same_as_parsed(damaged, scanned, names)
 
 
+@settings(max_examples=50)
+@given(st.lists(plain_rows, min_size=1, max_size=4), st.sampled_from([None, 1]), st.booleans())
+def test_ids_are_found_only_if_every_row_has_one(rows, indent, as_lists):
+    rows = [{"others": "", **row} for row in rows]
+    names = list(rows[0]) if as_lists else None
+    sent = [[row.get(name) for name in names] for row in rows] if names else rows
+    ids = CELLS.scan(json.dumps(sent, indent=indent).encode(), 1, names, "other").ids
+    if all("other" in row for row in (rows[:1] if as_lists else rows)):
+        assert parse_json(ids) == [row.get("other") for row in rows]
+    else:
+        assert ids is None
+
+
 def test_a_row_may_have_any_number_of_unused_cells():
     unused = {f"unused {n}": n for n in range(200)}
     rows = [{**unused, "x": n, "xx": 2, **dict.fromkeys(CELLS.names[2:])} for n in range(3)]

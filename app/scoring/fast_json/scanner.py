@@ -5,6 +5,7 @@ and gives up on anything else, so that every coercion and error has one home in 
 It passes on the columns that no list of spellings can hold, such as texts and dates.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.scoring.fast_json.scanner_kernels import (
+    ID,
     UNREAD,
     UNUSED,
     gather_unread,
@@ -22,13 +24,19 @@ from app.scoring.fast_json.scanner_kernels import (
 from app.scoring.fast_json.tokens import GIVE_UP, PADDING
 from models.core.arrays import Floats
 
+_NO_IDS = np.empty((0, 1))
+
 
 class Scanned(NamedTuple):
-    """`end` is the place after the list's `]`. `unread` holds each such column as a JSON list."""
+    """`end` is the place after the list's `]`. `unread` holds each such column as a JSON list.
+
+    So does `ids`, if they were asked for and every row has one under just that name.
+    """
 
     values: Floats
     end: int
     unread: dict[int, bytes]
+    ids: bytes | None
 
 
 class RowScanner:
@@ -51,32 +59,34 @@ class RowScanner:
         self._width = len(levels)
         self._shortest_row = len(levels) * (min(map(len, names)) + len(":0,"))
 
-    def scan(self, body: bytes, start: int) -> Scanned | None:
+    def scan(self, body: bytes, start: int, id_column: str | None = None) -> Scanned | None:
         """The rows of the list whose `[` is just before `start`."""
         values = np.empty((len(body) // self._shortest_row + 1, self._width))
-        text = _padded(body)
-        rows, end = scan_objects.compiled(text, start, *self._entries, values)
-        return None if rows == GIVE_UP else self._with_unread(text, values[:rows], end)
+        text, ids, name = _padded(body), _NO_IDS, PADDING
+        if id_column:
+            ids, name = np.zeros((len(values), 1)), _padded(json.dumps(id_column).encode())
+        rows, end = scan_objects.compiled(text, start, *self._entries, values, ids, name)
+        return None if rows == GIVE_UP else self._scanned(text, values[:rows], ids, end)
 
     def scan_lists(
-        self, body: bytes, start: int, places: Sequence[int], cells: int
+        self, body: bytes, start: int, places: Sequence[int], cells: int, id_place: int | None
     ) -> Scanned | None:
         """The same for rows that are lists of this many cells, with each column in its place."""
         columns = np.full(cells, UNUSED)
-        columns[places] = np.arange(self._width)
         values = np.empty((len(body) // (cells * len("0,")) + 1, self._width))
-        text = _padded(body)
-        rows, end = scan_lists.compiled(text, start, *self._entries, values, columns)
-        return None if rows == GIVE_UP else self._with_unread(text, values[:rows], end)
+        text, ids = _padded(body), _NO_IDS
+        if id_place is not None:
+            ids, columns[id_place] = np.zeros((len(values), 1)), ID
+        columns[places] = np.arange(self._width)
+        rows, end = scan_lists.compiled(text, start, *self._entries, values, ids, columns)
+        return None if rows == GIVE_UP else self._scanned(text, values[:rows], ids, end)
 
-    def _with_unread(self, text: bytes, values: Floats, end: int) -> Scanned:
+    def _scanned(self, text: bytes, values: Floats, ids: Floats, end: int) -> Scanned:
         unread = {}
         for column in self._unread:
-            listed = np.empty(len(text), np.uint8)
-            unread[column] = listed[
-                : gather_unread.compiled(text, values, column, listed)
-            ].tobytes()
-        return Scanned(values, end, unread)
+            unread[column] = _gathered(text, values, column)
+        has_ids = ids is not _NO_IDS and (ids := ids[: len(values)]).all()
+        return Scanned(values, end, unread, _gathered(text, ids, 0) if has_ids else None)
 
 
 class ListScanner:
@@ -93,6 +103,11 @@ class ListScanner:
             return None
         numbers, self._free = self._free[:count], self._free[count:]
         return numbers, end
+
+
+def _gathered(text: bytes, places: Floats, column: int) -> bytes:
+    listed = np.empty(len(text), np.uint8)
+    return listed[: gather_unread.compiled(text, places, column, listed)].tobytes()
 
 
 def _padded(body: bytes) -> bytes:

@@ -4,6 +4,7 @@ They find JSON spellings among entries: entry e is `spellings[starts[e]:starts[e
 for `codes[e]`. Group g holds the entries from `groups[g]` to `groups[g + 1]`. There is a sorted
 group for each column's levels, one for the columns' names, and last those names in order.
 A column whose one level is spelt `UNREAD` is not read: its cells get their places in the text.
+So does `ids`, from the cells that the model does not use and that have the name `id_name`.
 """
 
 import numba
@@ -19,6 +20,7 @@ from app.scoring.fast_json.tokens import (
     NULL,
     OPEN_LIST,
     OPEN_ROW,
+    PADDING,
     QUOTE,
     byte_at,
     mark_at,
@@ -32,9 +34,9 @@ from models.core.arrays import Array, Floats, Integers
 from models.core.jit import BYTES, inlined, kernel, writes
 
 _ENTRIES = (BYTES, writes(np.int64), writes(np.float64), writes(np.int64))
-_ROW_ARGUMENTS = (BYTES, numba.int64, *_ENTRIES, writes(np.float64, 2))
-#: The column of a cell that the model does not use.
-UNUSED = -2
+_ROW_ARGUMENTS = (BYTES, numba.int64, *_ENTRIES, writes(np.float64, 2), writes(np.float64, 2))
+#: The column of a cell that the model does not use, and of one such that is the row's id.
+UNUSED, ID = -2, -3
 UNREAD = b""
 #: How many such cells a row may have before the rest of it is read without the last row's help.
 _SPARE_CELLS = 64
@@ -105,7 +107,7 @@ def _cell_at(
     return True, codes[level], at + starts[level + 1] - starts[level]
 
 
-@kernel(_ROW_ARGUMENTS, serving=True)
+@kernel((*_ROW_ARGUMENTS, BYTES), serving=True)
 def scan_objects(
     text: bytes,
     at: int,
@@ -114,6 +116,8 @@ def scan_objects(
     codes: Floats,
     groups: Integers,
     values: Floats,
+    ids: Floats,
+    id_name: bytes,
 ) -> tuple[int, int]:
     """Rows mostly repeat all that leads from one value to the next, such as `, "age": `. So each
     lead is first compared with the last that was read at that position in a row.
@@ -133,13 +137,18 @@ def scan_objects(
                 lead, at = at, skip_space(text, at)
                 if byte_at(text, at) != (COMMA if position else OPEN_ROW):
                     break
-                at = skip_space(text, at + 1)
-                column, at = _column_at(text, at, spellings, starts, codes, groups, filled)
+                name = skip_space(text, at + 1)
+                column, at = _column_at(text, name, spellings, starts, codes, groups, filled)
                 if at == GIVE_UP:
                     return GIVE_UP, at
+                if column == UNUSED and len(ids):
+                    is_id = starts_with(text, name, id_name, 0, len(id_name) - len(PADDING))
+                    column = ID if is_id else UNUSED
                 leads[position, 0], leads[position, 1], leads[position, 2] = lead, at - lead, column
             at, position = skip_space(text, at), min(position + np.uint64(1), last)
-            if column == UNUSED:
+            if column < 0:
+                if column == ID:
+                    ids[row, 0] = at
                 at = skip_scalar(text, at)
                 if at == GIVE_UP:
                     return GIVE_UP, at
@@ -168,6 +177,7 @@ def scan_lists(
     codes: Floats,
     groups: Integers,
     values: Floats,
+    ids: Floats,
     columns: Integers,
 ) -> tuple[int, int]:
     for row in range(len(values)):
@@ -177,7 +187,9 @@ def scan_lists(
             if mark != expected:
                 return GIVE_UP, at
             expected, at = COMMA, skip_space(text, at)
-            if column == UNUSED:
+            if column < 0:
+                if column == ID:
+                    ids[row, 0] = at
                 at = skip_scalar(text, at)
                 is_plain = at != GIVE_UP
             else:

@@ -116,6 +116,7 @@ class Pipeline:
             if split and split.shadow and split.shadow != number:
                 stream = stream and self._stream(name, SHADOWED, split.shadow, split)
                 shadow = name, split.shadow, stream
+                call.matrix_columns = call.matrix_columns or predictor.cells.names
                 self._shadows.order(shadow, rows, route.handler, call, chunks or [call.body])
         if predictor.has_grown:
             predictor.has_grown = False

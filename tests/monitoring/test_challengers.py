@@ -6,10 +6,11 @@ from scipy import stats
 
 from models.reports.comparing import compare
 from models.reports.held_out import HeldOut
-from tests.monitoring.conftest import live_loans
+from tests.monitoring.conftest import Watched, live_loans
 from tests.support.codes import assert_warned
 from tests.support.loans import expected_risk, loans, risks
-from tests.support.server import checked, eventually
+from tests.support.processes import descendants
+from tests.support.server import Server, checked, eventually
 
 
 def delong(is_positive, scores):
@@ -47,6 +48,29 @@ def test_a_shadow_reads_its_own_columns_and_is_compared_in_pairs(each_model):
     assert (live["auc_difference"], live["z"]) == pytest.approx(
         (offline["auc_difference"], offline["z"])
     )
+
+
+def test_a_shadow_takes_a_matrix_as_the_alias_does_and_its_process_ends_with_it(tmp_path):
+    columns, frame = ["balance", "income"], live_loans(50)
+    with Server(data_dir=tmp_path) as server:
+        api = server.api
+        model = Watched.train(api, loans()[[*columns, "default"]]).log()
+        api.train(
+            api.upload(loans()[[*columns[::-1], "default"]]), "default", "logistic", model.name
+        )
+        others = set(descendants(server))
+        set_alias(model, shadow=2)
+        [process] = eventually(lambda: set(descendants(server)) - others)
+        inputs = [
+            {"name": name, "shape": cells.shape, "datatype": "FP64", "data": cells.tolist()}
+            for name, cells in (("x", frame[columns].to_numpy()), ("loan", frame.loan.to_numpy()))
+        ]
+        checked(api.post(f"{api.url}/v2{model.path}/infer", json={"inputs": inputs}))
+        set_alias(model)
+        eventually(lambda: not process.is_running(), 90)
+        shadowed, answered = api.read(f"{model.path}/logging/rows", id=7)["rows"]
+    assert (shadowed["shadow"], shadowed["inputs"]) == (True, answered["inputs"])
+    assert shadowed["outputs"] == pytest.approx(answered["outputs"])
 
 
 def test_a_canary_is_compared_on_its_own_rows_and_only_while_it_ran(model):

@@ -61,8 +61,7 @@ class Labelled:
         held_out = HeldOut("live", classes, None, self.actual, self.predictions)
         if label is None:
             return held_out
-        is_called = self.decided == classes.index(label)
-        cut_offs = np.where(is_called, np.float16(0), np.float16(np.inf))
+        cut_offs = (self.decided != classes.index(label)) * np.float32(2)  # Always, or never.
         return replace(held_out, positive=classes.index(label), thresholds=cut_offs)
 
 

@@ -57,7 +57,7 @@ class NumberBins(Stored, tag="number_bins"):
         return _count_bins(np.ascontiguousarray(values), rows, self.positions, self.edges)
 
     def shifts(self, counts: Floats) -> dict[int, dict[str, Any]]:
-        shifts = map(_shift, self.counts, counts.reshape(self.counts.shape))
+        shifts = _shifts(self.counts, counts.reshape(self.counts.shape))
         return dict(zip(self.positions.tolist(), shifts, strict=True))
 
 
@@ -105,7 +105,7 @@ class LevelBins(Stored, tag="level_bins"):
         if unknown * before.sum() > expected * after.sum():
             before[[rest, -1]] += [-expected, expected]
             after[[rest, -1]] += [-unknown, unknown]
-        return _shift(before, after)
+        return _shifts(before[None], after[None])[0]
 
     def _expected_unknown(self, trained: Input) -> float:
         """Without `novel`, the most that it can have been: every rare level was met only once."""
@@ -198,15 +198,20 @@ def _some_rows(rows: int, limit: int = _SAMPLED_ROWS) -> Integers:
     return np.sort(np.random.default_rng(0).choice(rows, limit, replace=False))
 
 
-def _shift(before: Integers | Floats, after: Integers | Floats) -> dict[str, Any]:
-    """A few rows give a large index by chance, so a shift must also pass a chi-squared test."""
-    counts = np.array([before, after], np.float64)[:, before + after > 0]
-    totals = np.maximum(counts.sum(axis=1, keepdims=True), 1)
+def _shifts(before: Integers | Floats, after: Integers | Floats) -> list[dict[str, Any]]:
+    """One for each row of bins."""
+    counts, is_used = np.array([before, after], np.float64), before + after > 0
+    totals = np.maximum(counts.sum(axis=2, keepdims=True), 1)
     old, new = np.maximum(counts / totals, LEAST_SHARE)
-    psi = float(((new - old) * np.log(new / old)).sum())
-    expected = totals * counts.sum(axis=0) / totals.sum()
-    statistic = (np.square(counts - expected) / expected).sum()
-    p_value = float(chdtrc(max(counts.shape[1] - 1, 1), statistic))
+    indices = ((new - old) * np.log(new / old)).sum(axis=1)
+    expected = totals * counts.sum(axis=0) / totals.sum(axis=0)
+    statistics = (np.square(counts - expected) / np.where(is_used, expected, 1)).sum(axis=(0, 2))
+    p_values = chdtrc(np.maximum(is_used.sum(axis=1) - 1, 1), statistics)
+    return list(map(_shift, indices.tolist(), p_values.tolist()))
+
+
+def _shift(psi: float, p_value: float) -> dict[str, Any]:
+    """A few rows give a large index by chance, so a shift must also pass a chi-squared test."""
     level = "large" if psi >= LARGE else "moderate" if psi >= MODERATE else "stable"
     return {"psi": psi, "p_value": p_value, "level": level if p_value < SIGNIFICANCE else "stable"}
 

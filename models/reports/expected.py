@@ -37,8 +37,6 @@ def count_scores(predictions: Floats, decided: Integers, positive: int | None) -
 
 def true_rates(held_out: HeldOut) -> Floats | None:
     """For each bin, how often the event came about; None if the probabilities say so already."""
-    from scipy.optimize import isotonic_regression  # Slow to import, and seldom needed.
-
     positive, scores = held_out.positive, _scores(held_out.predictions, held_out.positive)
     events = held_out.actual == (held_out.predictions.argmax(1) if positive is None else positive)
     slope, intercept = slope_and_intercept(rank(events, scores, held_out.weights))
@@ -46,6 +44,8 @@ def true_rates(held_out: HeldOut) -> Floats | None:
         return None
     if _SLOPES[0] <= slope <= _SLOPES[1] and abs(intercept) <= _LARGEST_INTERCEPT:
         return None
+    from scipy.optimize import isotonic_regression  # Slow to import, and seldom needed.
+
     bins, weights = _bins(scores), 1.0 if held_out.weights is None else held_out.weights
     rows, hits = np.bincount(bins, held_out.weights), np.bincount(bins, events * weights)
     used = np.flatnonzero(rows)

@@ -121,7 +121,9 @@ def regression_errors(actual: Floats, predicted: Floats, weights: Floats | None)
 
 def _of_actual(actual: Integers, probabilities: Floats) -> Floats:
     width = probabilities.shape[1]
-    return probabilities.ravel().take(np.arange(0, probabilities.size, width) + actual)
+    places = np.arange(0, probabilities.size, width)
+    places += actual
+    return probabilities.ravel().take(places)
 
 
 def _ratio(part: float, whole: float) -> float | None:

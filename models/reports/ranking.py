@@ -109,10 +109,13 @@ def rank(is_positive: Mask, scores: Floats, weights: Floats | None = None) -> Ra
     keys = scores.view(np.uint64) << np.uint64(1)
     keys |= is_positive
     keys.sort()
-    keys = keys[::-1]
-    ordered = (keys >> np.uint64(1)).view(np.float64)
+    hits = keys.astype(np.uint8)[::-1] & 1
+    keys >>= np.uint64(1)
+    ordered = keys.view(np.float64)[::-1]
     ends = _run_ends(ordered)
-    return _count(ordered.take(ends), ends, keys & np.uint64(1))
+    distinct = ordered[ends]
+    del keys, ordered
+    return _count(distinct, ends, hits)
 
 
 def auc(is_positive: Mask, scores: Floats, weights: Floats | None = None) -> float:

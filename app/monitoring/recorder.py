@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -28,6 +28,8 @@ FLUSH_BYTES = 2**24
 #: A database that has stored nothing for this long is down, and no request waits for it.
 PATIENCE_SECONDS = 1.5
 LAST_TRIES = 3
+_UNWANTED_BLOBS = 1000
+_STORAGE_FAULTS = (SQLAlchemyError, StorageFull)
 
 logger = logging.getLogger(__name__)
 
@@ -42,8 +44,8 @@ class Bucket:
         self.staged: list[Staged] = []
         self._counts: Floats | None = None
 
-    def start(self, predictor: Predictor) -> Sample:
-        self.sample = Sample(predictor.model)
+    def start(self, predictor: Predictor, earlier: int = 0) -> Sample:
+        self.sample = Sample(predictor.model, earlier)
         return self.sample
 
     def log(self, predictor: Predictor, seen: Seen, stream: Stream, at: int) -> int:
@@ -67,10 +69,11 @@ class Bucket:
     def publish(self, db: Session, slot: Slot, by: tuple[str, int] | None = None) -> bool:
         return add_traffic(db, slot, self.totals, self._counts, by)
 
-    def give_up(self) -> "Bucket":
+    def give_up(self, slot: Slot) -> "Bucket":
         """Only how many rows this held."""
         lost = Bucket()
         rows = self.sample.rows if self.sample else self.totals["rows"]
+        count_dropped(slot.model, rows)
         lost.totals.update(dropped=rows + self.totals["dropped"])
         return lost
 
@@ -84,9 +87,13 @@ class Recorder:
         #: The delivery that is under way, or is to be tried again; and its number.
         self._sealed: dict[Slot, Bucket] = {}
         self._number = 0
+        #: What its failed tries staged. These rows are in no log, so erasing one would miss them.
+        self._unwanted: deque[str] = deque(maxlen=_UNWANTED_BLOBS)
         #: All that is held; the sealed part; and what has been logged since that was sealed.
         self._bytes = self._sealed_bytes = self._logged_bytes = 0
-        self._sealed_at = 0.0
+        self._sealed_at = self._second_began = 0.0
+        #: Rows that were sealed before this second was over, as those of a busy log are.
+        self._earlier: dict[tuple[str, int, int], int] = {}
         self._adding, self._flushing = threading.Lock(), threading.Lock()
         self._woken = threading.Event()
 
@@ -98,8 +105,9 @@ class Recorder:
             self.note(version.model, version.number, "dropped", len(seen.decided))
             return False
         with self._adding:
-            bucket = self._open[version.model, version.number, at // HOUR_NANOSECONDS]
-            self._bytes += (bucket.sample or bucket.start(predictor)).add(seen)
+            bucket = self._open[key := (version.model, version.number, at // HOUR_NANOSECONDS)]
+            sample = bucket.sample or bucket.start(predictor, self._earlier.get(key, 0))
+            self._bytes += sample.add(seen)
             if stream is None:
                 return True
             size = bucket.log(predictor, seen, stream, at)
@@ -145,29 +153,53 @@ class Recorder:
             return False
         try:
             self._deliver()
-            with self._adding:
-                self._sealed = {Slot(*key): self._open[key] for key in sorted(self._open)}
-                self._open.clear()
-                self._sealed_bytes, self._sealed_at = self._bytes, time.monotonic()
-                self._number, self._logged_bytes = self._number + 1, 0
+            self._seal()
             self._deliver()
-        except (SQLAlchemyError, StorageFull):
+        except _STORAGE_FAULTS:
             logger.debug("Could not store counts and logged rows yet.")
             return False
         except Exception:  # Trying again would fail again, and hold up all that follows.
             logger.exception("Could not store counts and logged rows.")
-            self._sealed = {slot: bucket.give_up() for slot, bucket in self._sealed.items()}
+            self._sealed = {slot: bucket.give_up(slot) for slot, bucket in self._sealed.items()}
             return False
         finally:
             self._flushing.release()
         return True
 
+    def _seal(self) -> None:
+        with self._adding:
+            self._sealed = {Slot(*key): self._open[key] for key in sorted(self._open)}
+            self._open.clear()
+            self._sealed_bytes, self._sealed_at = self._bytes, time.monotonic()
+            self._number, self._logged_bytes = self._number + 1, 0
+            if self._sealed_at - self._second_began >= FLUSH_SECONDS:
+                self._second_began, self._earlier = self._sealed_at, {}
+                return
+            for slot, bucket in self._sealed.items():
+                if bucket.sample:
+                    self._earlier[slot] = bucket.sample.earlier + bucket.sample.rows
+
     def _deliver(self) -> None:
         """A commit can fail and yet have happened, so a delivery is tried again just as it was."""
         if not self._sealed:
             return
+        try:
+            self._prepare()
+            self._publish()
+        except Exception:
+            for bucket in self._sealed.values():
+                self._unstage(bucket)
+            raise
+        finally:
+            if self._unwanted:  # Any that were kept after all are left alone.
+                self._runtime.blobs.discard(*self._unwanted)
+        self._unwanted.clear()
+        with self._adding:
+            self._bytes -= self._sealed_bytes
+            self._sealed, self._sealed_bytes = {}, 0
+
+    def _publish(self) -> None:
         runtime = self._runtime
-        self._prepare()
         with runtime.transaction() as db:
             new: list[Staged] = []
             for slot, bucket in self._sealed.items():
@@ -176,18 +208,18 @@ class Recorder:
                 else:
                     runtime.blobs.release(db, *segments.blob_ids(bucket.staged))
             segments.publish(runtime, db, new)
-        with self._adding:
-            self._bytes -= self._sealed_bytes
-            self._sealed, self._sealed_bytes = {}, 0
 
     def _prepare(self) -> None:
-        for bucket in self._sealed.values():
-            bucket.staged = []  # Those of an earlier try were kept, or else will be swept.
-        try:
-            for slot, bucket in self._sealed.items():
+        for slot, bucket in self._sealed.items():
+            try:
                 bucket.prepare(self._runtime, slot)
-        except Exception:
-            staged = [each for bucket in self._sealed.values() for each in bucket.staged]
-            if staged:
-                self._runtime.blobs.discard(*segments.blob_ids(staged))
-            raise
+            except _STORAGE_FAULTS:
+                raise
+            except Exception:  # Such as a damaged version, which must not cost others their rows.
+                logger.exception("Could not count or log the rows of %r.", slot.model)
+                self._unstage(bucket)
+                self._sealed[slot] = bucket.give_up(slot)
+
+    def _unstage(self, bucket: Bucket) -> None:
+        self._unwanted += segments.blob_ids(bucket.staged)
+        bucket.staged = []

@@ -14,6 +14,7 @@ from models.data.table import UNKNOWN, Column, RequestTexts, Table
 
 #: What Python's objects add to each request that is held, and to each cell of text or id.
 _REQUEST_BYTES, _CELL_BYTES = 200, 64
+_TILE_ROWS = 512
 
 
 @dataclass(slots=True)
@@ -81,6 +82,18 @@ class Pile:
     def values(self) -> Floats:
         width = len(self.model.encoder.columns)
         return np.frombuffer(b"".join(self._values)).reshape(self.rows, width)
+
+    def columns(self) -> Floats:
+        """The values with a row for each column. Turning them a tile at a time stays in cache."""
+        width = len(self.model.encoder.columns)
+        turned, filled = np.empty((width, self.rows)), 0
+        are_short = self.rows < len(self._values) * _TILE_ROWS // 8
+        for run in filter(None, [b"".join(self._values)] if are_short else self._values):
+            rows = np.frombuffer(run).reshape(-1, width)
+            for start in range(0, len(rows), _TILE_ROWS):
+                tile = rows[start : start + _TILE_ROWS]
+                turned[:, filled : (filled := filled + len(tile))] = tile.T
+        return turned
 
     def answers(self) -> Floats:
         return np.frombuffer(b"".join(self._answers)).reshape(self.rows, -1)

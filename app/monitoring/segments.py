@@ -7,6 +7,7 @@ The inputs have `id`, and each of the version's columns under `INPUT` and its na
 import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import length_hint
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -114,7 +115,8 @@ class Entries:
         self._ids += ids
         self._times.append(at)
         self._sizes.append(len(ids))
-        return self._pile.add(seen) + len(ids) * _ID_BYTES
+        spelt = 0 if type(ids[0]) is int else sum(map(length_hint, ids))
+        return self._pile.add(seen) + len(ids) * _ID_BYTES + spelt
 
     def stage(self, runtime: Runtime, stream: Stream) -> Staged:
         pile, ids = self._pile, spell_ids(self._ids)
@@ -132,7 +134,7 @@ def outputs_of(figures: pl.DataFrame) -> Sequence[pl.Series]:
 
 def _sent(pile: Pile) -> dict[str, pl.Series]:
     """Each input as it was sent, once it had been read."""
-    dense, columns = iter(pile.values().T), {}
+    dense, columns = iter(pile.columns()), {}
     for position, known in enumerate(pile.model.encoder.inputs):
         if known.kind == "text":
             column = pl.Series(dtype=pl.String).clear(pile.rows)

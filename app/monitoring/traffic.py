@@ -35,32 +35,33 @@ def this_hour() -> int:
 class Sample:
     """Every row up to a limit; then one in 3, in 7 and so on, which stands for as many.
 
-    So time and memory grow only with the logarithm of the traffic.
+    So time and memory grow only with the logarithm of the traffic. It thins as if it held
+    the `earlier` rows too.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, earlier: int = 0) -> None:
         cells = len(model.encoder.inputs) + len(model.classes)
-        self.rows, self._model = 0, model
+        self.rows, self.earlier, self._model = 0, earlier, model
         self._whole = _WHOLE_TEXTS if model.encoder.texts else max(_WHOLE_CELLS // cells, 1000)
         self._piles = {1: Pile(model)}
 
     def add(self, seen: Seen) -> int:
         """Returns roughly how many bytes that takes."""
-        before, rows = self.rows, len(seen.decided)
-        self.rows = before + rows
-        if self.rows <= self._whole:
+        before, rows = self.earlier + self.rows, len(seen.decided)
+        self.rows += rows
+        if before + rows <= self._whole:
             return self._piles[1].add(seen)
         # An odd step, since rows often take turns in twos or tens.
-        step = (1 << (self.rows // self._whole).bit_length()) - 1
+        step = (1 << ((before + rows) // self._whole).bit_length()) - 1
         if (first := -before % step) >= rows:
             return 0
         if step not in self._piles:
             self._piles[step] = Pile(self._model)
         return self._piles[step].add(seen if rows == 1 else seen.take(slice(first, None, step)))
 
-    def counts(self, reference: Reference) -> Floats:
-        piles = self._piles.items()
-        return np.sum([step * reference.count(pile) for step, pile in piles if pile.rows], axis=0)
+    def counts(self, reference: Reference) -> Floats | None:
+        counts = [step * reference.count(pile) for step, pile in self._piles.items() if pile.rows]
+        return np.sum(counts, axis=0) if counts else None
 
 
 def add_traffic(

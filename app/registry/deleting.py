@@ -52,12 +52,12 @@ def delete_model(runtime: Runtime, db: Session, name: str, caller: str) -> None:
         gates.remove(db, name, alias, author)
     for alias in service.aliases_by_model(db, [name])[name]:
         aliases.remove(db, name, alias, author)
-    erase_log(runtime, db, name)
     removal = delete(VersionRow).filter_by(model=name)
     rows = db.execute(removal.returning(VersionRow.report_blob, *_SHARED_BLOBS))
     blobs = list(filter(None, set(chain.from_iterable(rows))))
     for start in range(0, len(blobs), _IDS_A_STATEMENT):
         runtime.blobs.release(db, *blobs[start : start + _IDS_A_STATEMENT])
+    erase_log(runtime, db, name)  # After the counts, which is the order in which writers lock them.
     model.deleted, model.version_count, model.latest_version = True, 0, None
     runtime.changes.announce(db, "registry")
 

@@ -12,14 +12,16 @@ from sqlalchemy.exc import OperationalError
 from app.core.blobs.tables import BlobRow
 from app.core.runtime import Runtime
 from app.core.settings import Settings
-from app.monitoring import monitor, upkeep
+from app.monitoring import monitor, recorder, traffic, upkeep
 from app.monitoring.recorder import Recorder
+from app.monitoring.references import References
 from app.monitoring.seen import Seen
 from app.monitoring.segments import ANSWERS, Stream
 from app.monitoring.tables import TrafficRow
 from app.monitoring.traffic import this_hour
 from app.registry.logs import LogRow, SegmentRow, find_log
 from app.serving.cache import find_version, load_predictor
+from models.core.errors import DamagedArtifact
 from tests.conftest import DATABASES
 from tests.monitoring.conftest import Watched, live_loans
 from tests.support.codes import assert_refused, assert_warned
@@ -116,6 +118,56 @@ def test_a_commit_whose_answer_was_lost_is_not_added_again(shared, monkeypatch):
         assert not writer.recorder.flush()
     assert writer.recorder.flush()
     assert model.version()["rows"] == sum(each.rows for each in writer.segments()) == 21
+
+
+def test_a_failed_delivery_leaves_no_rows_outside_the_log(sqlite_server, monkeypatch):
+    writer, staged = Writer(sqlite_server, Watched.train(sqlite_server.api).log()), []
+
+    def refuse(runtime, db, segments):
+        staged.extend(blob.id for each in segments for blob in each.blobs)
+        raise OperationalError("INSERT", None, ConnectionResetError())
+
+    writer.record(live_loans(20))
+    with monkeypatch.context() as patch:
+        patch.setattr(recorder.segments, "publish", refuse)
+        assert not writer.recorder.flush()
+    assert writer.recorder.flush()
+    with writer.runtime.transaction() as db:
+        states = db.scalars(select(BlobRow.state).where(BlobRow.id.in_(staged))).all()
+    assert len(staged) == 2
+    assert set(states) <= {"released"}
+    assert [each.rows for each in writer.segments()] == [20]
+
+
+def test_a_damaged_version_costs_no_other_model_its_rows(sqlite_server, monkeypatch):
+    sound, damaged = (Watched.train(sqlite_server.api).log() for _ in range(2))
+    writer, other = Writer(sqlite_server, sound), Writer(sqlite_server, damaged)
+    other.recorder = writer.recorder
+
+    def fail(pile):
+        raise DamagedArtifact("Cut short.")
+
+    monkeypatch.setattr(writer.runtime.shared(References).get(damaged.name, 1), "count", fail)
+    writer.record(live_loans(20))
+    other.record(live_loans(30))
+    assert writer.recorder.flush()
+    assert (sound.version()["rows"], sound.monitor()["dropped"]) == (20, 0)
+    assert damaged.monitor()["dropped"] == 30
+
+
+def test_a_second_that_is_stored_in_parts_is_one_even_sample(sqlite_server, monkeypatch):
+    model = Watched.train(sqlite_server.api).log()
+    writer = Writer(sqlite_server, model)
+    monkeypatch.setattr(traffic, "_WHOLE_CELLS", 0)
+    monkeypatch.setattr(recorder, "FLUSH_SECONDS", float("inf"))
+    frame = live_loans(1600)
+    for rows in (frame[:1000], frame[1000:1001], frame[1001:]):
+        writer.record(rows)
+        assert writer.recorder.flush()
+    with writer.runtime.transaction() as db:
+        stored = db.scalars(select(TrafficRow.counts).filter_by(model=model.name)).all()
+    binned = sum(traffic.read_counts(counts)[:320].sum() for counts in stored)
+    assert (model.version()["rows"], binned) == (1600, 1000 + 3 * len(range(1002, 1600, 3)))
 
 
 def test_periods_split_the_rows_and_old_ones_are_merged_and_expire(shared):

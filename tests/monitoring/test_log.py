@@ -67,6 +67,19 @@ def test_an_id_is_the_same_however_it_is_written(model):
     assert model.api.read(f"{model.path}/logging/rows", id="7.0")["outcome"] == "Yes"
 
 
+def test_a_long_request_logs_each_id_beside_its_own_row(model):
+    frame = live_loans(1200).assign(loan=lambda rows: "L" + rows.loan.astype(str))
+    rows = frame.drop(columns="default").to_dict("records")
+    rows[-1]["LOAN"] = rows[-1].pop("loan")
+    model.log().api.predict(model.path, rows[:1100])
+    model.api.predict(model.path, rows[1100:])
+    model.label(frame)
+    assert model.version()["labelled"] == 1200
+    for row in (0, 512, 1099, 1199):
+        [logged] = model.api.read(f"{model.path}/logging/rows", id=f"L{row}")["rows"]
+        assert logged["inputs"] == frame[FEATURES].iloc[row].to_dict()
+
+
 def test_the_latest_answer_as_it_was_given_meets_the_latest_outcome(model):
     frame = live_loans(100)
     model.log().predict(live_loans(100, seed=5))

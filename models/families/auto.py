@@ -3,16 +3,16 @@
 from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, Literal, Self
+from functools import partial
+from typing import Annotated, Any, ClassVar, Literal, Self, cast
 
 from pydantic import Field
 
 from models.base.calibration import Calibration
 from models.core.errors import BadInput
 from models.core.notice import Notice
-from models.core.threads import map_in_threads
 from models.ensembles.link import Link
-from models.ensembles.tree_sum import Binned, Staged, TreeSum
+from models.ensembles.tree_sum import Binned, Staged
 from models.families.additive import Additive
 from models.families.gradient_boosting import GradientBoosting, usual_leaves, usual_rate
 from models.families.lda import LDA
@@ -31,8 +31,10 @@ from models.training.trials import Trial
 
 Effort = Literal["quick", "normal", "thorough"]
 
-#: Up to so many rows, ten trials are run and not five.
+#: Up to so many rows, ten trials are run and not five. With many classes, a row counts for more.
 _EVERY_PAIR_ROWS: dict[Effort, int] = {"quick": 0, "normal": 1_500, "thorough": 20_000}
+#: With over two classes and fewer rows than this for each, the loss still falls fast with the rows.
+_AMPLE_ROWS_A_CLASS = 1_000
 #: A simple family is tried if one fit takes at most this share of the time of a booster's.
 _SIMPLE_SHARE: dict[Effort, float] = {"quick": 0.1, "normal": 0.3, "thorough": 3}
 #: With fewer rows than this for each term and class, QDA cannot estimate its covariances.
@@ -99,8 +101,11 @@ class Auto(CrossTested):
         whole = Cost(sum(fit.seconds for fit in fits), max(fit.memory for fit in fits) + scores)
         return self.cost_with_trials(whole, shape)
 
-    def tries_every_pair(self, rows: int) -> bool:
-        return rows <= _EVERY_PAIR_ROWS[self.effort]
+    def tries_every_pair(self, rows: int, outputs: int) -> bool:
+        return rows * max(outputs / _FEW_CLASSES, 1) <= _EVERY_PAIR_ROWS[self.effort]
+
+    def regrows_folds(self, rows: int, outputs: int) -> bool:
+        return self.effort != "quick" and outputs > 2 and rows < _AMPLE_ROWS_A_CLASS * outputs
 
     def contenders(self, sample: Sample) -> Sequence[Family]:
         candidates = self._suited(sample).candidates or []
@@ -132,7 +137,7 @@ class Auto(CrossTested):
             [*fitted.notices, *notices, *_unread_texts(candidates[choice.leader], sample)],
             judged=Judged(candidates[0], None) if selection is None else selection.judged(),
             refit=lambda *others: _fit_choice(choice, candidates, trials, *others)[0],
-            folds=selection.nested_folds(context) if selection and context.out_of_bag else (),
+            folds=self.report_folds(selection, sample, context),
             floor=Link.of(sample).floor,
         )
 
@@ -156,19 +161,17 @@ def _fit_choice(
         fitted = leader.learn(sample, context)
         return replace(fitted, summarize=dict), [leaderboard.Member(leader, fitted.summarize)]
     binned = Binned.of(sample, Link.of(sample), context)
-
-    def grow(index: int) -> tuple[TreeSum, leaderboard.Member]:
-        staged = candidates[index]
-        assert isinstance(staged, Tuned)
-        family = staged.settled(binned, setting_of(trials, index))
-        model = family.grow(binned, context.branch(index))
-        return model, leaderboard.Member(family, lambda: binned.summarize(model))
-
-    grown = list(map_in_threads(grow, blend.members.tolist(), context.threads))
-    models = [model for model, _ in grown]
-    whole = TreeSum.blend(models, blend.weights, blend.prior_weight * models[0].base)
-    summarize = (lambda: binned.summarize(whole)) if choice.is_blend else dict
-    return Fitted(binned.scorer(whole), summarize), [member for _, member in grown]
+    families = [
+        cast(Tuned, candidates[index]).settled(binned, setting_of(trials, index))
+        for index in blend.members
+    ]
+    whole, models = blend.grow(families, binned, context)
+    members = [
+        leaderboard.Member(family, partial(binned.summarize, model))
+        for family, model in zip(families, models, strict=True)
+    ]
+    summarize = partial(binned.summarize, whole) if choice.is_blend else dict
+    return Fitted(binned.scorer(whole), summarize), members
 
 
 def _usual_candidates(shape: Shape, effort: Effort, only_text: bool) -> list[Family]:
@@ -196,11 +199,13 @@ def _boosters(shape: Shape, effort: Effort) -> list[GradientBoosting]:
     rate, leaves = usual_rate(shape.rows), usual_leaves(shape.rows)
     if effort == "quick":
         return [GradientBoosting(learning_rate=min(3 * rate, 0.5), max_bins=32)]
+    # With many classes a bin is dear to search, and more bins than a class has rows add nothing.
+    bins = max(shape.rows // shape.outputs, 32) if shape.outputs > _FEW_CLASSES else 128
     fine = GradientBoosting(
         max_leaves=max(leaves, 24),
         learning_rate=round(1.4 * rate, 3),
         min_samples_leaf=5,
-        max_bins=128,
+        max_bins=min(bins, 128),
         subsample=0.9,
     )
     # With few bins, drawn anew for each tree, thresholds are as good as random.

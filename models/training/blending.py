@@ -1,12 +1,16 @@
-"""Weights for a blend, fitted to its members' scores on held-out rows."""
+"""A blend, and its weights, which are fitted to its members' scores on held-out rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
 
 from models.core.arrays import Array, Floats, Integers
+from models.core.threads import map_in_threads
 from models.ensembles.link import Link
+from models.ensembles.tree_sum import Binned, Staged, TreeSum
+from models.family import Context
 
 #: The pull of the weights towards equal, in rows' worth of loss.
 _PULL = 5.0
@@ -28,6 +32,17 @@ class Blend:
         """From every candidate's `scores`, of shape (n_candidates, n_rows, n_scores)."""
         moves = np.tensordot(self.weights, scores[self.members] - priors, 1)
         return self.prior_weight * priors + moves
+
+    def grow(
+        self, families: Sequence[Staged], binned: Binned, context: Context
+    ) -> tuple[TreeSum, list[TreeSum]]:
+        """The whole model and each member's own, given each member's settled family."""
+
+        def grow(place: int) -> TreeSum:
+            return families[place].grow(binned, context.branch(int(self.members[place])))
+
+        models = list(map_in_threads(grow, range(len(families)), context.threads))
+        return TreeSum.blend(models, self.weights, self.prior_weight * models[0].base), models
 
 
 def fit_blend(

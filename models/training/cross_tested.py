@@ -9,11 +9,13 @@ from models.ensembles.link import Link
 from models.ensembles.tree_sum import Binned, Staged
 from models.family import Context, Cost, Family, Fitted, Sample, Shape, ShardedFamily
 from models.training.candidate_scores import Metric
-from models.training.selection import Selected, Selection
+from models.training.selection import NestedFold, Selected, Selection
 from models.training.trials import FOLDS, Trial, best_setting, deal_folds, pairs_of, run_trial
 
 #: The share of the rows that a trial learns from, and of a job's time that trials take.
 _TRIAL_ROWS, _TRIAL_TIME = 1 - 2 / FOLDS, 0.75
+#: Five regrown folds take about so many whole fits, since each grows only what it chose.
+_REGROWN_FITS = 2
 #: Trials run side by side while their copies of the rows stay within this.
 _SPARE_BYTES = 2**30
 
@@ -25,9 +27,13 @@ class CrossTested(ShardedFamily):
     def contenders(self, sample: Sample) -> Sequence[Family]:
         """What the trials on `sample` fit, simplest first."""
 
-    def tries_every_pair(self, rows: int) -> bool:
-        """Whether so few `rows` call for ten trials, which steady the choice, and not five."""
+    def tries_every_pair(self, rows: int, outputs: int) -> bool:
+        """Whether so few `rows` for `outputs` call for ten trials, which steady the choice."""
         return rows <= 500
+
+    def regrows_folds(self, rows: int, outputs: int) -> bool:
+        """Whether trials on so few `rows` for `outputs` fall too short of the model to report."""
+        return False
 
     def cross_validates(self) -> bool:
         return True
@@ -40,7 +46,7 @@ class CrossTested(ShardedFamily):
         if parts is None:
             return []
         candidates = self.contenders(sample)
-        pairs = pairs_of(members, self.tries_every_pair(len(sample)))
+        pairs = pairs_of(members, self.tries_every_pair(len(sample), sample.outputs))
         room = 1 + _SPARE_BYTES // (4 * sample.features.values.nbytes + 200 * len(sample))
         at_once = min(context.threads, room)
         each = replace(context, threads=context.threads // at_once)
@@ -61,11 +67,22 @@ class CrossTested(ShardedFamily):
             return None
         return Selection(self.contenders(sample), metric, sample, parts, trials)
 
+    def report_folds(
+        self, selection: Selection | None, sample: Sample, context: Context
+    ) -> list[NestedFold]:
+        """The `selection`'s tests on the `sample`, if `context` asks for a report."""
+        if selection is None or not context.out_of_bag:
+            return []
+        return selection.nested_folds(context, self.regrows_folds(len(sample), sample.outputs))
+
     def cost_with_trials(self, fit: Cost, shape: Shape) -> Cost:
         """What the trials add to a final `fit` on data of this `shape`."""
-        trials = FOLDS * (1 + self.tries_every_pair(shape.rows))
+        trials = FOLDS * (1 + self.tries_every_pair(shape.rows, shape.outputs))
+        fits = (
+            1 + trials * _TRIAL_ROWS + _REGROWN_FITS * self.regrows_folds(shape.rows, shape.outputs)
+        )
         copies = 8 * shape.rows * (2 * shape.columns + 3 * trials * shape.outputs)
-        return Cost(fit.seconds * (1 + trials * _TRIAL_ROWS) + 1e-3 * trials, fit.memory + copies)
+        return Cost(fit.seconds * fits + 1e-3 * trials, fit.memory + copies)
 
 
 class Tuned(CrossTested, Staged):
@@ -111,7 +128,7 @@ class Tuned(CrossTested, Staged):
             lambda: binned.summarize(model),
             judged=selection.judged(),
             refit=family.learn,
-            folds=selection.nested_folds(context) if context.out_of_bag else (),
+            folds=self.report_folds(selection, sample, context),
         )
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from statistics import geometric_mean
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
 from models.core.arrays import Floats, Integers, Mask
 from models.ensembles.link import Link
-from models.ensembles.tree_sum import Staged
+from models.ensembles.tree_sum import Binned, Staged
 from models.family import Context, Family, Fitted, Sample
 from models.training.blending import Blend, fit_blend
 from models.training.candidate_scores import CandidateScore, Metric
@@ -103,25 +104,43 @@ class Selection:
     def judged(self) -> Judged:
         return self._judge(self.choice, self._all)
 
-    def nested_folds(self, context: Context) -> list[NestedFold]:
-        """Choose again for each fold, from only those trials and rows that never saw it."""
+    def nested_folds(self, context: Context, regrow: bool) -> list[NestedFold]:
+        """Choose again for each fold, from only those trials and rows that never saw it.
+
+        The choice is then fitted on all the other folds, which is as near as can be to the model
+        to be served. Unless told to `regrow`, a staged one keeps its trials' scores instead.
+        """
         folds = []
         for fold, tested in enumerate(self._tested):
             held = self._holding(fold)
             inner = _join([self._evidence(trial, 1 - side, 1 - side) for trial, side in held])
             choice = self._choose(inner, [trial for trial, _ in held])
-            if isinstance(leader := self._candidates[choice.leader], Staged):
-                predictions = self._predict(choice.taken, tested)
+            own = context.branch(INNER_BRANCH, fold)
+            if not isinstance(leader := self._candidates[choice.leader], Staged):
+                predictions = fit_and_predict(leader, *self._split(fold), own)
+            elif regrow and choice.singles:
+                predictions = self._regrow(choice.taken, fold, own)
             else:
-                predictions = self._refit(leader, fold, context.branch(INNER_BRANCH, fold))
+                predictions = self._predict(choice.taken, tested)
             folds.append(NestedFold(tested.rows, predictions, self._judge(choice, inner)))
         return folds
 
-    def _refit(self, family: Family, fold: int, context: Context) -> Floats:
-        """One fit on all the other folds, which is as near as can be to the one to be served."""
+    def _regrow(self, blend: Blend, fold: int, context: Context) -> Floats:
+        """Each member stops where the other folds of this fold's trials found best."""
+        (train, test), held = self._split(fold), self._holding(fold)
+        binned = Binned.of(train, self._link, context)
+        families = [
+            cast(Staged, self._candidates[index]).settled(
+                binned,
+                geometric_mean(trial.attempts[index].stops[1 - side] for trial, side in held),
+            )
+            for index in blend.members
+        ]
+        return binned.scorer(blend.grow(families, binned, context)[0]).predict(test.features)
+
+    def _split(self, fold: int) -> tuple[Sample, Sample]:
         others = np.sort(np.concatenate(self._rows[:fold] + self._rows[fold + 1 :]))
-        train, test = self._sample.take(others), self._sample.take(self._rows[fold])
-        return fit_and_predict(family, train, test, context)
+        return self._sample.take(others), self._sample.take(self._rows[fold])
 
     def _holding(self, fold: int) -> list[tuple[Trial, int]]:
         """The trials that hold the fold out, and on which side."""

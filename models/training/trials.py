@@ -31,13 +31,15 @@ _LEAST_GAIN = 3e-4
 class Attempt(Stored, tag="attempt"):
     """One candidate in one trial. Its scores are of both held folds, the first one's rows first.
 
-    `scores[side]` are those of the stage that did best on that fold. `losses` holds both folds'
-    total at each of `settings`. If the candidate could not be fitted, `failure` says why.
+    `scores[side]` are those of the stage that did best on that fold, and `stops[side]` is its
+    setting. `losses` holds both folds' total at each of `settings`. If the candidate could not be
+    fitted, `failure` says why.
     """
 
     scores: tuple[Floats, ...] = ()
     settings: tuple[float, ...] = ()
     losses: tuple[float, ...] = ()
+    stops: tuple[float, ...] = ()
     failure: str | None = None
 
 
@@ -95,19 +97,20 @@ def _watch(family: Staged, stages: Iterator[Stage], held: Sample, cut: int, link
     weights = family.row_weights(held)
     shares = np.ones(len(held)) if weights is None else weights / weights.max()
     settings, totals = [], []
-    best, idle, scores = [np.inf] * 2, [0] * 2, [np.empty(0)] * 2
+    best, idle, kept = [np.inf] * 2, [0] * 2, [Stage(0, np.empty(0))] * 2
     for stage in stages:
         losses = link.losses(stage.scores, held.target) * shares
         for side, loss in enumerate((losses[:cut].sum(), losses[cut:].sum())):
             if idle[side] < family.patience and loss < best[side] * (1 - _LEAST_GAIN):
-                best[side], idle[side], scores[side] = loss, 0, stage.scores
+                best[side], idle[side], kept[side] = loss, 0, stage
             else:
                 idle[side] += 1
         settings.append(stage.setting)
         totals.append(float(losses.sum()))
         if min(idle) >= family.patience:
             break
-    return Attempt(tuple(scores), tuple(settings), tuple(totals))
+    stops, scores = zip(*kept, strict=True)
+    return Attempt(scores, tuple(settings), tuple(totals), stops)
 
 
 def best_setting(attempts: Sequence[Attempt]) -> float:

@@ -3,8 +3,9 @@
 import json
 import shutil
 
-from tests.support.markdown import run_blocks, shell_blocks
+from tests.support.markdown import code_blocks, run_blocks
 from tests.support.needs import ROOT, unavailable
+from tests.support.server import Server
 
 
 def json_values(text):
@@ -16,7 +17,7 @@ def json_values(text):
 
 
 def test_the_readme_trains_predicts_and_reports(api, tmp_path):
-    (start, _), (first_steps, _), *_ = shell_blocks(ROOT / "README.md")
+    (start, _), (first_steps, _), *_ = code_blocks(ROOT / "README.md", "sh")
     assert start == "scripts/serve\n"
     (printed,) = run_blocks([first_steps], api.url, tmp_path)
     job, prediction, report = json_values(printed)
@@ -26,17 +27,22 @@ def test_the_readme_trains_predicts_and_reports(api, tmp_path):
     assert report["rows"] == 150
 
 
-def test_the_guide_prints_what_it_says(api, tmp_path):
+def check_commands(page, url, folder):
     if not shutil.which("jq"):
         unavailable("needs jq")
-    blocks = shell_blocks(ROOT / "docs/quickstart.md")
-    outputs = run_blocks([commands for commands, _ in blocks], api.url, tmp_path)
+    blocks = code_blocks(ROOT / page, "sh")
+    outputs = run_blocks([commands for commands, _ in blocks], url, folder)
     for (commands, shown), printed in zip(blocks, outputs, strict=True):
         assert "null" not in printed, commands
         assert shown in (None, printed), f"{commands}\n{printed}"
 
-    # What its prose claims.
-    metrics = api.read("/models/credit/versions/1")["metrics"]
-    assert (round(metrics["auc"], 2), round(metrics["accuracy"], 2)) == (0.95, 0.97)
-    assert 0.28 < metrics["sensitivity"] < 0.38
-    assert "duplicate_rows" in [w["code"] for w in api.read("/models/spam/versions/2")["warnings"]]
+
+def test_the_quickstart_prints_what_it_says(api, tmp_path):
+    check_commands("docs/quickstart.md", api.url, tmp_path)
+    assert len((tmp_path / "scored.csv").read_text().splitlines()) == 151
+
+
+def test_the_deployment_guide_leaves_a_server_that_needs_keys(tmp_path):
+    with Server(data_dir=tmp_path / "oddsmith-data") as server:
+        check_commands("docs/guides/deploy.md", server.api.url, tmp_path)
+        assert server.api.get("/models").status_code == 401

@@ -2,9 +2,7 @@
 
 import re
 
-from tests.support.needs import ROOT
-
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+from tests.support.markdown import PAGES
 
 
 def prose(page):

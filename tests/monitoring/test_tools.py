@@ -36,7 +36,7 @@ def test_prometheus_has_what_the_example_alerts_need(model):
     )
     auc = roc_auc_score(frame.default, expected_risk(frame))
     assert found["oddsmith_live_metric", "1", "auc"] == pytest.approx(auc)
-    for name in re.findall(r"oddsmith_\w+", (ROOT / "docs/monitoring.md").read_text()):
+    for name in re.findall(r"oddsmith_\w+", (ROOT / "docs/reference/monitoring.md").read_text()):
         assert f"# TYPE {name} " in text
 
 

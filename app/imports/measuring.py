@@ -50,7 +50,8 @@ def measure(
 ) -> Measured:
     """`reading` is for a model that has its own way to read cells."""
     kinds = {known.name: known.kind for known in model.encoder.inputs}
-    reading = reading_of(model, dataset.reading.get("missing", ()))
+    if reading is None:
+        reading = reading_of(model, dataset.reading.get("missing", ()))
     table = load_table(runtime, dataset, kinds, reading)
     outcomes = load_table(runtime, dataset, {target: "category" if model.classes else "number"})
     labels = targets.read_labels(outcomes, None, model.classes)

@@ -36,7 +36,7 @@ def tested_by(request: Document, report: Document) -> str:
     qualifiers = {
         "grouped by": evaluation.get("group"),
         "in the order of": later["column"] if later.get("leads") else evaluation.get("time"),
-        "weighted by": request.get("weights"),
+        "weighted by": report["weighted"] and request.get("weights"),
     }
     return ", ".join([method, *(f"{how} {name}" for how, name in qualifiers.items() if name)])
 

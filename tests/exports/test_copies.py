@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.metrics import brier_score_loss
 
 from models.core import stored
 from tests.support.codes import assert_refused, assert_warned
@@ -139,14 +140,24 @@ def test_a_dataset_gives_a_copy_a_new_report(staging, dataset, production, copy,
     assert_refused(trained_on, 422, "invalid_option", "trained on this dataset")
 
 
+def test_a_copys_new_report_is_of_the_answers_that_it_serves(staging, production):
+    old, new = (rows.fillna({"income": -999}).assign(w=2) for rows in (customers(240), NEW_ROWS))
+    version = staging.train(staging.upload(old, missing=["-999"]), "y", "lda", weights="w")
+    file = staging.get(f"{version}/export").content
+    copy = imported(production, file, dataset=production.upload(new), target="y")
+    served = production.predict(copy, records(new))["predictions"]
+    expected = brier_score_loss(new.y == "yes", [each["probabilities"]["yes"] for each in served])
+    assert production.read(f"{copy}/report")["metrics"]["brier"] == pytest.approx(expected)
+    assert "weighted by" not in production.get(f"{production.url}/ui{copy}").text
+
+
 def test_an_exports_texts_stay_text_on_the_pages(production, file):
     markup = f"<script>alert('{uuid.uuid4().hex}')</script>"
 
     def marked(value):
         if isinstance(value, dict):
-            return {
-                k: v if k in ("classes", "positive_class") else marked(v) for k, v in value.items()
-            }
+            checked_names = "classes", "positive_class", "method"
+            return {k: v if k in checked_names else marked(v) for k, v in value.items()}
         if isinstance(value, list):
             return list(map(marked, value))
         return markup if isinstance(value, str) else value

@@ -1,7 +1,7 @@
 """Opens an export, which anyone may have written, and checks all that serving would trust."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 import numpy as np
@@ -18,9 +18,11 @@ from models.core import stored
 from models.core.errors import BadInput, DamagedArtifact, OddsmithError
 from models.core.stored import require
 from models.reports.drift import EDGES, MAX_LEVELS, Baseline, NumberBins
+from models.training.evaluation import Method
 
 #: An API process parses these whenever it lists or shows the version.
 _MAX_JSON_BYTES = {"version": 16 * MIB, "report": 64 * MIB, "summary": 128 * MIB}
+_CURVES = ("roc", "precision_recall", "calibration", "decision_curve", "gains")
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def _checked(parts: Parts, settings: Settings) -> Export:
     described, report, summary = (_document(parts, name) for name in _MAX_JSON_BYTES)
     name_measures(summary)
     Described.model_validate(described)
-    ReportOut.model_validate(report, strict=True)
+    _check_report(report)
     _check_limits(stored.load(parts.model, trusted=False)["model"], settings)
     model = load_model(parts.model)
     check_foreign(model)
@@ -72,6 +74,19 @@ def _document(parts: Parts, name: str) -> dict[str, Any]:
     document = msgspec.json.decode(content, type=dict[str, Any])
     stored.require_shallow(document)
     return document
+
+
+def _check_report(report: dict[str, Any]) -> None:
+    """One report that cannot be drawn would break the page of all its model's versions."""
+    ReportOut.model_validate(report, strict=True)
+    methods = set(get_args(Method)) - ({"auto", "none"} if report["rows"] else {"auto"})
+    require(report["method"] in methods, "its report's method is unknown")
+    later = report.get("time_order")
+    require(not later or isinstance(later.get("column"), str), "its test in time names no column")
+    for part in (report, *(report.get("per_class") or {}).values()):
+        for curve in filter(None, map(part.get, _CURVES)):
+            lengths = {len(points) for points in curve.values() if isinstance(points, list)}
+            require(len(lengths) == 1, "a curve's points are miscounted")
 
 
 def _check_limits(model: Model, settings: Settings) -> None:

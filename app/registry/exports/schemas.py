@@ -17,6 +17,22 @@ class _Algorithm(TypedDict):
     name: _Id
 
 
+@with_config(_OPEN)
+class _Evaluation(TypedDict, total=False):
+    dataset: str | None
+    group: str | None
+    time: str | None
+
+
+@with_config(_OPEN)
+class _Request(TypedDict, total=False):
+    """The fields by which a model's page groups its versions."""
+
+    evaluation: _Evaluation
+    weights: str | None
+    seed: int
+
+
 @with_config(_CLOSED)
 class _Notice(TypedDict):
     code: str
@@ -52,7 +68,7 @@ class Described(BaseModel):
     target: str
     threshold: Annotated[float, Field(ge=0, le=1)] | None
     algorithm: _Algorithm
-    request: dict[str, Any]
+    request: _Request
     reading: _Reading
     example: dict[str, Any]
     notices: list[_Notice]

@@ -30,7 +30,7 @@ def run(quick: bool) -> Iterator[Comparison]:
 
 
 def _seconds(odds: Client, api, model: str, table: tables.Frame) -> tuple[float, float]:
-    with tables.opened(table, keep_empty_rows=True) as file:
+    with tables.opened(table) as file:
         body = file.getvalue()
     route = f"/models/{model}/predict?format=arrow"
     return (

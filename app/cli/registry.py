@@ -165,7 +165,8 @@ def rollback(
 def _describe_move(move: dict[str, Any]) -> list[str]:
     before = move["previous_version"]
     was = "" if before in (None, move["version"]) else f" It was version {before}."
-    return [f"{move['alias']} of {move['model']} is version {move['version']}.{was}"]
+    moved = f"{move['alias']} of {move['model']} is version {move['version']}.{was}"
+    return [moved, *warning_lines(move)]
 
 
 @cli.command()

@@ -180,7 +180,7 @@ class Client(Production):
             raise invalid("same_file", "The output would overwrite the input. Name another file.")
         request = {"model": model, "version": version, **options}
         with (
-            tables.opened(table, keep_empty_rows=True) as body,
+            tables.opened(table) as body,
             scored(self._server, body, request, format) as chunks,
         ):
             save(chunks, output)
@@ -236,9 +236,10 @@ class Client(Production):
 
     def promote(self, model: str, version: Version, alias: str = PRODUCTION, **move: Any) -> Json:
         """Point `alias` at `version`. `move` takes `note`, `force`, `canary` and `shadow`."""
-        return self.call(
-            "PUT", path("models", model, "aliases", alias), {"version": version, **move}
-        )
+        route = path("models", model, "aliases", alias)
+        moved = self.call("PUT", route, {"version": version, **move})
+        pass_on(moved["warnings"])
+        return moved
 
     def roll_back(self, model: str, alias: str = PRODUCTION, **move: Any) -> Json:
         """Undo the last promotion of `alias`, which no gate can refuse."""
@@ -294,7 +295,7 @@ class Client(Production):
     def _score(self, table: Any, request: Json, prefix: str = "") -> tuple[Any, list[Json]]:
         format = "arrow" if tables.library_of(table) else "json"
         with (
-            tables.opened(table, keep_empty_rows=True) as body,
+            tables.opened(table) as body,
             scored(self._server, body, request, format) as chunks,
         ):
             result, warned = tables.read_result(b"".join(chunks), table, prefix)

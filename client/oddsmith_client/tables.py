@@ -30,9 +30,6 @@ Rows = Sequence[Mapping[str, Any]]
 #: Bytes are a file's content.
 Table = Frame | Rows | FilePath | bytes
 
-#: The server skips a file's empty rows, which would part a frame's answers from its index.
-_FILLER = "oddsmith_filler"
-
 
 def library_of(table: object) -> str | None:
     """`pandas` or `polars`, if the table is a frame of either."""
@@ -48,10 +45,10 @@ def name_of(table: Table) -> str | None:
 
 
 @contextmanager
-def opened(table: Table, *, keep_empty_rows: bool = False) -> Iterator[BinaryIO]:
+def opened(table: Table) -> Iterator[BinaryIO]:
     """The table as a file that can be read more than once."""
     if not isinstance(table, str | os.PathLike):
-        yield _in_memory(table, keep_empty_rows)
+        yield _in_memory(table)
         return
     with Path(table).open("rb") as file:
         if file.seekable():
@@ -62,7 +59,7 @@ def opened(table: Table, *, keep_empty_rows: bool = False) -> Iterator[BinaryIO]
             yield copy
 
 
-def _in_memory(table: Any, keep_empty_rows: bool) -> BinaryIO:
+def _in_memory(table: Any) -> BinaryIO:
     if isinstance(table, bytes):
         return io.BytesIO(table)
     if isinstance(table, Sequence):
@@ -70,12 +67,10 @@ def _in_memory(table: Any, keep_empty_rows: bool) -> BinaryIO:
     body = io.BytesIO()
     match library_of(table):
         case "polars":
-            filled = table.with_columns(**{_FILLER: 0.0}) if keep_empty_rows else table
-            filled.write_ipc_stream(body)
+            table.write_ipc_stream(body)
         case "pandas":
-            filled = table.assign(**{_FILLER: 0.0}) if keep_empty_rows else table
             with StreamWriter.from_writable(body) as writer:
-                writer.write_stream(_record_batch(filled))
+                writer.write_stream(_record_batch(table))
         case _:
             raise TypeError(
                 "Expected a pandas or Polars DataFrame, a list of rows, a path or bytes, "

@@ -105,6 +105,13 @@ def test_problems_are_raised_and_leave_no_dataset(odds, credit):
         odds.predict_proba(credit, NEW.to_numpy())
 
 
+def test_a_promotion_passes_on_its_warnings(odds):
+    for features in (FEATURES[:1], FEATURES):
+        odds.train("shadowed", loans(), "default", algorithm="lda", features=features)
+    with pytest.warns(OddsmithWarning, match="shadow_differs"):
+        odds.promote("shadowed", 1, shadow=2)
+
+
 def test_a_regression_has_values_and_no_probabilities(odds):
     odds.train("incomes", loans(), "income", task="regression", algorithm="tree")
     assert list(odds.predict("incomes", loans(5))) == ["value", "warnings"]

@@ -20,8 +20,8 @@ TILE_ROWS = 256
 #: Trees whose leaves are added to a row's sum in one go. They number their leaves in 16 bits.
 _GROUP = 16
 _MAX_DEPTH = 12
-#: Levels that are taken in one pass over a tile.
-_STRIDE = 3
+#: Levels that are taken in one pass over a tile: CatBoost's usual depth.
+_STRIDE = 6
 _PLANE_RANKS = 2**15 - 1
 #: A tile's planes must stay in cache, and a table of every leaf by every output must stay small.
 _MAX_PLANES = 2048
@@ -55,8 +55,8 @@ class Symmetric:
         if is_sparse or plane_tests[-1, 0] >= _MAX_PLANES:
             return None
         spare = -len(trees) % _GROUP  # Trees of one leaf, worth 0, fill the last group.
-        sizes = np.column_stack([_in_strides(depths), 1 << depths])
-        starts = np.vstack([[0, 0], sizes, *[[0, 1]] * spare]).cumsum(axis=0)
+        depths = np.pad(depths, (0, spare))
+        starts = np.vstack([[0, 0], np.column_stack([_in_strides(depths), 1 << depths])]).cumsum(0)
         table = replace(trees, outputs=columns).leaf_values(len(outputs))
         leaves = np.ascontiguousarray(np.pad(table[reached], ((0, spare), (0, 0))).T)
         return cls(plane_tests, _levels(trees, depths, limits), starts, outputs, leaves)
@@ -81,14 +81,14 @@ def _are_symmetric(trees: Trees, depths: Integers) -> bool:
 
 
 def _in_strides(depths: Integers) -> Integers:
-    return depths + -depths % _STRIDE
+    return np.maximum(depths + -depths % _STRIDE, _STRIDE)
 
 
 def _levels(trees: Trees, depths: Integers, limits: Integers) -> Integers:
     """In preorder, a tree begins with a split of each level. Spare levels have no bit."""
-    owners, levels = np.nonzero(np.arange(_MAX_DEPTH + _STRIDE) < _in_strides(depths)[:, None])
-    bits = 1 << depths[owners] >> levels + 1
-    splits = trees.nodes[trees.starts[owners] + levels * (bits > 0)]
+    owners, levels = np.nonzero(np.arange(_MAX_DEPTH) < _in_strides(depths)[:, None])
+    bits, splits = 1 << depths[owners] >> levels + 1, np.zeros(len(levels), np.int64)
+    splits[bits > 0] = trees.nodes[trees.starts[owners[bits > 0]] + levels[bits > 0]]
     return np.column_stack([limits[splits], bits])
 
 
@@ -127,13 +127,13 @@ def _bit(level: Any, row: int) -> Any:
 
 @inlined
 def _number_leaves(numbers: Any, planes: Any, levels: Integers, first_leaf: int) -> None:
-    for row in range(TILE_ROWS):
-        numbers[row] = first_leaf
     for at in range(0, len(levels), _STRIDE):
         a, b = _level(planes, levels, at), _level(planes, levels, at + 1)
-        c = _level(planes, levels, at + 2)
+        c, d = _level(planes, levels, at + 2), _level(planes, levels, at + 3)
+        e, f = _level(planes, levels, at + 4), _level(planes, levels, at + 5)
         for row in range(TILE_ROWS):
-            numbers[row] += _bit(a, row) + _bit(b, row) + _bit(c, row)
+            number = (numbers[row] if at else np.uint16(first_leaf)) + _bit(a, row) + _bit(b, row)
+            numbers[row] = number + _bit(c, row) + _bit(d, row) + _bit(e, row) + _bit(f, row)
 
 
 @inlined

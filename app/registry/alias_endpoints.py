@@ -1,6 +1,5 @@
 """The routes of one alias: where it points, its gate, and the verdict on a move."""
 
-from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, Query, Request
@@ -8,14 +7,12 @@ from sqlalchemy.orm import Session
 
 from app.access.guard import Guard
 from app.access.roles import Role
-from app.registry import aliases, gates, history, service
+from app.registry import aliases, gates, releases, service
 from app.registry.alias_schemas import AliasIn, AliasOut, GateIn, GateOut, MovedOut, Verdict
 from app.registry.history import Author
 from app.registry.schemas import AliasName, ModelName
-from app.registry.tables import GateRow, VersionRow
 from app.registry.trials import Trials
 from app.web.dependencies import Caller, CurrentRuntime, Db
-from app.web.schemas import WarningOut
 
 router = APIRouter(prefix="/{name}/aliases/{alias}")
 
@@ -45,45 +42,13 @@ def set_alias(
     The version and the canary must pass the gate, and must not break callers. Pointing the alias
     back at its `rollback_version` always works.
     """
-    author, trials = Author(caller, body.note, body.force, is_admin), Trials()
-
-    def move(db: Session) -> MovedOut:
-        service.lock_model(db, name)
-        change = aliases.Change(
-            alias,
-            service.resolve(db, name, body.version),
-            service.resolve(db, name, body.canary.version) if body.canary else None,
-            body.canary.share if body.canary else None,
-            service.resolve(db, name, body.shadow) if body.shadow else None,
-        )
-        entry, notices = aliases.move(runtime, db, trials, change, author)
-        reply = MovedOut.model_validate(entry)
-        reply.warnings = [WarningOut(**notice.to_json()) for notice in notices]
-        return reply
-
-    with runtime.transaction() as db:
-        wanted = service.resolve(db, name, body.version).number
-        is_rollback = wanted == history.version_before_promotion(db, name, alias)
-    commit = partial(runtime.transact, move)
-    return runtime.reserve.spend_on(commit) if is_rollback else commit()  # Even on a full disk.
+    return releases.put(runtime, name, alias, body, Author(caller, body.note, body.force, is_admin))
 
 
 @router.get("")
 def get_alias(name: ModelName, alias: AliasName, db: Db) -> AliasOut:
     """Read an alias's version, canary, shadow and gate."""
-    row = aliases.get(db, service.get_model(db, name).name, alias)
-    before = history.version_before_promotion(db, name, alias)
-    return AliasOut.model_validate(
-        {
-            "model": name,
-            "alias": alias,
-            "version": row.number,
-            "canary": row.canary,
-            "shadow": row.shadow,
-            "gate": db.get(GateRow, (name, alias)),
-            "rollback_version": before if before and db.get(VersionRow, (name, before)) else None,
-        }
-    )
+    return releases.describe(db, name, alias)
 
 
 @router.delete("", status_code=204)

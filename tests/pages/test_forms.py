@@ -437,6 +437,32 @@ def test_a_form_that_is_sent_twice_does_its_work_once(session, site):
     assert site["read"].read("/models/twice")["version_count"] == 1
 
 
+def test_a_step_is_taken_only_from_the_state_that_its_page_showed(session, site, trained):
+    api, client, model = site["admin"], session("write"), trained("contested")
+    alias, release = f"{model}/aliases/production", f"/ui{model}/release"
+    api.put(alias, json={"version": 1, "canary": {"version": 2, "share": 0.1}}).raise_for_status()
+    promotion = {"step": "promote", "version": 2, "seen": 1}  # Its page showed no canary to end.
+    assert client.post(release, data=promotion).status_code == 409
+
+    def race(*steps):
+        with ThreadPoolExecutor(len(steps)) as pool:
+            replies = pool.map(lambda step: client.post(release, data=step), steps)
+        return [reply.status_code for reply in replies]
+
+    for _ in range(3):  # The shadow's step must never put version 1 back.
+        api.put(alias, json={"version": 1}).raise_for_status()
+        statuses = race(promotion, {"step": "shadow", "version": 3, "seen": 1})
+        now = api.read(alias)
+        assert (statuses, now["version"], now["shadow"]) in (
+            ([303, 409], 2, None),
+            ([409, 303], 1, 3),
+        )
+    api.put(alias, json={"version": 1}).raise_for_status()
+    moves = len(api.read(f"{model}/history")["items"])
+    assert race(promotion, promotion) == [303, 303]
+    assert len(api.read(f"{model}/history")["items"]) == moves + 1
+
+
 @pytest.mark.parametrize("junk", ["\0", "-1", "1e999", "9" * 30, "`", "[" * 300, "//a.example"])
 def test_no_field_can_cause_a_server_error(session, model, junk):
     client, version = session("write"), f"/ui{model}/versions/1"

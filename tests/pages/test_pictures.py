@@ -47,6 +47,16 @@ def test_a_regression_report_names_its_references_gaps_weights_and_subgroups(api
     expect(page.locator(".importance tr").first).to_have_text(f"sex {first['importance']:.1%}")
 
 
+def test_a_column_that_was_not_measured_is_not_shown_as_unimportant(api, page):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 110))).add_prefix("c")
+    version = api.train(api.upload(frame.assign(y=frame.c0 > 0)), "y", "naive_bayes")
+    columns = api.read(f"{version}/summary")["importances"]
+    measured = [each["column"] for each in columns if each["rise"] is not None]
+    section = visit(api, page, version).locator(".importance")
+    assert section.locator("th").all_inner_texts() == measured[:20]
+    expect(section).to_contain_text(f"Only {len(measured)} of the 110 columns were measured")
+
+
 def test_a_tree_is_drawn_and_an_arabic_name_keeps_its_place(api, page):
     ages = np.arange(80)
     dataset = api.upload(pd.DataFrame({AGE: ages, "ill": (ages > 30) & (ages <= 50)}))

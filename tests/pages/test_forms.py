@@ -391,6 +391,7 @@ def test_no_form_can_be_posted_from_another_site(session, api, site, model, head
 def test_a_cookie_has_its_keys_role_and_posts_only_forms_that_name_their_origin(session, model):
     assert session("read").post("/ui/datasets", files={"file": loans()}).status_code == 403
     assert session("write").post(f"/ui{model}/delete").status_code == 403
+    assert session("write").post(f"/ui{model}/delete%0A").status_code == 404
     forced = {"step": "promote", "version": 3, "seen": 1, "force": "on"}
     assert session("write").post(f"/ui{model}/release", data=forced).status_code == 403
     client = session("admin")

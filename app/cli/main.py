@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import keys, learning, production, registry
+from app.cli import keys, learning, monitoring, registry, releasing
 from app.cli.failures import reporting_failures
 
 cli = typer.Typer(
@@ -17,7 +17,8 @@ cli = typer.Typer(
 )
 cli.add_typer(learning.cli)
 cli.add_typer(registry.cli)
-cli.add_typer(production.cli)
+cli.add_typer(monitoring.cli)
+cli.add_typer(releasing.cli)
 cli.add_typer(keys.cli, name="keys")
 
 Migrate = Annotated[bool, typer.Option(help="Upgrade the database's schema first.")]

@@ -8,22 +8,22 @@ from pydantic import Field
 
 from models.class_options import Priors
 from models.core.notice import Notice
-from models.family import Context, Cost, Family, Fitted, Sample, Shape
+from models.family import Cost, Fitted, Sample, Shape
 from models.gaussian.discriminant.cost import moments_cost
 from models.gaussian.discriminant.groups import form_groups, measure
 from models.gaussian.discriminant.scorers import PooledScorer
 from models.gaussian.discriminant.significance import describe_steps, design_effects
 from models.gaussian.discriminant.stepwise import Criterion, select_terms
 from models.gaussian.discriminant.summary import summarize
-from models.gaussian.fitting import fit_prepared
-from models.linear.preparation import ExtremeValues, Missing, prepare
+from models.gaussian.fitting import Discriminant
+from models.linear.preparation import ExtremeValues, Missing
 
 #: Only the summary needs each class's own scatter, so it is kept only up to this many numbers.
 MAX_SCATTER_CELLS = 2_000_000
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class LDA(Family):
+class LDA(Discriminant):
     """Linear discriminant analysis: normal classes that share one covariance, as `MASS::lda`."""
 
     name = "lda"
@@ -50,14 +50,6 @@ class LDA(Family):
     ] = None
     missing: Missing = "indicator"
     extreme_values: ExtremeValues = "cap"
-
-    def learn(self, sample: Sample, context: Context) -> Fitted:
-        return fit_prepared(
-            lambda rows: self._fit(rows, context.seed),
-            prepare(sample, self.missing, self.extreme_values),
-            self.priors,
-            flag_gaps=self.missing == "indicator",
-        )
 
     def cost(self, shape: Shape) -> Cost:
         return moments_cost(shape, covariances=1, factorizations=5 if self.stepwise else 2)

@@ -3,21 +3,21 @@
 from dataclasses import dataclass
 
 from models.class_options import Priors
-from models.family import Context, Cost, Family, Fitted, Sample, Shape
+from models.family import Cost, Fitted, Sample, Shape
 from models.gaussian.discriminant import tuning
 from models.gaussian.discriminant.cost import moments_cost
 from models.gaussian.discriminant.groups import class_covariances, form_groups, measure
 from models.gaussian.discriminant.scorers import Gaussians, QuadraticScorer
 from models.gaussian.discriminant.summary import summarize
-from models.gaussian.fitting import fit_prepared
-from models.linear.preparation import ExtremeValues, Missing, prepare
+from models.gaussian.fitting import Discriminant
+from models.linear.preparation import ExtremeValues, Missing
 
 #: Fewer rows cannot tell the ways of shrinking a singular covariance apart.
 FEWEST_TUNED_ROWS = 50
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class QDA(Family):
+class QDA(Discriminant):
     """Quadratic discriminant analysis: a covariance for each class, as `MASS::qda`."""
 
     name = "qda"
@@ -26,14 +26,6 @@ class QDA(Family):
     priors: Priors = None
     missing: Missing = "indicator"
     extreme_values: ExtremeValues = "cap"
-
-    def learn(self, sample: Sample, context: Context) -> Fitted:
-        return fit_prepared(
-            lambda rows: self._fit(rows, context.seed),
-            prepare(sample, self.missing, self.extreme_values),
-            self.priors,
-            flag_gaps=self.missing == "indicator",
-        )
 
     def cost(self, shape: Shape) -> Cost:
         if shape.terms > shape.columns or shape.terms * shape.outputs >= shape.rows:

@@ -6,19 +6,19 @@ from typing import Annotated
 from pydantic import Field
 
 from models.class_options import Priors
-from models.family import Context, Cost, Family, Fitted, Sample, Shape
+from models.family import Cost, Fitted, Sample, Shape
 from models.gaussian.discriminant import tuning
 from models.gaussian.discriminant.groups import class_covariances, form_groups, measure
 from models.gaussian.discriminant.scorers import Gaussians, QuadraticScorer
 from models.gaussian.discriminant.summary import summarize
-from models.gaussian.fitting import fit_prepared
-from models.linear.preparation import ExtremeValues, Missing, prepare
+from models.gaussian.fitting import Discriminant
+from models.linear.preparation import ExtremeValues, Missing
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class RDA(Family):
+class RDA(Discriminant):
     """Regularized discriminant analysis: between QDA and LDA, and shrunk towards a sphere."""
 
     name = "rda"
@@ -41,14 +41,6 @@ class RDA(Family):
     ] = None
     missing: Missing = "indicator"
     extreme_values: ExtremeValues = "cap"
-
-    def learn(self, sample: Sample, context: Context) -> Fitted:
-        return fit_prepared(
-            lambda rows: self._fit(rows, context.seed),
-            prepare(sample, self.missing, self.extreme_values),
-            self.priors,
-            flag_gaps=self.missing == "indicator",
-        )
 
     def cost(self, shape: Shape) -> Cost:
         return tuning.cost(shape, *self._grid())

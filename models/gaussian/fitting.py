@@ -1,12 +1,13 @@
 """The steps around the fit of every family that models each class's distribution."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 
 from models.class_options import Priors
-from models.family import Fitted, Sample
+from models.family import Context, Family, Fitted, Sample
 from models.gaussian.gaps import with_gap_terms
 from models.gaussian.variances import in_rows
-from models.linear.preparation import Prepared
+from models.linear.preparation import ExtremeValues, Missing, Prepared, prepare
 
 
 def fit_prepared(
@@ -23,3 +24,22 @@ def fit_prepared(
     patterns = prepared.gap_patterns(with_categories=skips_gaps) if flag_gaps else {}
     fitted, flags = with_gap_terms(fit(sample), prepared, sample, priors, patterns)
     return prepared.finish(fitted, cleaning, flags, fills=not skips_gaps)
+
+
+class Discriminant(Family):
+    """LDA, QDA and RDA. Each declares these options again, where it wants them listed."""
+
+    priors: Priors
+    missing: Missing
+    extreme_values: ExtremeValues
+
+    def learn(self, sample: Sample, context: Context) -> Fitted:
+        return fit_prepared(
+            lambda rows: self._fit(rows, context.seed),
+            prepare(sample, self.missing, self.extreme_values),
+            self.priors,
+            flag_gaps=self.missing == "indicator",
+        )
+
+    @abstractmethod
+    def _fit(self, sample: Sample, seed: int) -> Fitted: ...

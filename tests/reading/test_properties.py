@@ -27,7 +27,6 @@ from models.core.errors import BadInput, OddsmithError
 
 SETTINGS = Settings()
 LIMIT = SizeLimit.of(SETTINGS, "max_upload_bytes")
-UTF8 = ReadOptions(encoding="utf-8")
 COMMAS = ReadOptions(encoding="utf-8", delimiter=",")
 
 PIECES = [

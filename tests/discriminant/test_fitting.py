@@ -102,6 +102,20 @@ def test_rda_is_tuned_as_refitting_each_fold_would_tune_it():
     assert (summary["lambda"], summary["gamma"]) == (best["lambda"], best["gamma"])
 
 
+def test_costly_tuning_scores_only_the_first_folds(monkeypatch):
+    monkeypatch.setattr(tuning, "COSTLY", 0)
+    y = np.arange(600) % 2
+    x = np.random.default_rng(0).normal(y[:, None], 1, (600, 3))
+    trial = fit(RDA(), pd.DataFrame(x).add_prefix("x").assign(y=y)).summary()["tuning"][9]
+    _, folds = tuning._held_out(Sample(Features.from_numbers(x), y, ("0", "1")), seed=0)
+    options = trial["lambda"], trial["gamma"], [1, 1], np.sqrt(pooled(x, y).diagonal())
+    errors = [
+        rda_posteriors(x[~held], y[~held], x[held], *options) - np.eye(2)[y[held]]
+        for held in (folds == 0, folds == 1)
+    ]
+    assert trial["brier"] == pytest.approx(np.square(errors).sum(axis=2).mean())
+
+
 def test_rda_finds_unequal_covariances_when_one_class_is_rare():
     random = np.random.default_rng(0)
     y = (np.arange(30_000) < 150).astype(int)

@@ -1,5 +1,6 @@
 """Choosing the regularization of the classes' covariances by cross-validation."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,9 @@ GAMMAS = (0.0, 0.01, 0.1, 0.3, 0.6, 1.0)
 FOLDS = 5
 #: About this many rows are scored. The rest are never held out, and are in every fold's fit.
 HELD_OUT_ROWS = 4000
+#: From so many classes times terms cubed, a fold takes seconds. Then only the first folds run:
+#: two, or as many as hold this many rows.
+COSTLY, _ENOUGH_ROWS = 2e8, 200
 # Lower odds, or their squares, would be subnormal numbers, which are slow.
 _LOWEST_SCORE = -200.0
 
@@ -38,7 +42,8 @@ class Choice:
 
 def cost(shape: Shape, lambdas: Sequence[float], gammas: Sequence[float]) -> Cost:
     """Of the choice, and of the fit."""
-    trials = 0 if len(lambdas) == len(gammas) == 1 else FOLDS * len(lambdas)
+    folds = _folds_run(shape.rows, shape.outputs, shape.terms)
+    trials = 0 if len(lambdas) == len(gammas) == 1 else folds * len(lambdas)
     fit = moments_cost(shape, covariances=shape.outputs, factorizations=1 + 2 * trials)
     held_out = min(shape.rows, HELD_OUT_ROWS) if trials else 0
     return Cost(fit.seconds, fit.memory + 40 * held_out * (shape.terms + shape.outputs))
@@ -66,7 +71,8 @@ def _brier_scores(
     """
     measured = groups.measured
     rows, folds = _held_out(measured.sample, seed)
-    held = measured.sample.take(rows)
+    is_run = folds < _folds_run(len(rows), len(groups.offsets), len(groups.used))
+    held, folds = measured.sample.take(rows[is_run]), folds[is_run]
     matrix = measured.terms.matrix(held.features)[:, groups.used]
     points = np.clip((matrix - groups.centre) / groups.scales, -FARTHEST, FARTHEST)
     weights = held.row_weights()
@@ -87,6 +93,12 @@ def _brier_scores(
             ]
             losses[i] += _squared_errors(np.array(scores), truth) @ shares[inside]
     return np.where(np.isnan(losses), np.inf, losses)
+
+
+def _folds_run(rows: int, classes: int, terms: int) -> int:
+    if classes * terms**3 < COSTLY or rows <= _ENOUGH_ROWS:
+        return FOLDS
+    return max(math.ceil(FOLDS * _ENOUGH_ROWS / rows), 2)
 
 
 def _squared_errors(scores: Floats, truth: Mask) -> Floats:

@@ -93,9 +93,11 @@ def _record_batch(frame: Any) -> Any:
 
 def _arrow_column(column: Any) -> Any:
     kind = column.dtype.kind
-    if kind == "f" or (kind in "iu" and not column.hasnans):
+    # nanoarrow cannot wrap an empty array.
+    if len(column) and (kind == "f" or (kind in "iu" and not column.hasnans)):
         numbers = column.to_numpy()  # A nullable float's gaps become NaN.
-        return nanoarrow.c_array(numbers.ravel())  # Contiguous, and copied only if it was not.
+        native = f"{kind}{min(numbers.itemsize, 8)}"
+        return nanoarrow.c_array(numbers.astype(native, order="C", copy=False))
     texts = column.astype("string").to_numpy(object, na_value=None)
     return nanoarrow.c_array(texts.tolist(), nanoarrow.large_string())
 

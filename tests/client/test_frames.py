@@ -53,6 +53,19 @@ def test_an_empty_row_keeps_its_place_and_is_warned_of(odds, credit, either_way)
     assert scored["Yes"].drop("empty").tolist() == pytest.approx(expected_risk(NEW.iloc[[0, 2]]))
 
 
+def test_a_frame_with_no_rows_gets_one_back(odds, credit):
+    for empty in NEW[:0], in_polars(NEW)[:0]:
+        scored = odds.predict_proba(credit, empty)
+        assert (list(scored.columns), len(scored)) == (["No", "Yes"], 0)
+        assert len(odds.predict(credit, empty, reasons=1)) == 0
+
+
+@pytest.mark.parametrize("dtype", [">f8", np.longdouble])
+def test_numbers_that_arrow_has_no_type_for(odds, credit, dtype):
+    scored = odds.predict_proba(credit, NEW.astype({"balance": dtype}))
+    assert scored["Yes"].tolist() == pytest.approx(expected_risk(NEW), abs=1e-8)
+
+
 def test_a_batch_of_several_blocks_is_one_arrow_stream(odds, credit):
     many, file = pd.concat([NEW] * 1200), io.BytesIO()
     odds.predict_to_file(credit, many, file, format="arrow", keep=["balance"])

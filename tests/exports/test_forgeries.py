@@ -33,7 +33,8 @@ ROWS = customers(200)
 TABLE = table_of(ROWS.drop(columns="y"))
 DESCRIBED = {
     **dict.fromkeys(("dataset", "dataset_sha256", "target"), ""),
-    **{name: {} for name in ("request", "reading", "example")},
+    **{name: {} for name in ("request", "reading")},
+    "example": {"rows": [{}]},
     "threshold": 0.5,
     "algorithm": {"name": "tree"},
     "notices": [],
@@ -191,6 +192,8 @@ def test_deep_nesting_is_refused(file, depth):
         ("version", {"request": {"evaluation": {"group": ["a"]}}}),
         ("version", {"request": {"weights": {}}}),
         ("version", {"request": {"seed": []}}),
+        ("version", {"example": {}}),
+        ("version", {"example": {"rows": []}}),
         ("report", {"method": "guessing"}),
         ("report", {"rows": 5}),
         ("report", {"time_order": {"leads": True}}),

@@ -33,6 +33,13 @@ class _Request(TypedDict, total=False):
     seed: int
 
 
+@with_config(_OPEN)
+class _Example(TypedDict):
+    """The row that the form for trying a version starts from."""
+
+    rows: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=1)]
+
+
 @with_config(_CLOSED)
 class _Notice(TypedDict):
     code: str
@@ -70,5 +77,5 @@ class Described(BaseModel):
     algorithm: _Algorithm
     request: _Request
     reading: _Reading
-    example: dict[str, Any]
+    example: _Example
     notices: list[_Notice]

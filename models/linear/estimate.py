@@ -1,7 +1,7 @@
 """From a likelihood to coefficients: which terms to keep, which to penalize, and how much."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -23,6 +23,8 @@ Reason = Literal["separation", "text", "wide", "large"]
 AUTO_STRENGTHS: dict[Reason, float] = {"separation": 0.16, "text": 1, "wide": 1, "large": 1}
 #: With no penalty, this trace of one still pins separating terms to a finite answer.
 TRACE = 1e-6
+#: With so many coefficients among many classes, the default ridge on them all is firm.
+_FIRM_COEFFICIENTS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +117,8 @@ def estimate_plain(
             # So faint a penalty leaves the loss too flat to erase where the fit started.
             solution = None
     penalty = penalty_of(likelihood)
+    if "wide" in concerned and strength is None and likelihood.equations > 1:
+        penalty = replace(penalty, firm=bool(penalty.free.sum() >= _FIRM_COEFFICIENTS))
     if solution is None or design.words is not None:
         solution = _solve(likelihood, penalty, None)
     found = {reason: members for reason, members in concerned.items() if members.any()}
@@ -141,7 +145,8 @@ def _solve_separated(
 
 def _solve(likelihood: Likelihood, penalty: Penalty, guess: WarmStart | None) -> Solution:
     # A fit without a whole Hessian stops earlier, where its start would still show.
-    if guess is None or likelihood.design.words is not None or not fits_hessian(likelihood):
+    is_whole = likelihood.design.words is None and fits_hessian(likelihood) and not penalty.firm
+    if guess is None or not is_whole:
         return solve(likelihood, penalty)
     start = guess.coefficients
     if likelihood.equations > 1:

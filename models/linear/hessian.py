@@ -19,11 +19,13 @@ class Penalty:
     """`ridge / 2 * b**2 + lasso * abs(b)`, with a strength for each column of the design.
 
     `free` has the shape of the coefficients, and is false for those that are held at zero.
+    A `firm` one holds every column so tightly that a whole Hessian would cost more than it saves.
     """
 
     free: Mask
     ridge: Floats
     lasso: Floats
+    firm: bool = False
 
     @classmethod
     def of(cls, equations: int, kept: Mask, ridge: Floats, lasso: Floats) -> "Penalty":
@@ -77,7 +79,8 @@ class Hessian:
         self._penalty = penalty
         self._steps: deque[tuple[Floats, Floats, float]] = deque(maxlen=REMEMBERED_STEPS)
         self._whole = np.zeros_like(penalty.free)
-        if fits_hessian(likelihood) and not (penalty.lasso.any() and design.words is not None):
+        does_without = penalty.firm or (penalty.lasso.any() and design.words is not None)
+        if fits_hessian(likelihood) and not does_without:
             self._whole[:, : design.tabular] = penalty.free[:, : design.tabular]
             chosen = self._whole[:, : design.tabular].ravel()
             if information is None:

@@ -93,9 +93,10 @@ class Regression:
 
     def _borrowed_information(self, other: Estimate | None) -> Floats | None:
         ours = self.likelihood
-        if other is None or other.information is None or other.likelihood.classes != ours.classes:
+        if other is None or other.penalty.firm or other.likelihood.classes != ours.classes:
             return None
-        if not np.array_equal(other.likelihood.design.places, ours.design.places):
+        is_alike = np.array_equal(other.likelihood.design.places, ours.design.places)
+        if not is_alike or other.information is None:
             return None
         information = ours.design.from_design(other.likelihood.design, other.information)
         return information * (ours.total / other.likelihood.total)

@@ -109,8 +109,9 @@ def test_more_terms_than_rows_are_all_shrunk(numbers):
     assert_allclose(fitted.scorer.predict(sample.features), ridge, atol=1e-6)
 
 
-def test_a_rare_class_among_many_takes_a_ridge_at_once():
-    sample = sample_of(*overlapping(400, 25, classes=21))
+@pytest.mark.parametrize("columns", [25, 50])
+def test_a_rare_class_among_many_takes_a_ridge_at_once(columns):
+    sample = sample_of(*overlapping(400, columns, classes=21))
     fitted = fit(sample)
     assert codes(fitted) == ["more_terms_than_rows"]
     ridge = fitted_probabilities(sample, penalty="l2", strength=1)

@@ -93,7 +93,12 @@ class Production:
     def _amend(self, model: str, alias: str, change: Json) -> Json:
         """A PUT gives the whole alias, so the rest is sent as it stands."""
         current = self.alias(model, alias)
-        whole = {part: current[part] for part in ("version", "canary", "shadow")} | change
+        # The alias stands for its own version, so that a promotion made meanwhile is not undone.
+        whole = {
+            "version": alias,
+            "canary": current["canary"],
+            "shadow": current["shadow"],
+        } | change
         result = self._server.call("PUT", path("models", model, "aliases", alias), json=whole)
         pass_on(result["warnings"])
         return result

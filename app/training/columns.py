@@ -21,6 +21,7 @@ Profile = dict[str, Any]
 
 _MOST_NAMED = 50
 _MANY_CLASSES = 20
+_MANY_WHOLE_CLASSES = 100
 _USE_REGRESSION = 'To predict the number itself, set `"task": "regression"`.'
 
 
@@ -212,10 +213,19 @@ def _check_classes(target: Profile, rows: int, settings: Settings) -> None:
 
 
 def _refuse_measurements(target: Profile) -> None:
-    if target["type"] == "number" and not target["whole"] and target["distinct"] > _MANY_CLASSES:
+    if target["type"] != "number":
+        return
+    distinct = target["distinct"]
+    if target["whole"]:
+        # Classes that are numbered in turn leave few gaps.
+        gaps = target["max"] - target["min"] + 1 - distinct
+        is_amount, what = distinct > _MANY_WHOLE_CLASSES and gaps > distinct / 10, "whole numbers"
+    else:
+        is_amount, what = distinct > _MANY_CLASSES, "numbers with decimals"
+    if is_amount:
         raise BadInput(
             "too_many_classes",
-            f"`{target['name']}` holds {target['distinct']:,} different numbers with decimals. "
+            f"`{target['name']}` holds {distinct:,} different {what}. "
             f"{_USE_REGRESSION} If they are class labels, give it the type `category` in `types`.",
         )
 

@@ -88,6 +88,23 @@ def test_trees_pool_no_levels(api, dataset, algorithm):
     assert "levels_pooled" not in [warning["code"] for warning in version["warnings"]]
 
 
+@pytest.mark.parametrize(
+    ("step", "types", "is_refused"),
+    [(7, {}, True), (7, {"y": "category"}, False), (1, {}, False)],
+    ids=["amounts", "declared codes", "classes numbered in turn"],
+)
+def test_many_scattered_whole_numbers_are_an_amount(api, step, types, is_refused):
+    dataset = api.upload([{"x": row % 97 / 2, "y": row % 120 * step} for row in range(360)])
+    request = {"dataset": dataset, "target": "y", "types": types, "evaluation": NOT_EVALUATED}
+    reply = api.post(
+        "/models/many/versions?wait=120", json=request | {"algorithm": {"name": "lda"}}
+    )
+    if is_refused:
+        assert_refused(reply, 422, "too_many_classes", '"task": "regression"')
+    else:
+        assert reply.json()["status"] == "succeeded"
+
+
 def test_a_table_of_constants_has_nothing_to_learn_from(api):
     reply = refusal(api, api.upload("country,default\nNZ,Yes\nNZ,No\nNZ,Yes\nNZ,No\n"))
     assert_refused(reply, 422, "no_features", "`country`")

@@ -17,7 +17,7 @@ from app.core.runtime import Runtime
 from app.server.bodies import Body
 from app.server.problems import error_response
 from app.server.request_log import RequestIds, record_request
-from app.server.rooms import FREE_BYTES, Rooms, no_room
+from app.server.rooms import Rooms
 from app.server.targets import PROBES, Target, find_target
 
 #: As nginx records a request whose client left before the reply.
@@ -45,8 +45,8 @@ class Gateway:
         async def send_with_id(message: Message) -> None:
             nonlocal status
             if not status:
-                if self._rooms.replies.free <= 0 and _can_be_put_off(target, message):
-                    raise no_room("replies")
+                if target.method == "GET" and message["status"] == 200:  # It changed nothing.
+                    self._rooms.admit_reply(int(dict(message["headers"]).get(b"content-length", 0)))
                 status = message["status"]
                 message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
             await send(message)
@@ -86,9 +86,3 @@ class Gateway:
         if "\0" in target.path:
             raise NotFound("not_found", "No path holds a NUL character.")
         return self._app
-
-
-def _can_be_put_off(target: Target, start: Message) -> bool:
-    """Whether a reply is large, and its request changed nothing."""
-    is_large = int(dict(start["headers"]).get(b"content-length", 0)) > FREE_BYTES
-    return is_large and start["status"] == 200 and bool(target.method == "GET" or target.scoring)

@@ -28,6 +28,10 @@ class Rooms:
         self.bodies = {setting: room(setting, BODIES) for setting in kinds}
         self.replies = room("max_reply_bytes", REPLIES)
 
+    def admit_reply(self, size: int) -> None:
+        if self.replies.free <= 0 and size > FREE_BYTES:
+            raise no_room("replies")
+
 
 @dataclass(slots=True)
 class Claim:

@@ -8,6 +8,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.core.errors import Malformed
 from app.core.runtime import Runtime
+from app.server.rooms import Rooms
 from app.serving.call import Call, NeedsOffload, Place
 from app.serving.pipeline import Pipeline
 
@@ -20,6 +21,7 @@ class ScoringDoor:
         self._app = app
         self._settings = runtime.settings
         self._pipeline = runtime.shared(Pipeline)
+        self._rooms = runtime.shared(Rooms)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or (route := scope["target"].scoring) is None:
@@ -34,7 +36,7 @@ class ScoringDoor:
             if not isinstance(error, NeedsOffload):
                 raise error
             call.place, call.draw = Place.THREAD, error.draw
-        answer = await self._pipeline.answer(route, call, chunks)
+        answer = await self._pipeline.answer(route, call, chunks, self._rooms.admit_reply)
         answer.headers.append((b"content-length", b"%d" % len(answer.body)))
         await send({"type": "http.response.start", "status": 200, "headers": answer.headers})
         return await send({"type": "http.response.body", "body": answer.body})

@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from hashlib import blake2b
 
@@ -61,8 +61,13 @@ class Pipeline:
             offload.draw = call.draw  # A second draw would favour the side that stays on the loop.
             raise
 
-    async def answer(self, route: ScoringRoute, call: Call, chunks: list[bytes]) -> Answer:
-        """The body is in `chunks`, since even joining them may take too long for the event loop."""
+    async def answer(
+        self, route: ScoringRoute, call: Call, chunks: list[bytes], admit: Callable[[int], None]
+    ) -> Answer:
+        """The body is in `chunks`, since even joining them may take too long for the event loop.
+
+        `admit` gets the reply's size, and may refuse it while nothing has been counted or logged.
+        """
         refuse_unknown_parameters(call.query, route.parameters)
         asked = route.model, route.version or PRODUCTION
         predictor = await self._models.get(*asked)
@@ -80,6 +85,7 @@ class Pipeline:
             with suppress(NeedsOffload):
                 answer = route.handler(predictor, call)
         answer = answer or await self._offload.answer(route.handler, predictor, call, chunks)
+        admit(len(answer.body))
         return self._follow(route, call, predictor, answer, chunks)
 
     def _pick_canary(self, asked: tuple[str, str], call: Call) -> str | None:

@@ -161,11 +161,17 @@ def test_a_page_of_rows_is_bounded_in_bytes(capped, wordy):
 
 
 def test_unread_replies_are_bounded_together(capped, wordy):
+    def counted():
+        monitor = capped.api.read(f"{wordy[0].partition('/versions')[0]}/monitor")
+        return monitor["versions"][0]["rows"]
+
     asking = request("POST", f"/api/v1{wordy[0]}/predict", body=wordy_rows(3000))
+    before = counted()
     with ExitStack() as stack:
         wires = [stack.enter_context(Wire(capped)).send(asking) for _ in range(25)]
         statuses = [wire.socket.recv(12, socket.MSG_PEEK)[-3:] for wire in wires]
         assert 2 <= statuses.count(b"200") <= 5
+        assert counted() - before == 3000 * statuses.count(b"200")
         assert_refused(wires[statuses.index(b"429")].reply(), 429, "too_busy", "large replies")
         assert capped.api.post(f"{wordy[0]}/predict", content=wordy_rows(1)).is_success
     eventually(lambda: capped.api.post(f"{wordy[0]}/predict", content=wordy_rows(3000)).is_success)

@@ -127,9 +127,15 @@ def _describe_export(saved: dict[str, Any]) -> list[str]:
 @cli.command()
 def history(model: Model, url: Url = None, as_json: AsJson = False) -> None:
     """List every move of a model's aliases, newest first."""
-    fields = "alias", "action", "previous_version", "version", "forced", "created_by", "note"
+    fields = "alias", "action", "previous_version", "version", "canary", "shadow", "forced"
     with connect(url) as client:
-        show(client.history(model), _table_of(*fields), as_json=as_json)
+        moves = client.history(model)
+    readable = [move | {"canary": _canary(move["canary"])} for move in moves]
+    show(moves, lambda _: _table_of(*fields, "created_by", "note")(readable), as_json=as_json)
+
+
+def _canary(canary: dict[str, Any] | None) -> str | None:
+    return f"{canary['version']} ({100 * canary['share']:g}%)" if canary else None
 
 
 @cli.command()
@@ -142,7 +148,7 @@ def promote(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Point an alias at a version."""
+    """Point an alias at a version. This ends its canary, and keeps its shadow."""
     with connect(url) as client:
         move = client.promote(model, version, alias, **request_of({"note": note, "force": force}))
     show(move, _describe_move, as_json=as_json)

@@ -4,13 +4,13 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
 from oddsmith_client import tables
 from oddsmith_client.connection import Connection, path
-from oddsmith_client.errors import Json, invalid, pass_on
+from oddsmith_client.errors import Json, NotFound, invalid, pass_on
 from oddsmith_client.files import save
 from oddsmith_client.production import PRODUCTION, Production, Version
 from oddsmith_client.scoring import scored
@@ -235,7 +235,14 @@ class Client(Production):
         return hashlib.sha256(content).hexdigest()
 
     def promote(self, model: str, version: Version, alias: str = PRODUCTION, **move: Any) -> Json:
-        """Point `alias` at `version`. `move` takes `note`, `force`, `canary` and `shadow`."""
+        """Point `alias` at `version`. `move` takes `note`, `force`, `canary` and `shadow`.
+
+        Unless they are given, a canary ends, and another version's shadowing goes on.
+        """
+        with suppress(NotFound):
+            shadow = self.alias(model, alias)["shadow"]
+            if shadow and shadow != self.version(model, version)["version"]:
+                move.setdefault("shadow", shadow)
         route = path("models", model, "aliases", alias)
         moved = self.call("PUT", route, {"version": version, **move})
         pass_on(moved["warnings"])

@@ -67,6 +67,11 @@ def test_the_commands_cover_a_challenger_from_gate_to_erasure(model, tmp_path):
     run("gate remove")
     assert "shadow is version 3" in run("shadow", 3)
     assert "with 25%.\nIts shadow is version 3" in run("canary", 2, "--share", 0.25)
+    assert re.search(r"traffic +1 +1 +2 \(25%\) +3 ", run("history"))
+    for move in (("promote", 2), ("rollback",)):
+        run(*move)
+        alias = model.api.read(f"/models/{model.name}/aliases/production")
+        assert (alias["canary"], alias["shadow"]) == (None, 3)
     assert "Its shadow" not in run("shadow", "--end")
     assert "by loan for 90 days" in run("log start", "--id-column", "loan")
     model.predict(frame := live_loans(50))

@@ -1,5 +1,6 @@
 """Makes a dataset of the logged rows that have an outcome."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -24,6 +25,7 @@ from app.reading.options import ReadOptions
 from app.registry.logs import SegmentRow, hold_log
 from models.core.arrays import Integers
 from models.core.errors import BadInput
+from models.core.notice import Notice, listing
 
 #: A rough figure, which only picks the queue.
 SECONDS_PER_BYTE = 5e-8
@@ -44,8 +46,10 @@ def prepare(db: Session, name: str, span: Span) -> JobOrder:
 def run(job: JobContext) -> Publish:
     runtime, name = job.runtime, job.payload["model"]
     with ScratchFolder() as folder:
-        file = read_log(runtime, name, Span(*job.payload["span"]), partial(_write, job, folder))
+        span = Span(*job.payload["span"])
+        file, notices = read_log(runtime, name, span, partial(_write, job, folder))
         staged = ingest(runtime, file, ReadOptions())
+    staged.profile.warnings.extend(notice.to_json() for notice in notices)
     if job.payload["id_column"] not in job.payload["features"]:
         staged.profile.columns[0]["identifier"] = True  # Even if it looks like a measurement.
 
@@ -58,12 +62,14 @@ def run(job: JobContext) -> Publish:
     return publish
 
 
-def _write(job: JobContext, folder: Path, log: LogReader | None) -> Path:
+def _write(job: JobContext, folder: Path, log: LogReader | None) -> tuple[Path, list[Notice]]:
     """The id, every column that some version read, and the target. Answers would leak."""
     if log is None:
         raise logging_off(job.payload["model"])
     parts: list[Path] = []
+    filled = Counter[str]()
     for frame in _frames(job, log):
+        filled.update(dict.fromkeys(frame.columns, len(frame)))
         parts.append(folder / f"{len(parts)}.arrow")
         frame.write_ipc(parts[-1])
     if not parts:
@@ -72,7 +78,20 @@ def _write(job: JobContext, folder: Path, log: LogReader | None) -> Path:
         )
     rows = pl.concat([pl.scan_ipc(part, glob=False) for part in parts], how="diagonal_relaxed")
     rows.select(**_columns(job.payload, rows.collect_schema())).sink_parquet(folder / "rows")
-    return folder / "rows"
+    return folder / "rows", _partly_logged(filled)
+
+
+def _partly_logged(filled: Counter[str]) -> list[Notice]:
+    rows = filled["outcome"]
+    patchy = [name for name, count in filled.items() if name.startswith(INPUT) and count < rows]
+    if not patchy:
+        return []
+    message = (
+        f"Up to {rows - min(filled[name] for name in patchy):,} of the {rows:,} rows came from "
+        f"a version that does not read {listing([n.removeprefix(INPUT) for n in patchy])}, so "
+        "those cells were not logged, and training will take them as missing."
+    )
+    return [Notice("partly_logged", message)]
 
 
 def _columns(payload: dict[str, Any], logged: Iterable[str]) -> dict[str, pl.Expr]:

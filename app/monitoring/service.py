@@ -25,6 +25,8 @@ from app.registry.service import (
     resolve,
 )
 from app.registry.tables import VersionRow
+from models.core.errors import BadInput
+from models.core.labels import loose_key
 
 _LISTED_ROWS = 100
 _HOW_TO_START = "PUT /models/{name}/logging starts one."
@@ -32,6 +34,10 @@ _HOW_TO_START = "PUT /models/{name}/logging starts one."
 
 def put_log(runtime: Runtime, db: Session, name: str, asked: LoggingIn, caller: str) -> LogRow:
     lock_model(db, name)
+    targets = db.scalars(select(VersionRow.target).filter_by(model=name))
+    if loose_key(asked.id_column) in {loose_key(target) for target in targets if target}:
+        detail = f"`id_column` must tell rows apart, but `{asked.id_column}` is the target."
+        raise BadInput("invalid_column", detail)
     log = find_log(db, name) or LogRow(model=name, created_by=caller)
     log.id_column, log.keep_days = asked.id_column, asked.keep_days
     db.add(log)

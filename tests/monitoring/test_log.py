@@ -123,6 +123,22 @@ def test_labelled_rows_become_a_dataset_to_train_on(model):
     assert [feature["name"] for feature in api.read(path)["features"]] == FEATURES
 
 
+def test_a_dataset_says_which_blanks_were_never_logged(model):
+    api, frame = model.api, live_loans(50)
+    narrow = api.train(model.dataset, "default", "lda", model.name, features=["balance", "student"])
+    model.log().predict(frame[:30])
+    checked(api.post(f"{narrow}/predict", content=frame[30:].to_csv(index=False)))
+    model.label(frame)
+    made = checked(api.post(f"{model.path}/logging/dataset?wait=60"))["result"]
+    assert_warned(made, "partly_logged", "20 of the 50 rows")
+    assert_warned(made, "partly_logged", "income")
+
+
+def test_the_target_cannot_be_the_id(model):
+    reply = model.api.put(f"{model.path}/logging", json={"id_column": "Default"})
+    assert_refused(reply, 422, "invalid_column", "is the target")
+
+
 def test_many_classes_from_a_matrix_and_an_outcome_that_a_version_never_knew(api):
     iris = load_iris(as_frame=True).frame.rename(columns={"target": "default"})
     model = Watched.train(api, iris, algorithm="lda").log()

@@ -245,7 +245,7 @@ def test_releasing_keeps_what_a_step_leaves_alone_and_obeys_the_gate(visit, site
     site["admin"].put(f"{model}/aliases/production/gate", json={"min": {"auc": 0.7}})
 
     def review(step, version):
-        card = page.locator("form", has=page.get_by_role("heading", name=step))
+        card = page.get_by_role("form", name=step)
         card.get_by_label("Version").select_option(str(version))
         with page.expect_navigation():
             card.get_by_role("button").press("Enter")
@@ -314,6 +314,11 @@ def test_the_monitor_starts_a_log_takes_outcomes_and_draws_them(visit, site, tra
     expect(page.locator("figcaption")).to_contain_text(["Traffic", "Live AUC", "Drift"])
     press(page, "Make a dataset")
     expect(page.locator("#reading")).to_contain_text("300 rows")
+    press(page, "Train")  # As production was trained, on its rows and these.
+    page.wait_for_url(f"**/ui{model}/versions/4")
+    first, again = (site["read"].read(f"{model}/versions/{number}") for number in (1, 4))
+    assert (again["features"], again["algorithm"]) == (first["features"], first["algorithm"])
+    assert site["read"].read(f"{model}/versions/4/report")["rows"] == 600
     page.goto(f"{site['read'].url}/ui{model}/monitor")
     follow(page, "Stop and erase it")
     press(page, "Delete")

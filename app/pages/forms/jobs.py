@@ -58,5 +58,5 @@ def _page_of_result(job: JobRow) -> str | None:
         case _, {"model": model, "version": version}:
             return f"/ui/models/{model}/versions/{version}"
         case _, {"dataset": dataset}:
-            return f"/ui/datasets/{dataset}"
+            return f"/ui/datasets/{dataset}?like={job.payload['model']}"
     return None

@@ -1,5 +1,6 @@
 """A dataset's page: how it was read, its columns, and the form that trains on it."""
 
+import json
 import re
 from pathlib import PurePath
 from typing import Any
@@ -9,7 +10,10 @@ from starlette.concurrency import run_in_threadpool
 
 from app.datasets.endpoints import DatasetId, get_dataset
 from app.datasets.schemas import DatasetOut
+from app.monitoring.service import served_version, target_of
+from app.pages.forms.files import dataset_choices
 from app.pages.forms.form import Form, Typed, own_names
+from app.registry.tables import VersionRow
 from app.serving.call import parse_json, validate
 from app.training.endpoints import train_model
 from app.training.schemas import TrainingRequest
@@ -24,6 +28,7 @@ _COLUMN_FIELDS = ("target", "weights", "group", "time", "by")
 _CLUES = own_names("name", "algorithm", "method", *_PLAIN, *_COLUMN_FIELDS) | {
     **dict.fromkeys(("too_many_classes", "one_class", "ambiguous_class"), "target"),
     **dict.fromkeys(("unknown_class", "positive_class_required"), "positive_class"),
+    "dataset_not_found": "also",
     "invalid_weights": "weights",
     "invalid_time_column": "time",
     "malformed_json": "options",
@@ -41,13 +46,19 @@ class Named(RequestBody):
 @router.get("")
 def show_dataset(dataset_id: DatasetId, form: Typed) -> Response:
     dataset = _load(form, dataset_id)
+    with form.runtime.transaction() as db:
+        others = dataset_choices(db)
+        if model := form.typed.pop("like", None):
+            form.typed |= _like(served_version(db, model), dataset)
+    others.pop(dataset.id, None)
+    if also := form.typed.get("also"):
+        others.setdefault(also, "What the model learned from before")
     form.typed.setdefault("name", _suggest_name(dataset.name))
     listed = dataset.columns[:_LISTED_COLUMNS]
     clues = {column.name: f"use.{at}" for at, column in enumerate(listed)}
     clues |= {name: field for field, name in _chosen_columns(form, dataset).items()}
-    return form.page(
-        "dataset.html", clues | _CLUES, dataset=dataset, listed=listed, algorithms=list(FAMILIES)
-    )
+    choices = {"algorithms": list(FAMILIES), "others": others}
+    return form.page("dataset.html", clues | _CLUES, dataset=dataset, listed=listed, **choices)
 
 
 @router.post("")
@@ -65,6 +76,28 @@ def _load(form: Form, dataset_id: str) -> DatasetOut:
         return get_dataset(dataset_id, db)
 
 
+def _like(version: VersionRow, dataset: DatasetOut) -> dict[str, str]:
+    """The form that trains a version again, on its own rows and these."""
+    request, places = version.request, {c.name: str(at) for at, c in enumerate(dataset.columns)}
+    typed = {"name": version.model, "target": places.get(target_of(version))}
+    if "algorithm" in request:  # Or else it was imported.
+        roles = request | request["evaluation"]
+        typed |= {role: places.get(roles.get(role)) for role in ("weights", "group", "time")}
+        options = dict(request["algorithm"])
+        if (algorithm := options.pop("name")) != "auto":
+            typed |= {"algorithm": algorithm, "options": json.dumps(options)}
+        earlier = request["dataset"]
+        typed["also"] = earlier if isinstance(earlier, str) else " ".join(earlier)
+    typed["positive_class"] = version.positive_class
+    typed["task"] = None if version.classes else "regression"
+    kinds = {feature["name"]: feature["type"] for feature in version.features}
+    taken = {typed.get(field) for field in _COLUMN_FIELDS}
+    for at, column in enumerate(dataset.columns):
+        if column.name in kinds or not (column.identifier or str(at) in taken):
+            typed[f"use.{at}"] = kinds.get(column.name, _LEFT_OUT)
+    return {field: value for field, value in typed.items() if value}
+
+
 def _chosen_columns(form: Form, dataset: DatasetOut) -> dict[str, str]:
     """Columns go by position, since a browser rewrites the line breaks in a name."""
     names = {str(at): column.name for at, column in enumerate(dataset.columns)}
@@ -76,8 +109,9 @@ def _request(form: Form, dataset: DatasetOut) -> dict[str, Any]:
     uses = {c.name: form.typed.get(f"use.{at}") for at, c in enumerate(dataset.columns)}
     options = parse_json(form.typed.get("options", "{}").encode())
     named = {"name": form.typed.get("algorithm", "auto")}
+    also = form.typed.get("also", "").split()
     return {
-        "dataset": dataset.id,
+        "dataset": [*also, dataset.id] if also else dataset.id,
         **form.pick(*_PLAIN),
         **{field: chosen[field] for field in ("target", "weights") if field in chosen},
         "algorithm": options | named if isinstance(options, dict) else options,

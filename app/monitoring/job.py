@@ -1,11 +1,10 @@
 """Makes a dataset of the logged rows that have an outcome."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -29,6 +28,12 @@ from models.core.notice import Notice, listing
 
 #: A rough figure, which only picks the queue.
 SECONDS_PER_BYTE = 5e-8
+
+
+class _Part(NamedTuple):
+    file: Path
+    columns: set[str]
+    rows: int
 
 
 def prepare(db: Session, name: str, span: Span) -> JobOrder:
@@ -63,33 +68,40 @@ def run(job: JobContext) -> Publish:
 
 
 def _write(job: JobContext, folder: Path, log: LogReader | None) -> tuple[Path, list[Notice]]:
-    """The id, every column that some version read, and the target. Answers would leak."""
+    """The id, the columns that the versions read, and the target. Answers would leak."""
     if log is None:
         raise logging_off(job.payload["model"])
-    parts: list[Path] = []
-    filled = Counter[str]()
+    parts: list[_Part] = []
     for frame in _frames(job, log):
-        filled.update(dict.fromkeys(frame.columns, len(frame)))
-        parts.append(folder / f"{len(parts)}.arrow")
-        frame.write_ipc(parts[-1])
+        parts.append(_Part(folder / f"{len(parts)}.arrow", set(frame.columns), len(frame)))
+        frame.write_ipc(parts[-1].file)
     if not parts:
         raise BadInput(
             "no_labels", "No row that was logged in that time has an outcome. Post some first."
         )
-    rows = pl.concat([pl.scan_ipc(part, glob=False) for part in parts], how="diagonal_relaxed")
-    rows.select(**_columns(job.payload, rows.collect_schema())).sink_parquet(folder / "rows")
-    return folder / "rows", _partly_logged(filled)
+    kept = _fullest(parts, {f"{INPUT}{name}" for name in job.payload["features"]})
+    rows = pl.concat([pl.scan_ipc(part.file, glob=False) for part in kept], how="diagonal_relaxed")
+    shared = set.intersection(*(part.columns for part in kept))
+    logged = [name for name in rows.collect_schema() if name in shared]
+    rows.select(**_columns(job.payload, logged)).sink_parquet(folder / "rows")
+    return folder / "rows", _partly_logged(parts, kept)
 
 
-def _partly_logged(filled: Counter[str]) -> list[Notice]:
-    rows = filled["outcome"]
-    patchy = [name for name, count in filled.items() if name.startswith(INPUT) and count < rows]
+def _fullest(parts: list[_Part], served: set[str]) -> list[_Part]:
+    """Those with the most of the served version's columns. Others would bring false blanks."""
+    fullest = max((part.columns & served for part in parts), key=len)
+    return [part for part in parts if part.columns >= fullest]
+
+
+def _partly_logged(parts: list[_Part], kept: list[_Part]) -> list[Notice]:
+    columns = [part.columns for part in parts]
+    patchy = sorted(set.union(*columns) - set.intersection(*columns))
     if not patchy:
         return []
     message = (
-        f"Up to {rows - min(filled[name] for name in patchy):,} of the {rows:,} rows came from "
-        f"a version that does not read {listing([n.removeprefix(INPUT) for n in patchy])}, so "
-        "those cells were not logged, and training will take them as missing."
+        f"Some versions do not read {listing([name.removeprefix(INPUT) for name in patchy])}, so "
+        f"those cells were not always logged. The dataset has {sum(p.rows for p in kept):,} of the "
+        f"{sum(p.rows for p in parts):,} rows, and fills only the columns that all of those have."
     )
     return [Notice("partly_logged", message)]
 

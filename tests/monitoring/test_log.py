@@ -123,14 +123,16 @@ def test_labelled_rows_become_a_dataset_to_train_on(model):
     assert [feature["name"] for feature in api.read(path)["features"]] == FEATURES
 
 
-def test_a_dataset_says_which_blanks_were_never_logged(model):
+def test_a_dataset_has_no_blank_for_a_cell_that_was_never_logged(model):
     api, frame = model.api, live_loans(50)
     narrow = api.train(model.dataset, "default", "lda", model.name, features=["balance", "student"])
     model.log().predict(frame[:30])
     checked(api.post(f"{narrow}/predict", content=frame[30:].to_csv(index=False)))
     model.label(frame)
     made = checked(api.post(f"{model.path}/logging/dataset?wait=60"))["result"]
-    assert_warned(made, "partly_logged", "20 of the 50 rows")
+    assert_warned(made, "partly_logged", "30 of the 50 rows")
+    rows = api.read(f"/datasets/{made['dataset']}/rows")["rows"]
+    assert sorted(row["income"] for row in rows) == sorted(frame["income"][:30])
     assert_warned(made, "partly_logged", "income")
 
 

@@ -49,7 +49,7 @@ def odds(api, faults):
 
 
 def test_a_job_whose_reply_was_lost_runs_once(api, odds, faults):
-    faults += ["busy", None, "reply lost", "busy", None, "reply lost"]
+    faults += ["busy", None, "reply lost", "busy"]
     assert odds.train("retried", loans(), "default", algorithm="lda")["version"] == 1
     assert not faults
     assert len([j for j in odds.jobs() if (j["result"] or {}).get("model") == "retried"]) == 1

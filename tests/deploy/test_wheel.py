@@ -59,8 +59,10 @@ def test_the_wheel_holds_the_packages_whole_and_nothing_else(wheel):
     with zipfile.ZipFile(wheel) as archive:
         held = {Path(name) for name in archive.namelist() if ".dist-info/" not in name}
     files = {p for p in sources("*") if (ROOT / p).is_file() and "__pycache__" not in p.parts}
-    client = {p.relative_to(ROOT / "client") for p in (ROOT / "client").glob("oddsmith_client/*.*")}
-    assert held == files | client
+    client = {
+        p.relative_to(ROOT / "client") for p in (ROOT / "client").glob("oddsmith_client/**/*.py")
+    }
+    assert held == files | client | {Path("oddsmith_client/py.typed")}
     assert Path("app/pages/templates/version.html") in held
     assert Path("migrations/versions/0001_storage.py") in held
 

@@ -188,6 +188,16 @@ class Family(ClassifierMixin, BaseEstimator, ABC):
     def regresses(self) -> bool:
         return False
 
+    def with_exact_names(self, exact: Callable[[str], str]) -> Self:
+        """The same, with each column that an option names spelt as `exact` spells it."""
+
+        def respelt(value: Any) -> Any:
+            if isinstance(value, list):
+                return [respelt(item) for item in value]
+            return value.with_exact_names(exact) if isinstance(value, Family) else value
+
+        return replace(self, **{o.name: respelt(getattr(self, o.name)) for o in self.options()})
+
     def check_columns(self, features: Mapping[str, Outline]) -> None:
         """Refuse an option that names a column or a level which it cannot apply to."""
         for inner in self.nested():

@@ -1,6 +1,6 @@
 """Checks a request, and fills in every default that the dataset's profile can settle."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from app.training.repeated_ids import find_candidates
 from app.training.schemas import TrainingRequest
 from models import catalog
 from models.core.errors import BadInput
-from models.core.labels import label_of
+from models.core.labels import label_of, loose_index, loose_key, normalized
 from models.core.notice import Notice
 from models.data.counts import most_rows
 from models.data.encoder import MAX_LEVELS
@@ -51,6 +51,7 @@ def settle(
     kinds, notices = choose_features(columns, request, roles, family)
     if (test_id := request.evaluation.dataset) is not None:
         ColumnIndex(datasets[test_id]).names([roles.target["name"], *kinds])
+    family = family.with_exact_names(_speller(columns.dataset))
     family.check_columns({name: _outline(columns[name], kind) for name, kind in kinds.items()})
     shape = _shape(request, columns, roles, kinds)
     family = family.suited_to(shape, only_text=set(kinds.values()) == {"text"}).with_defaults()
@@ -81,6 +82,13 @@ def _settle_by(
     if request.by and request.evaluation.method == "none":
         raise BadInput("invalid_option", "`by` splits a report, but the method `none` makes none.")
     return check_by(tested, request.by, ColumnIndex(tested)[request.target]["name"], types)
+
+
+def _speller(dataset: DatasetRow) -> Callable[[str], str]:
+    """A name that fits no column stays as it is, for the family to refuse."""
+    names = {column["name"] for column in dataset.columns}
+    loose = loose_index(names)
+    return lambda name: name if name in names else loose.get(loose_key(normalized(name)), name)
 
 
 def _outline(column: Profile, kind: Kind) -> Outline:

@@ -1,8 +1,8 @@
 """Logistic regression, for two classes or more."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -106,6 +106,17 @@ class Logistic(Family):
 
     def reads_text(self) -> bool:
         return True
+
+    def with_exact_names(self, exact: Callable[[str], str]) -> Self:
+        reference = self.reference and {exact(name): to for name, to in self.reference.items()}
+        if len(reference or ()) < len(self.reference or ()):
+            raise BadInput("invalid_option", "`reference` names a column twice.")
+        return replace(
+            self,
+            splines=self.splines and [*map(exact, self.splines)],
+            interactions=self.interactions and [[*map(exact, pair)] for pair in self.interactions],
+            reference=reference,
+        )
 
     def check_columns(self, features: Mapping[str, Outline]) -> None:
         self._check_strength()

@@ -89,8 +89,24 @@ def births(api):
     )
 
 
-def test_the_served_model_is_that_of_statsmodels(api, births):
-    version = api.train(births, "y", {"name": "logistic", **OPTIONS}, exclude=["ward", "bed"])
+IN_ANOTHER_CASE = {
+    "name": "logistic",
+    "splines": ["LWT"],
+    "interactions": [["Age", "race"], ["age", " Smoke"]],
+    "reference": {"RACE": "white"},
+}
+
+
+def test_a_nested_algorithm_may_name_columns_in_another_case(api, births):
+    voting = {"name": "voting", "estimators": [IN_ANOTHER_CASE, {"name": "lda"}]}
+    version = api.train(births, "y", voting, exclude=["ward", "bed"], evaluation={"method": "none"})
+    summary = api.read(f"{version}/summary")["members"][0]["summary"]
+    assert (summary["knots"], summary["references"]) == ({"lwt": [*KNOTS]}, {"race": "white"})
+
+
+@pytest.mark.parametrize("algorithm", [{"name": "logistic", **OPTIONS}, IN_ANOTHER_CASE])
+def test_the_served_model_is_that_of_statsmodels(api, births, algorithm):
+    version = api.train(births, "y", algorithm, exclude=["ward", "bed"])
     answers = api.predict(version, records(BIRTHS[:5]), explain=True)["predictions"]
     assert_allclose([a["probabilities"]["1"] for a in answers], PEER.predict(BIRTHS[:5]), atol=1e-8)
     assert set(answers[0]["explanation"]["contributions"]) == {"age", "lwt", "smoke", "race"}
@@ -104,6 +120,8 @@ def test_the_served_model_is_that_of_statsmodels(api, births):
         ({"splines": ["race"]}, "`race`, which is read as a category"),
         ({"splines": ["smoke"]}, "`smoke` has 2"),
         ({"splines": ["age", "age"]}, "twice"),
+        ({"splines": ["age", "AGE"]}, "twice"),
+        ({"reference": {"race": "white", "Race": "black"}}, "twice"),
         ({"interactions": [["age", "age"]]}, "with itself"),
         ({"interactions": [["age", "lwt"], ["lwt", "age"]]}, "twice"),
         ({"interactions": [["ward", "bed"]]}, "870 terms"),

@@ -25,10 +25,13 @@ from models.core.errors import BadInput
 from models.core.labels import label_of
 from models.core.notice import Notice
 from models.data.encoder import Encoder
+from models.data.table import Table
+from models.family import Sample as LabelledSample
 from models.foreign.classes import with_sorted_classes
 from models.foreign.pipeline import Sample
 from models.foreign.reading import Converted, convert
 from models.foreign.source import Hints, Limits, expect
+from models.reports.contribution_shares import contribution_shares
 from models.reports.thresholds import DEFAULT_THRESHOLD
 
 #: XGBoost adds its leaves up in float32. A row that took one wrong branch is off by far more.
@@ -42,8 +45,11 @@ def stage(job: JobContext, content: bytes, options: ImportOptions) -> StagedVers
     classes = _classes(converted, options)
     positive, notices = _positive(classes, options)
     model = Model(converted.encoder, converted.scorer, classes, positive)
+    summary = converted.summary
     if converted.sample is not None:
-        _compare(model, converted.sample)
+        table = _compare(model, converted.sample)
+        if "importances" not in summary:
+            summary = summary | {"importances": _importances(model, table)}
     model = with_sorted_classes(model)
     if dataset is None or options.target is None:
         measured = unmeasured(model)
@@ -59,7 +65,7 @@ def stage(job: JobContext, content: bytes, options: ImportOptions) -> StagedVers
         request=_request(options, job.payload["sha256"]),
         model=model,
         threshold=DEFAULT_THRESHOLD if options.threshold is None else options.threshold,
-        summary=converted.summary,
+        summary=summary,
         held_out=measured.held_out,
         baseline=measured.baseline,
         warnings=[*converted.source.notices, *notices, *measured.notices],
@@ -126,8 +132,15 @@ def _named_as_in(dataset: DatasetRow, encoder: Encoder) -> Encoder:
     return Encoder(tuple(inputs)) if len({each.name for each in inputs}) == len(inputs) else encoder
 
 
-def _compare(model: Model, sample: Sample) -> None:
-    """Score the client's sample as a request would be, and refuse any answer that differs."""
+def _importances(model: Model, table: Table) -> list[dict[str, Any]]:
+    """The sample has no labels, so each row's likeliest class is explained."""
+    features = model.encoder.encode(table)
+    likeliest = model.scorer.predict(features).argmax(axis=1)
+    return contribution_shares(model.scorer, LabelledSample(features, likeliest, model.classes))
+
+
+def _compare(model: Model, sample: Sample) -> Table:
+    """The client's sample, read as a request would be. Any answer that differs is refused."""
     reader = CellReader(model.encoder, reading_of(model))
     cells = [sample.cells.get(name, []) for name in reader.names]
     # A bare booster answers with only the second of two classes.
@@ -135,7 +148,8 @@ def _compare(model: Model, sample: Sample) -> None:
     is_even = {len(sample.answers)} == set(map(len, cells))
     expect(is_even and set(map(len, sample.answers)) in widths, "its sample does not fit it")
     theirs = np.array(sample.answers)
-    ours = model.predict(reader.from_columns(cells))[:, -theirs.shape[1] :]
+    table = reader.from_columns(cells)
+    ours = model.predict(table)[:, -theirs.shape[1] :]
     scale = 1.0 if model.classes else abs(ours).max()
     wrong = np.flatnonzero(~(abs(ours - theirs) <= TOLERANCE * scale).all(axis=1))
     if len(wrong):
@@ -147,3 +161,4 @@ def _compare(model: Model, sample: Sample) -> None:
             f"{ours[row, :10].round(6).tolist()}, not {theirs[row, :10].round(6).tolist()}.",
             [{"message": "The answers differ.", "row": int(each)} for each in wrong[:20]],
         )
+    return table

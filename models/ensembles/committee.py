@@ -24,8 +24,6 @@ Vote = Annotated[
     ClassOption("A regression averages its members."),
 ]
 
-_IMPORTANCE_ROWS = 200
-
 
 @dataclass(frozen=True, eq=False)
 class Committee(Scorer, tag="committee"):
@@ -76,17 +74,6 @@ class Committee(Scorer, tag="committee"):
         require(self.members, "it has no members")
         for member in self.members:
             member.check(features, outputs)
-
-
-def importances(committee: Committee, sample: Sample) -> list[dict[str, Any]]:
-    """Each column's share of the contributions, since members of any family can give those."""
-    rows = np.arange(0, len(sample), 1 + len(sample) // _IMPORTANCE_ROWS)
-    explained = sample.target[rows] if sample.classes else np.zeros_like(rows)
-    explanation = committee.explain(sample.features.take(rows), explained, sample.classes)
-    sizes = abs(explanation.contributions).sum(axis=0)
-    shares = zip(sample.features.names, (sizes / (sizes.sum() or 1)).tolist(), strict=True)
-    ranked = sorted(shares, key=lambda pair: -pair[1])
-    return [{"column": column, "importance": share} for column, share in ranked]
 
 
 def require_vote_suits(vote: Vote, sample: Sample) -> None:

@@ -24,8 +24,8 @@ from models.ensembles.boosting import (
     training_curve,
     weighted_rows,
 )
-from models.ensembles.committee import importances
 from models.family import Context, Cost, Family, Fitted, Sample, Shape
+from models.reports.contribution_shares import contribution_shares
 from models.trees.growing.bins import bin_features
 from models.trees.growing.grower import Grower
 from models.trees.importance import importance_table
@@ -140,7 +140,7 @@ class AdaBoost(Family):
             return {
                 "estimator": estimator.name,
                 "learners": _describe(learners),
-                "importances": importances(vote, sample),
+                "importances": contribution_shares(vote, sample),
                 "error_curve": vote_curve(vote, sample),
             }
 

@@ -14,10 +14,11 @@ from models.core.errors import BadInput
 from models.core.notice import Notice
 from models.core.threads import map_in_threads
 from models.data.table import Column
-from models.ensembles.committee import Committee, Vote, importances, require_vote_suits
+from models.ensembles.committee import Committee, Vote, require_vote_suits
 from models.families.random_forest import RandomForest
 from models.families.tree import Tree
 from models.family import BootstrapFamily, Context, Cost, Family, Fitted, Sample, Shape
+from models.reports.contribution_shares import contribution_shares
 from models.reports.error_curve import curve_sizes, error_curve, error_of
 from models.trees.bootstrap import Bootstrap
 
@@ -98,7 +99,7 @@ class Bagging(BootstrapFamily):
             return {
                 "estimator": self._base().name,
                 "learners": len(members),
-                "importances": importances(committee, sample),
+                "importances": contribution_shares(committee, sample),
                 "error_curve": out_of_bag()[1],
             }
 

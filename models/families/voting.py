@@ -11,11 +11,12 @@ from models.core.arrays import Floats
 from models.core.errors import BadInput
 from models.core.notice import Notice
 from models.data.table import Features
-from models.ensembles.committee import Committee, Vote, importances, require_vote_suits
+from models.ensembles.committee import Committee, Vote, require_vote_suits
 from models.families.logistic import Logistic
 from models.families.naive_bayes import NaiveBayes
 from models.families.random_forest import RandomForest
 from models.family import Context, Cost, Family, Fitted, Sample, Shape
+from models.reports.contribution_shares import contribution_shares
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -60,7 +61,7 @@ class Voting(Family):
         def summarize() -> dict[str, Any]:
             return {
                 "vote": self.vote,
-                "importances": importances(committee, sample),
+                "importances": contribution_shares(committee, sample),
                 "members": [
                     {"name": member.name, "weight": share, "summary": fit.summarize()}
                     for member, share, fit in zip(members, shares.tolist(), fits, strict=True)

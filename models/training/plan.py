@@ -18,6 +18,7 @@ from models.core.stored import Stored
 from models.data.encoder import Encoder
 from models.data.splits import Split
 from models.family import Context, Sample, ShardedFamily
+from models.reports.contribution_shares import contribution_shares, rows_to_explain
 from models.reports.drift import Baseline
 from models.reports.held_out import HeldOut
 from models.reports.thresholds import DEFAULT_THRESHOLD
@@ -255,7 +256,7 @@ class Plan:
     def _explain(self, final: Final, folds: Sequence[Tested]) -> dict[str, Any]:
         measured = list(filter(None, [final.shuffled, *(fold.shuffled for fold in folds)]))
         if not measured:
-            return {}
+            return {} if "importances" in final.summary else self._training_importances(final.model)
         ranked = importances(self._rows.table, measured)
         names = [line["column"] for line in ranked if line["rise"]]
         return {
@@ -263,6 +264,13 @@ class Plan:
             "importance_measure": "held_out",
             **describe_effects(final.model, self._rows, names, self._seed),
         }
+
+    def _training_importances(self, model: Model) -> dict[str, Any]:
+        """For a family with no measure of its own."""
+        rows = self._rows
+        few = rows_to_explain(len(rows), len(rows.table.columns), len(rows.classes) or 1)
+        sample = rows.take(few).encoded(model.encoder)
+        return {"importances": contribution_shares(model.scorer, sample)}
 
     def _split(self, index: int) -> Split:
         extra = index - self._resampling.refits

@@ -173,6 +173,18 @@ def test_the_client_imports_a_fitted_model(odds, fitted):
     np.testing.assert_allclose(ours, fitted.predict_proba(frame), atol=1e-10)
 
 
+def test_an_imported_logistic_has_the_shares_of_its_terms(api, odds):
+    frame, target = loans(rows=100)
+    frame, name = frame[NUMBERS].fillna(0), new_name()
+    fitted = LogisticRegression(solver="newton-cholesky").fit(frame, target)
+    odds.import_model(name, fitted, sample=frame)
+    summary = api.read(f"/models/{name}/versions/1/summary")
+    sizes = ((frame - frame.mean()) * fitted.coef_[0]).abs().sum()
+    shares = {line["column"]: line["importance"] for line in summary["importances"]}
+    assert shares == pytest.approx((sizes / sizes.sum()).to_dict())
+    assert summary["importance_measure"] == "training"
+
+
 def test_the_client_imports_bare_boosters(odds):
     frame, target = loans()
     labelled, options = frame.assign(y=target), {"objective": "binary", "verbose": -1}

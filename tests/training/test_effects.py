@@ -159,6 +159,24 @@ def test_without_held_out_rows_a_family_keeps_its_own_measure(api):
     assert "effects" not in summary
 
 
+@pytest.mark.parametrize("name", catalog.FAMILIES)
+def test_every_family_has_importances_without_an_evaluation(name):
+    values, target = logistic_rows(150, np.array([0, 4]))
+    outcome = train(rows_of(values, target), name, method="none")
+    shares = by_column(outcome)
+    assert list(shares) == ["x1", "x0"]
+    assert sum(shares.values()) == pytest.approx(1)
+
+
+def test_unevaluated_logistic_importances_are_shares_of_its_terms():
+    values, target = logistic_rows(150, np.array([1, -2, 0.3]))
+    values *= [1, 100, 0.1]
+    peer = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(values, target)
+    sizes = abs((values - values.mean(axis=0)) * peer.coef_).sum(axis=0)
+    shares = by_column(train(rows_of(values, target), "logistic", method="none"))
+    assert [shares[f"x{n}"] for n in range(3)] == pytest.approx(sizes / sizes.sum())
+
+
 def test_regions_are_the_models_answers_over_two_columns():
     values, target = logistic_rows(300, np.array([1, -2]))
     peer = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(values, target)

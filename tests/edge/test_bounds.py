@@ -54,6 +54,7 @@ def capped(sqlite_server, predict_path, one_row, wordy):
         server.api.post(f"{server.api.url}{predict_path}?format=csv", content=one_row)
         server.api.post(f"{wordy[0]}/predict", content=wordy_rows(2000))
         server.api.get(f"/datasets/{wordy[1]}/rows")
+        server.api.read(f"{wordy[0].partition('/versions')[0]}/monitor")
         process = api_process(server)
         cap = process.memory_info().data + SPARE_MEMORY
         process.rlimit(resource.RLIMIT_DATA, (cap, cap))

@@ -5,7 +5,7 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -43,7 +43,8 @@ def on_core(core: int) -> Iterator[None]:
 def move_to_core(processes: list[psutil.Process], core: int) -> None:
     for process in processes:
         for thread in process.threads():
-            os.sched_setaffinity(thread.id, {core})
+            with suppress(ProcessLookupError):  # It has just ended.
+                os.sched_setaffinity(thread.id, {core})
 
 
 def measure(traffic: Traffic, connections: int, seconds: int, pause_ms: int = 0) -> Load:

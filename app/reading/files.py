@@ -19,7 +19,7 @@ from models.core.notice import Notice
 from models.data.table import Kind, Table
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class FileTable(Table):
     """`notices` say what the reader skipped or assumed, and `ids` are cells as they were sent."""
 

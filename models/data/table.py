@@ -63,7 +63,7 @@ class RequestTexts(Column):
         return words
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # Not frozen, which would slow every prediction.
 class Table:
     """Typed rows, before anything is learned from them.
 

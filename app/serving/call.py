@@ -128,7 +128,7 @@ class Call:
 
     def explain(self, predictor: Predictor, scored: Scored, table: Table) -> list[bytes] | None:
         """Each row's explanation and reasons as JSON. They vary, so they are counted as made."""
-        if self.wanted is _NOTHING:
+        if not any(self.wanted):
             return None
         guess = bytes_of_explanations(predictor, len(table), "predictions", self.wanted)
         size, explanations = self.reply_bytes - guess, []

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import httpx
 
-from app.server.api_process import KEPT_BYTES
 from benchmarks.harness import peer_python
 from benchmarks.served_models import ONNX_RUNTIME, PEERS, onnx_python
 from tests.support.server import eventually, free_port
@@ -62,9 +61,9 @@ def peer_server(folder: Path, ready: str, command: list[str]) -> Iterator[str]:
         "PYTHONPATH": PEERS,
         "BENTOML_HOME": folder / "bento",
         "BENTOML_DO_NOT_TRACK": "true",
-        # glibc keeps freed memory for the next request, as it does for Oddsmith.
-        "MALLOC_TRIM_THRESHOLD_": KEPT_BYTES,
-        "MALLOC_MMAP_THRESHOLD_": KEPT_BYTES // 4,
+        # glibc keeps freed memory for the next request, which can only help a peer.
+        "MALLOC_TRIM_THRESHOLD_": 2**25,
+        "MALLOC_MMAP_THRESHOLD_": 2**23,
     }
     with log.open("w") as output:
         process = subprocess.Popen(

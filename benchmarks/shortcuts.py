@@ -22,14 +22,13 @@ WORTHWHILE = 1.2
 def run(quick: bool) -> Iterator[Comparison]:
     turns = 1 if quick else 3
     with _server() as usual:
-        for shortcut in ("Packed numbers", "Allocator settings"):
-            yield from _on_datasets(usual, shortcut, 20_000 if quick else 500_000)
+        yield from _on_datasets(usual, "Packed numbers", 20_000 if quick else 500_000)
         move_to_core(descendants(usual), SERVER_CORE)
         # The socket path leaves a path with a percent sign to uvicorn.
         on = _traffic(usual, 1)
         off = replace(on, url=on.url.replace("/predict", "/%70redict"))
         yield _rates("Socket path: 1 JSON row", on, off, 16, turns)
-        for shortcut in ("JSON scanner", "Reply templates", "Allocator settings"):
+        for shortcut in ("JSON scanner", "Reply templates"):
             with _server(without=shortcut) as other:
                 move_to_core(descendants(other), SERVER_CORE)
                 sides = _traffic(usual, 1000), _traffic(other, 1000)

@@ -8,8 +8,6 @@ from sqlalchemy.orm import Session
 
 from app.batches import archive
 from app.batches.tables import BatchRow
-from app.core.heap import keep_freed_memory
-from app.core.settings import MIB
 from app.datasets import service as datasets
 from app.datasets.loading import Loader, Span, spans_of
 from app.datasets.tables import DatasetRow
@@ -24,12 +22,8 @@ from app.serving.cache import find_version, load_predictor
 from app.serving.options import ScoringOptions
 from models.core.threads import map_ahead
 
-#: Room for the buffers of one block.
-KEPT_BYTES = 64 * MIB
-
 
 def run(job: JobContext) -> Publish:
-    keep_freed_memory(KEPT_BYTES)
     runtime, payload = job.runtime, job.payload
     with runtime.transaction() as db:
         version = find_version(db, payload["model"], payload["version"])

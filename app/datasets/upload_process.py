@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from app.core.errors import Unavailable
-from app.core.heap import keep_freed_memory
 from app.core.runtime import Runtime
-from app.core.settings import MIB, Settings
+from app.core.settings import Settings
 from app.core.subprocess_pool import Subprocess, SubprocessDied, SubprocessPool, attempt, serve
 from app.datasets import ingest
 from app.reading.options import ReadOptions
@@ -23,8 +22,6 @@ Reader = Callable[[Runtime, Path, ReadOptions, SizeLimit | None], T]
 #: Two, so that one huge file does not hold up every other.
 READERS = 2
 NICENESS = 10
-#: Room for the few blocks of text that are being read at a time.
-KEPT_BYTES = 80 * MIB
 
 
 class UploadProcesses(SubprocessPool):
@@ -55,7 +52,6 @@ def _cause_of_death(status: int) -> OddsmithError:
 
 
 def _read_uploads(connection: Connection, settings: Settings) -> None:
-    keep_freed_memory(KEPT_BYTES)
     runtime = Runtime(settings)
     while True:
         reader, upload, options = connection.recv()

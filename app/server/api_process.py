@@ -12,7 +12,6 @@ from typing import Any
 
 import uvicorn
 
-from app.core.heap import keep_freed_memory
 from app.core.logs import configure_logging
 from app.core.runtime import Runtime
 from app.core.settings import Settings
@@ -26,8 +25,6 @@ DRAIN_SECONDS = 20
 LAST_WAIT_SECONDS = 5
 #: Before that: how long an open connection may still bring a request, whose reply closes it.
 LAME_DUCK_SECONDS = 2
-#: How much freed memory each of the allocator's heaps may keep for the next request.
-KEPT_BYTES = 2**25
 
 
 class _Server(uvicorn.Server):
@@ -67,7 +64,6 @@ class _Server(uvicorn.Server):
 
 
 def serve_http(listener: socket.socket) -> None:
-    keep_freed_memory(KEPT_BYTES)
     settings = Settings()
     configure_logging(settings)
     _allow_open_files(2 * settings.max_connections)

@@ -19,10 +19,6 @@ match os.environ.get("SHORTCUT_OFF"):
         from app.datasets import parts
 
         parts.pack = lambda *_: ()
-    case "Allocator settings":
-        from app.core import heap
-
-        heap.keep_freed_memory = lambda *_: None
     case "Reply templates":
         from app.scoring.json_writer import ReplyWriter
 

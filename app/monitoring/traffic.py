@@ -20,8 +20,6 @@ from models.core.arrays import Floats
 HOUR_NANOSECONDS = 3600 * 10**9
 #: How many cells, and rows of a model that reads text, a sample holds before it starts to thin.
 _WHOLE_CELLS, _WHOLE_TEXTS = 2**20, 1000
-#: A request of one row costs as much to keep as many rows do, so those thin sooner.
-_WHOLE_SINGLES = 1000
 
 
 class Slot(NamedTuple):
@@ -51,11 +49,10 @@ class Sample:
         """Returns roughly how many bytes that takes."""
         before, rows = self.earlier + self.rows, len(seen.decided)
         self.rows += rows
-        whole = _WHOLE_SINGLES if rows == 1 else self._whole
-        if before + rows <= whole:
+        if before + rows <= self._whole:
             return self._piles[1].add(seen)
         # An odd step, since rows often take turns in twos or tens.
-        step = (1 << ((before + rows) // whole).bit_length()) - 1
+        step = (1 << ((before + rows) // self._whole).bit_length()) - 1
         if (first := -before % step) >= rows:
             return 0
         if step not in self._piles:

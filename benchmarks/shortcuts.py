@@ -22,7 +22,7 @@ WORTHWHILE = 1.2
 def run(quick: bool) -> Iterator[Comparison]:
     turns = 1 if quick else 3
     with _server() as usual:
-        yield from _on_datasets(usual, "Packed numbers", 20_000 if quick else 500_000)
+        yield from _packed_numbers(usual, 20_000 if quick else 500_000)
         move_to_core(descendants(usual), SERVER_CORE)
         # The socket path leaves a path with a percent sign to uvicorn.
         on = _traffic(usual, 1)
@@ -56,12 +56,12 @@ def _rates(work: str, on: Traffic, off: Traffic, connections: int, turns: int) -
     return Comparison(work, with_it, "Turned off", without, "req/s", WORTHWHILE, True)
 
 
-def _on_datasets(usual: Server, shortcut: str, rows: int) -> Iterator[Comparison]:
+def _packed_numbers(usual: Server, rows: int) -> Iterator[Comparison]:
     file = make_table("numbers", rows, seed=2).write_csv().encode()
-    with _server(without=shortcut) as other:
+    with _server(without="Packed numbers") as other:
         on, off = _stored_work(usual.api, file), _stored_work(other.api, file)
     for step in on:
-        work = f"{shortcut}: {step} {rows:,} rows"
+        work = f"Packed numbers: {step} {rows:,} rows"
         yield Comparison(work, on[step], "Turned off", off[step], target=WORTHWHILE)
 
 

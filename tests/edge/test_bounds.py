@@ -18,8 +18,8 @@ from tests.support.wire import Wire, request
 MIB = 2**20
 PROBE = request("GET", "/healthz")
 LIMITS = {"max_prediction_bytes": 4 * MIB, "max_upload_bytes": 4 * MIB, "max_reply_bytes": 16 * MIB}
-#: What the API process may take beyond what it has once it is warm.
-SPARE_MEMORY = 200 * MIB
+#: What the API process may take in one test, and what it may have kept after all of them.
+SPARE_MEMORY, KEPT_MEMORY = 160 * MIB, 200 * MIB
 LONG = "x" * 5000
 
 
@@ -45,8 +45,7 @@ def wordy_rows(rows, cell=1, **options):
 
 
 @pytest.fixture(scope="module")
-def capped(sqlite_server, predict_path, one_row, wordy):
-    """A server on the shared database whose allocations fail past a cap."""
+def warm(sqlite_server, predict_path, one_row, wordy):
     if not hasattr(resource, "prlimit"):
         pytest.skip("needs Linux, to cap another process's memory")
     settings = {"data_dir": sqlite_server.data_dir, "max_connections": 60, **LIMITS}
@@ -56,11 +55,23 @@ def capped(sqlite_server, predict_path, one_row, wordy):
         server.api.get(f"/datasets/{wordy[1]}/rows")
         server.api.read(f"{wordy[0].partition('/versions')[0]}/monitor")
         process = api_process(server)
-        cap = process.memory_info().data + SPARE_MEMORY
-        process.rlimit(resource.RLIMIT_DATA, (cap, cap))
+        before = process.memory_info().rss
         yield server
         assert api_process(server) == process
         assert errors_of(server) == []
+        assert process.memory_info().rss - before < KEPT_MEMORY
+
+
+@pytest.fixture
+def capped(warm):
+    """A server on the shared database whose allocations fail past a cap.
+
+    The cap is set anew, since it also counts the unused stacks of threads that earlier tests left.
+    """
+    process = api_process(warm)
+    cap = process.memory_info().data + SPARE_MEMORY
+    process.rlimit(resource.RLIMIT_DATA, (cap, resource.RLIM_INFINITY))
+    return warm
 
 
 @pytest.fixture(scope="module")

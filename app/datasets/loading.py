@@ -142,7 +142,7 @@ def load_order(runtime: Runtime, dataset: DatasetRow, column: str) -> Floats:
     levels = table.columns[0].levels
     readings = date_readings(pl.Series(levels))
     if len(readings) != 1:
-        fault = f"has dates such as {quoted(levels[0])}, whose day and month could be swapped"
+        fault = f"has dates such as {quoted(levels[0])}, which do not show which part is the day"
         raise _no_order(name, f"{fault}. Write them as 2024-01-31", "ambiguous_dates")
     return readings[0].to_numpy()[table.values[:, 0].astype(np.intp)]
 

@@ -106,7 +106,7 @@ class CellRule:
 
     The rest is one column's own. `spellings` give the level of a cell that would otherwise be
     missing or another level, a `unit` may follow a number, and a flag holds only 0 and 1. `order`
-    is that of a date's day and month.
+    is that of a date's parts.
     """
 
     missing: frozenset[str] = frozenset()
@@ -173,7 +173,8 @@ class CellRule:
             return readings[0] // 1
         if readings:
             raise ValueError(
-                f"The day and month of {quoted(text)} could be swapped. Write it as 2024-01-31."
+                f"The day of {quoted(text)} could be swapped with its month or year. "
+                "Write it as 2024-01-31."
             )
         as_trained = f", or with the {self.order.replace('_', ' ')}" if self.order else ""
         raise ValueError(f"Expected a date such as 2024-01-31{as_trained}, got {quoted(text)}.")

@@ -3,14 +3,19 @@
 import re
 from contextlib import suppress
 from datetime import UTC, date, datetime
-from typing import Literal, TypeVar
+from typing import Literal
 
+import numpy as np
 import polars as pl
 
-#: Which comes first in a date such as 03/04/2024.
-Order = Literal["day_first", "month_first"]
-ORDERS: tuple[Order, Order] = ("day_first", "month_first")
-_T = TypeVar("_T")
+#: Which comes first in a date such as 03/04/24.
+Order = Literal["day_first", "month_first", "year_first"]
+#: The parts of a style that hold the year, the month and the day.
+_PARTS: dict[Order, tuple[str, str, str]] = {
+    "day_first": ("year", "month", "day"),
+    "month_first": ("year", "day", "month"),
+    "year_first": ("day", "month", "year"),
+}
 
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
@@ -22,6 +27,10 @@ _MONTHS = {
 _PIVOT = 69
 _DAY_SECONDS = 86_400
 _LONGEST = 80
+#: Days of the month, misread as years, spread this many dates over so many days at least.
+_TELLING_DATES, _MISREAD_SPAN = 10, 28 * 365
+#: Of two readings, one is closer together only by this factor.
+_CLOSER = 1.1
 
 _DAY = "(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?"
 _MONTH = "(?P<month>[0-9]{1,2})"
@@ -41,7 +50,7 @@ _SWAPPABLE = (
     f"{_DAY}/{_MONTH}/{_SHORT_YEAR}{_TIME}",
     f"(?P<day>[0-9]{{2}})[-.](?P<month>[0-9]{{2}})[-.]{_SHORT_YEAR}{_TIME}",
 )
-_STARTS_SWAPPABLE = "^[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]"
+_NAMED_SHORT = f"{_DAY}[-/]?{_NAME}[-/]?{_SHORT_YEAR}{_TIME}"
 _ISO = re.compile(
     r"[12]\d{3}(?:\d{4}|-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(?:\.\d{1,6})?(?:Z|[-+]\d\d:\d\d)?)?)"
 )
@@ -53,7 +62,7 @@ _STYLES = {
         f"{_YEAR}[-/.]{_MONTH}[-/.]{_DAY}{_TIME}",
         *_SWAPPABLE,
         f"{_WEEKDAY}{_DAY}[-/ ]?{_NAME}[-/ ]?{_YEAR}{_TIME}",
-        f"{_DAY}[-/]?{_NAME}[-/]?{_SHORT_YEAR}{_TIME}",
+        _NAMED_SHORT,
         f"{_WEEKDAY}{_NAME}[- ]{_DAY},?[- ]{_YEAR}{_TIME}",
         f"{_YEAR}[-/ ]{_NAME}[-/ ]{_DAY}{_TIME}",
         f"{_NEAR_YEAR}[-/m]{_MONTH}",
@@ -70,23 +79,14 @@ _STYLES = {
 def date_readings(texts: pl.Series, order: Order | None = None) -> list[pl.Series]:
     """Each distinct way to read all the texts, none of them null, as seconds since 1970.
 
-    There are two where day and month could be swapped, the day first in the first, and none if
-    some text is not a date. A month or a quarter stands for its first day. With an `order`, the
-    other one is not tried.
+    There are several where the order is in doubt, and none if some text is not a date. A month or
+    a quarter stands for its first day. With an `order` that suits the style, no other is tried.
     """
-    found = None if texts.is_empty() else _match(texts[0])
-    if found is None:
-        return []
-    style = found.re.pattern
-    parts = texts.str.to_lowercase().str.extract_groups(f"^{style}$").struct.unnest()
-    if parts["year"].has_nulls():
-        return []
-    orders = [parts]
-    if style in _SWAPPABLE:
-        orders = _in_order([parts, parts.with_columns(day="month", month="day")], order)
-    whole = [days for days in map(_days, orders) if not days.has_nulls()]
-    distinct = whole[:1] if len(whole) == 2 and whole[0].equals(whole[1]) else whole
-    return [days * _DAY_SECONDS + _clock(parts) for days in distinct]
+    distinct: list[pl.Series] = []
+    for reading in _readings(texts, order).values():
+        if not any(map(reading.equals, distinct)):
+            distinct.append(reading)
+    return distinct
 
 
 def cell_readings(text: str, order: Order | None = None) -> list[float]:
@@ -99,9 +99,6 @@ def cell_readings(text: str, order: Order | None = None) -> list[float]:
     if found is None:
         return []
     parts = {name: part for name, part in found.groupdict().items() if part}
-    year, day, month = int(parts["year"]), parts.get("day", "1"), parts["month"]
-    if len(parts["year"]) == 2:
-        year += 1900 if year >= _PIVOT else 2000
     hour, minute, second, zone_hour, zone_minute = (
         float(parts.get(name, 0))
         for name in ("hour", "minute", "second", "zone_hour", "zone_minute")
@@ -110,19 +107,24 @@ def cell_readings(text: str, order: Order | None = None) -> list[float]:
         hour = hour % 12 + 12 * (parts["half"] == "p")
     zone = zone_hour * 60 + zone_minute * (-1 if "-" in parts.get("zone_hour", "") else 1)
     clock = (hour * 60 + minute - zone) * 60 + second
-    readings, pairs = [], [(day, month), (month, day)]
-    for d, m in _in_order(pairs, order) if found.re.pattern in _SWAPPABLE else pairs[:1]:
+    readings = []
+    for each in _orders(found.re.pattern, len(parts.get("day", "")), order):
+        year, month, day = (parts.get(name, "1") for name in _PARTS[each])
+        century = 0 if len(year) > 2 else 1900 if int(year) >= _PIVOT else 2000
         with suppress(KeyError, ValueError):
-            days = (date(year, _MONTHS[m], int(d)) - date(1970, 1, 1)).days
+            days = (date(century + int(year), _MONTHS[month], int(day)) - date(1970, 1, 1)).days
             readings.append(days * _DAY_SECONDS + clock)
-    return list(dict.fromkeys(readings))
+    return list(dict.fromkeys(readings[:1] if found.re.pattern == _NAMED_SHORT else readings))
 
 
 def proven_order(texts: pl.Series) -> Order | None:
-    """The one order in which all these dates can be read, if the other fails."""
-    swappable = texts.filter(texts.str.contains(_STARTS_SWAPPABLE))
-    possible = [order for order in ORDERS if date_readings(swappable, order)]
-    return possible[0] if len(possible) == 1 else None
+    """The one order that suits all these dates, if their style allows others."""
+    found = _match(texts[0])
+    if found is None or found.re.pattern not in (*_SWAPPABLE, _NAMED_SHORT):
+        return None
+    orders = list(_readings(texts, None))
+    is_usual = found.re.pattern == _NAMED_SHORT and orders == ["day_first"]
+    return orders[0] if len(orders) == 1 and not is_usual else None
 
 
 def iso_seconds(text: str) -> float | None:
@@ -136,8 +138,58 @@ def iso_seconds(text: str) -> float | None:
     return (moment - (_EPOCH_IN_UTC if moment.tzinfo else _EPOCH)).total_seconds()
 
 
-def _in_order(both: list[_T], order: Order | None) -> list[_T]:
-    return both if order is None else [both[ORDERS.index(order)]]
+def _readings(texts: pl.Series, order: Order | None) -> dict[Order, pl.Series]:
+    found = None if texts.is_empty() else _match(texts[0])
+    if found is None:
+        return {}
+    style = found.re.pattern
+    parts = texts.str.to_lowercase().str.extract_groups(f"^{style}$").struct.unnest()
+    if parts["year"].has_nulls():
+        return {}
+    digits = parts["day"].str.len_bytes().to_numpy().min() if "day" in parts else 0
+    tried = {
+        each: _days(
+            parts.rename(dict(zip(_PARTS[each], _PARTS["day_first"], strict=True)), strict=False)
+        )
+        for each in _orders(style, digits, order)
+    }
+    whole = {each: days for each, days in tried.items() if not days.has_nulls()}
+    if "year_first" in whole and len(whole) > 1:
+        whole = _plausible(whole, is_named=style == _NAMED_SHORT)
+    return {each: days * _DAY_SECONDS + _clock(parts) for each, days in whole.items()}
+
+
+def _orders(style: str, first_digits: int, order: Order | None) -> list[Order]:
+    orders: list[Order] = ["day_first", "month_first"] if style in _SWAPPABLE else ["day_first"]
+    if first_digits == 2 and style in (*_SWAPPABLE[1:], _NAMED_SHORT):
+        orders.append("year_first")
+    return [order] if order in orders else orders
+
+
+def _plausible(readings: dict[Order, pl.Series], *, is_named: bool) -> dict[Order, pl.Series]:
+    """The calendar seldom tells 24-01-31 from 31-01-24, but the wrong reading scatters a column.
+
+    The year is usually last, so that needs less proof, and none beside a month's name.
+    """
+    others = dict(readings)
+    first = others.pop("year_first")
+    if_first, if_last = _span(first), min(map(_span, others.values()))
+    if first.n_unique() >= _TELLING_DATES and if_last >= max(_MISREAD_SPAN, _CLOSER * if_first):
+        return {"year_first": first}
+    is_scattered = if_first >= max(_MISREAD_SPAN - 365, _CLOSER * if_last)
+    is_closer = _CLOSER * min(map(_steps, others.values())) < _steps(first)
+    return others if is_named or is_scattered or is_closer else readings
+
+
+def _span(days: pl.Series) -> float:
+    return float(np.ptp(days.to_numpy()))
+
+
+def _steps(days: pl.Series) -> float:
+    """From the first date to the last: in months if they are a monthly series, or else in days."""
+    months = days.unique().to_numpy().astype("datetime64[D]").astype("datetime64[M]").astype(int)
+    is_monthly = len(set(months)) == len(months) > np.ptp(months) / 2
+    return float(np.ptp(months)) if is_monthly else _span(days)
 
 
 def _match(text: str) -> re.Match[str] | None:

@@ -38,11 +38,13 @@ def rule_for(
 
     Missing marks are the model's, with any that the caller named for this table. The decimal
     mark is the one that this table proves; the model's applies only to a table of its own style.
-    The order of day and month is the model's, or else this table's.
+    The order of a date's parts is the model's, or else this table's. A year at the wrong end
+    would raise no error, so there the table's own comes first.
     """
     rule = CellRule.of(own if trained is None else trained, name)
     named = frozenset(own.get("missing", ())) - USUAL_MARKS
-    order = rule.order or CellRule.of(own, name).order
+    orders = [each for each in (rule.order, CellRule.of(own, name).order) if each]
+    order = orders[-1 if "year_first" in orders else 0] if orders else None
     rule = replace(rule, missing=rule.missing | named, order=order)
     if decimal is not None:
         return replace(rule, decimal=decimal, knows_comma=True)

@@ -130,7 +130,7 @@ def _useless(column: Profile) -> Notice | None:
         message = f"Left out `{name}`: it has no name and is mostly empty. {keep}"
         return Notice("column_left_out", message, name)
     if column["type"] == "date" and "min" not in column:
-        message = f"Left out `{name}`: its day and month could be swapped. Write 2024-01-31."
+        message = f"Left out `{name}`: it does not show which part is the day. Write 2024-01-31."
         return Notice("date_column", message, name)
     if column["identifier"] and column["type"] != "date":
         message = f"Left out `{name}`: it looks like an identifier. {keep}"

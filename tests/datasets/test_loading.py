@@ -118,5 +118,5 @@ def test_time_order_needs_dates_that_read_one_way(runtime, store):
     dataset = store(["clear,doubtful", "13/01/2024,03/01/2024", "02/01/2024,02/01/2024"])
     later, earlier = load_order(runtime, dataset, "clear")
     assert later - earlier == 11 * 86_400
-    with pytest.raises(BadInput, match="day and month could be swapped"):
+    with pytest.raises(BadInput, match="which part is the day"):
         load_order(runtime, dataset, "doubtful")

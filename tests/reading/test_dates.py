@@ -2,10 +2,13 @@
 
 from datetime import UTC, datetime
 
+import pandas as pd
 import polars as pl
 import pytest
 
-from app.reading.dates import cell_readings, date_readings
+from app.reading.cells import CellRule
+from app.reading.dates import cell_readings, date_readings, proven_order
+from app.reading.tables import rule_for
 
 MARCH = [
     *("Mar-2018", "2018-03", "March 2018", "03/2018", "2018/3", "Mar-18", "2018 Mar", "2018M03"),
@@ -38,3 +41,40 @@ def test_one_day_past_the_twelfth_settles_a_column():
     assert len(date_readings(pl.Series(["01/02/1970", "03/02/1970"]))) == 2
     [reading] = date_readings(pl.Series(["01/02/1970", "01/13/1970"]))
     assert reading.to_list() == [86_400, 12 * 86_400]
+
+
+def spelt(style, start, periods, step):
+    days = pd.date_range(start, periods=periods, freq=step)
+    return pl.Series(list(days.strftime(style))), [day.timestamp() for day in days]
+
+
+@pytest.mark.parametrize("style", ["%y-%m-%d", "%y/%m/%d", "%y-%b-%d", "%d.%m.%y", "%m/%d/%y"])
+@pytest.mark.parametrize(
+    "days", [("2023-01-01", 365, "D"), ("2008-01-01", 300, "17D"), ("1995-01-01", 90, "5D")]
+)
+def test_a_column_shows_which_end_its_short_years_are_at(style, days):
+    texts, seconds = spelt(style, *days)
+    assert [reading.to_list() for reading in date_readings(texts)] == [seconds]
+    assert cell_readings(texts[3], proven_order(texts)) == [seconds[3]]
+
+
+@pytest.mark.parametrize(
+    "days", [("2024-01-13", 9, "D"), ("2020-01-31", 60, "ME"), ("2020-01-15", 50, "30D")]
+)
+def test_a_short_or_monthly_series_keeps_its_year_last(days):
+    texts, seconds = spelt("%d/%m/%y", *days)
+    assert [reading.to_list() for reading in date_readings(texts)] == [seconds]
+
+
+@pytest.mark.parametrize("days", [("2023-01-01", 20, "D"), ("2015-01-01", 99, "MS")])
+def test_a_year_that_could_be_at_either_end_is_not_guessed(days):
+    texts, seconds = spelt("%y-%m-%d", *days)
+    readings = [reading.to_list() for reading in date_readings(texts)]
+    assert (len(readings), readings[-1], proven_order(texts)) == (2, seconds, None)
+    with pytest.raises(ValueError, match="month or year"):
+        CellRule().date(texts[-1])
+
+
+def test_a_table_with_its_years_first_is_not_read_as_the_models_were():
+    own, trained = ({"columns": {"on": {"order": o}}} for o in ("year_first", "day_first"))
+    assert rule_for(own, trained, None, "on").date("70-01-02") == 86_400

@@ -18,7 +18,7 @@ REFUSALS = {
     "too_many_classes": ({"target": "balance"}, "`balance`"),
     "stray_value": ({"features": ["age"]}, "about 40"),
     "invalid_time_column": ({"evaluation": {"time": "year"}}, "is missing in 2 rows"),
-    "ambiguous_dates": ({"evaluation": {"time": "opened"}}, "day and month could be swapped"),
+    "ambiguous_dates": ({"evaluation": {"time": "opened"}}, "which part is the day"),
     "too_many_estimators": (
         {"algorithm": bagged({"name": "random_forest", "n_estimators": 100}, 60)},
         "ODDSMITH_MAX_ESTIMATORS",

@@ -223,7 +223,7 @@ def _column_notices(
     if errors := sorted(finding.marks.intersection(SPREADSHEET_ERRORS, rule.missing)):
         yield notice("error_cells", f"has spreadsheet errors ({listed(errors)}), read as missing.")
     if finding.type == "date" and "min" not in finding.facts:
-        yield notice("ambiguous_dates", "could be day first or month first. Write 2024-01-31.")
+        yield notice("ambiguous_dates", "does not show which part is the day. Write 2024-01-31.")
     if finding.non_number is not None:
         cause = f"cells such as {quoted(finding.non_number)}"
         yield notice(

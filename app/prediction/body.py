@@ -12,7 +12,7 @@ from app.prediction.schemas import PredictQuery, PredictRequest
 from app.reading.files import read_table
 from app.reading.formats.detection import is_plain_text
 from app.reading.formats.records import is_from_pandas
-from app.scoring.columns import columns_of_lists, columns_of_objects
+from app.scoring.columns import columns_of_lists, columns_of_objects, optional_column
 from app.scoring.fast_json.scanner import Scanned
 from app.scoring.predictor import Predictor
 from app.serving.call import INLINE_SECONDS, Call, NeedsOffload, Place, parse_json, validate
@@ -28,8 +28,6 @@ _UP_TO_ROWS = re.compile(
     rb'\s*+\{(?:\s*+"(?:columns"\s*:\s*(\[[^\]]*+\])\s*|\w+"\s*:[\w\s.+-]++),){0,4}\s*"rows"\s*:\s*\['
 )
 _LONGEST_OPENING, _LONGEST_CLOSING = 2**18, 2**10
-#: A shorter body is quicker to read again for its ids.
-_SCANNED_FOR_IDS = 2**12
 _COLUMNS = TypeAdapter(list[str])
 _BARE_OPENINGS = (b'{"rows":[', b'{"rows": [')
 #: What may follow the rows: a few options, none of which could be a second `rows` or `columns`.
@@ -46,7 +44,7 @@ def read_query(text: bytes) -> PredictQuery:
 def read_rows(
     predictor: Predictor, content: bytes, query: PredictQuery, call: Call
 ) -> tuple[Table, ScoringOptions]:
-    """The rows, and the options that the body and the query give between them."""
+    """The rows, and the options that the body and the query give between them. Sets `call.ids`."""
     return _plain(predictor, content, query, call) or _any(predictor, content, query, call)
 
 
@@ -59,13 +57,11 @@ def _plain(
         return None
     try:
         given = _COLUMNS.validate_json(opening[1]) if opening[1] else None
-        id_column = call.id_column if given or len(content) > _SCANNED_FOR_IDS else None
-        scanned = predictor.cells.scan(content, opening.end(), given, id_column)
+        scanned = predictor.cells.scan(content, opening.end(), given, call.id_column)
         if scanned is None or (rows := _scanned_rows(predictor, scanned, call)) is None:
             return None
         closing = content[scanned.end : scanned.end + _LONGEST_CLOSING]
         if closing == b"}" and opening[0] in _BARE_OPENINGS:
-            call.scanned_ids = scanned.ids
             return rows, query
         if len(closing) == _LONGEST_CLOSING or not _AFTER_ROWS.fullmatch(closing):
             return None
@@ -74,7 +70,6 @@ def _plain(
         return None
     if request.columns != given:
         return None
-    call.scanned_ids = scanned.ids
     return rows, request
 
 
@@ -85,6 +80,7 @@ def _scanned_rows(predictor: Predictor, scanned: Scanned, call: Call) -> Table |
         unread = {at: parse_json(cells) for at, cells in scanned.unread.items()}
         if predictor.cells.seconds_to_read(list(unread.values()), unread) > INLINE_SECONDS:
             call.leave_loop()
+    call.ids = parse_json(scanned.ids) if scanned.ids else ()
     return predictor.cells.from_scanned(scanned.values, unread)
 
 
@@ -103,6 +99,8 @@ def _any(
         columns = columns_of_objects(names, rows)
     else:
         columns = columns_of_lists(names, request.columns, rows)
+    if call.id_column:
+        call.ids = optional_column(call.id_column, request.columns if request else None, rows)
     return call.read_columns(predictor, columns), request or query
 
 
@@ -147,4 +145,6 @@ def _file(predictor: Predictor, content: bytes, query: PredictQuery, call: Call)
     if call.place is not Place.PROCESS and not is_plain_text(content):
         raise NeedsOffload  # A damaged binary file can abort its reader.
     kinds, reading = predictor.cells.kinds, predictor.version.reading
-    return read_table(content, kinds, reading, call.settings, query, call.id_column)
+    table = read_table(content, kinds, reading, call.settings, query, call.id_column)
+    call.ids = table.ids
+    return table

@@ -7,7 +7,6 @@ from fastapi import APIRouter, Body, Query
 from app.datasets.examples import median_tumour
 from app.monitoring.seen import Seen
 from app.prediction.body import read_query, read_rows
-from app.prediction.ids import read_ids
 from app.prediction.schemas import FILE_TYPES, PredictionsOut, PredictQuery, PredictRequest
 from app.reading.files import FileTable
 from app.scoring.file_formats import Format
@@ -57,7 +56,7 @@ def predict(predictor: Predictor, call: Call) -> Answer:
     if query.format:
         call.offload_if_over(len(call.body))
     scored = call.score(predictor, table, options, query.format or "predictions")
-    seen = Seen.of(scored, table, call.id_column and read_ids(call, table, call.id_column))
+    seen = Seen.of(scored, table, call.ids if call.id_column else None)
     if query.format:
         explained = predictor.explainer.as_arrays(scored, call.wanted)
         frame = result_frame(predictor.model, scored, explained=explained)

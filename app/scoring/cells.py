@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import filterfalse
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from app.reading.cells import CellRule
 from app.reading.dates import iso_seconds
+from app.reading.names import find_name
 from app.scoring.columns import places_of
 from app.scoring.fast_json.scanner import RowScanner, Scanned
 from models.core.arrays import Array, Floats
@@ -43,6 +44,7 @@ class CellReader:
         self._missing_numbers = list(shared.missing_numbers)
         self._number_columns = {c.name: c for c in encoder.columns if c.kind == "number"}
         self.names = [known.name for known in encoder.inputs]
+        self._input_called = cache(partial(find_name, names=self.names))
         self.kinds = {known.name: known.kind for known in encoder.inputs}
         self.is_all_numbers = all(known.kind == "number" for known in encoder.inputs)
 
@@ -60,8 +62,9 @@ class CellReader:
         if self.scanner is None:
             return None
         if given is None:
-            return self.scanner.scan(body, start, id_column)
-        id_place = given.index(id_column) if id_column in given else None
+            id_input = self._input_called(id_column) if id_column else None
+            return self.scanner.scan(body, start, id_column, id_input)
+        id_place = find_name(id_column, given) if id_column else None
         places = places_of(self.names, given)
         return self.scanner.scan_lists(body, start, places, len(given), id_place)
 

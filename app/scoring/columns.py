@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from app.reading.cells import quoted
-from app.reading.names import match_names
+from app.reading.names import find_name, match_names
 from models.core.errors import BadInput, Fault
 
 
@@ -38,6 +38,18 @@ def columns_of_lists(
         if not isinstance(row, list) or len(row) != len(given):
             raise _bad_row(position, f"Expected a list of {len(given)} cells, one for each column.")
     return _gather(places_of(wanted, given), rows)
+
+
+def optional_column(name: str, given: Sequence[str] | None, rows: list[Any]) -> list[Any]:
+    """From objects, or lists of `given`, that have been read without fault. None where absent."""
+    if given is not None:
+        place = find_name(name, given)
+        return [None if place is None else row[place] for row in rows]
+    with suppress(KeyError):
+        return list(map(itemgetter(name), rows))
+    places = {names: find_name(name, names) for names in set(map(tuple, rows))}
+    spellings = {names: None if at is None else names[at] for names, at in places.items()}
+    return [row.get(spellings[tuple(row)]) for row in rows]
 
 
 def places_of(wanted: Sequence[str], given: Sequence[str]) -> list[int]:

@@ -83,8 +83,8 @@ class Call:
     matrix_columns: Sequence[str] | None = None
     #: Set if the model is logged. The handler then gives its `Answer` the ids in this column.
     id_column: str | None = None
-    #: Those ids as a JSON list, if the scanner has come across them.
-    scanned_ids: bytes | None = None
+    #: Those ids, once the rows are read. Empty if the request has no such column.
+    ids: Sequence[Any] = ()
     #: Nobody reads the reply of a shadow, so it explains nothing.
     is_shadow: bool = False
 

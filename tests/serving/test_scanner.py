@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from app.core.errors import Malformed
 from app.scoring.cells import CellReader
-from app.scoring.columns import columns_of_lists, columns_of_objects
+from app.scoring.columns import columns_of_lists, columns_of_objects, optional_column
 from app.scoring.fast_json.scanner import ListScanner, RowScanner
 from app.serving.call import parse_json
 from models.data.encoder import Encoder, Input
@@ -111,15 +111,22 @@ def test_rows_as_lists_are_taken_and_never_misread(rows, indent, seed):
 
 @settings(max_examples=50)
 @given(st.lists(plain_rows, min_size=1, max_size=4), st.sampled_from([None, 1]), st.booleans())
-def test_ids_are_found_only_if_every_row_has_one(rows, indent, as_lists):
-    rows = [{"others": "", **row} for row in rows]
+def test_ids_are_found_in_a_column_that_is_used_or_not(rows, indent, as_lists):
     names = list(rows[0]) if as_lists else None
     sent = [[row.get(name) for name in names] for row in rows] if names else rows
-    ids = CELLS.scan(json.dumps(sent, indent=indent).encode(), 1, names, "other").ids
-    if all("other" in row for row in (rows[:1] if as_lists else rows)):
-        assert parse_json(ids) == [row.get("other") for row in rows]
-    else:
-        assert ids is None
+    body = json.dumps(sent, indent=indent).encode()
+    for name in ("other", "x", "c", "id", "note", "XX"):
+        ids = CELLS.scan(body, 1, names, name).ids
+        if names and name.lower() not in names:
+            assert ids is None
+        else:
+            assert parse_json(ids) == [row.get(name.lower()) for row in rows]
+
+
+def test_an_id_that_may_be_spelt_another_way_is_left_to_the_parser():
+    rows = [dict.fromkeys(CELLS.names) | {name: 7} for name in ("loan", "LOAN", "loans")]
+    assert CELLS.scan(json.dumps(rows).encode(), 1, None, "loan") is None
+    assert optional_column("loan", None, rows) == [7, 7, None]
 
 
 def test_a_row_may_have_any_number_of_unused_cells():

@@ -7,13 +7,13 @@ It passes on the columns that no list of spellings can hold, such as texts and d
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from app.scoring.fast_json.scanner_kernels import (
-    ID,
     UNREAD,
     UNUSED,
     gather_unread,
@@ -22,15 +22,15 @@ from app.scoring.fast_json.scanner_kernels import (
     scan_objects,
 )
 from app.scoring.fast_json.tokens import GIVE_UP, PADDING
-from models.core.arrays import Floats
+from models.core.arrays import Array, Floats
 
-_NO_IDS = np.empty((0, 1))
+_NO_IDS = np.empty(0, np.uint8)
 
 
 class Scanned(NamedTuple):
     """`end` is the place after the list's `]`. `unread` holds each such column as a JSON list.
 
-    So does `ids`, if they were asked for and every row has one under just that name.
+    So does `ids`, if they were asked for. A row with no id has null.
     """
 
     values: Floats
@@ -59,34 +59,40 @@ class RowScanner:
         self._width = len(levels)
         self._shortest_row = len(levels) * (min(map(len, names)) + len(":0,"))
 
-    def scan(self, body: bytes, start: int, id_column: str | None = None) -> Scanned | None:
-        """The rows of the list whose `[` is just before `start`."""
+    def scan(
+        self, body: bytes, start: int, id_name: str | None = None, id_column: int | None = None
+    ) -> Scanned | None:
+        """The rows of the list whose `[` is just before `start`. An id may be one of the inputs."""
         values = np.empty((len(body) // self._shortest_row + 1, self._width))
         text, ids, name = _padded(body), _NO_IDS, PADDING
-        if id_column:
-            ids, name = np.zeros((len(values), 1)), _padded(json.dumps(id_column).encode())
-        rows, end = scan_objects.compiled(text, start, *self._entries, values, ids, name)
-        return None if rows == GIVE_UP else self._scanned(text, values[:rows], ids, end)
+        if id_name:
+            ids, name = np.empty(len(text), np.uint8), _spelt(id_name)
+        column = UNUSED if id_column is None else id_column
+        rows, end, listed = scan_objects.compiled(
+            text, start, *self._entries, values, ids, column, name
+        )
+        return None if rows == GIVE_UP else self._scanned(text, values[:rows], end, ids, listed)
 
     def scan_lists(
         self, body: bytes, start: int, places: Sequence[int], cells: int, id_place: int | None
     ) -> Scanned | None:
         """The same for rows that are lists of this many cells, with each column in its place."""
         columns = np.full(cells, UNUSED)
-        values = np.empty((len(body) // (cells * len("0,")) + 1, self._width))
-        text, ids = _padded(body), _NO_IDS
-        if id_place is not None:
-            ids, columns[id_place] = np.zeros((len(values), 1)), ID
         columns[places] = np.arange(self._width)
-        rows, end = scan_lists.compiled(text, start, *self._entries, values, ids, columns)
-        return None if rows == GIVE_UP else self._scanned(text, values[:rows], ids, end)
+        values = np.empty((len(body) // (cells * len("0,")) + 1, self._width))
+        text, ids, place = _padded(body), _NO_IDS, UNUSED
+        if id_place is not None:
+            ids, place = np.empty(len(text), np.uint8), id_place
+        rows, end, listed = scan_lists.compiled(
+            text, start, *self._entries, values, ids, place, columns
+        )
+        return None if rows == GIVE_UP else self._scanned(text, values[:rows], end, ids, listed)
 
-    def _scanned(self, text: bytes, values: Floats, ids: Floats, end: int) -> Scanned:
+    def _scanned(self, text: bytes, values: Floats, end: int, ids: Array, listed: int) -> Scanned:
         unread = {}
         for column in self._unread:
             unread[column] = _gathered(text, values, column)
-        has_ids = ids is not _NO_IDS and (ids := ids[: len(values)]).all()
-        return Scanned(values, end, unread, _gathered(text, ids, 0) if has_ids else None)
+        return Scanned(values, end, unread, ids[: listed + 1].tobytes() if listed else None)
 
 
 class ListScanner:
@@ -108,6 +114,11 @@ class ListScanner:
 def _gathered(text: bytes, places: Floats, column: int) -> bytes:
     listed = np.empty(len(text), np.uint8)
     return listed[: gather_unread.compiled(text, places, column, listed)].tobytes()
+
+
+@lru_cache(256)
+def _spelt(name: str) -> bytes:
+    return _padded(json.dumps(name).encode())
 
 
 def _padded(body: bytes) -> bytes:

@@ -4,7 +4,7 @@ They find JSON spellings among entries: entry e is `spellings[starts[e]:starts[e
 for `codes[e]`. Group g holds the entries from `groups[g]` to `groups[g + 1]`. There is a sorted
 group for each column's levels, one for the columns' names, and last those names in order.
 A column whose one level is spelt `UNREAD` is not read: its cells get their places in the text.
-So does `ids`, from the cells that the model does not use and that have the name `id_name`.
+Unless `ids` is empty, it gets the rows' ids as a JSON list, and the place of its `]` is returned.
 """
 
 import numba
@@ -34,7 +34,14 @@ from models.core.arrays import Array, Floats, Integers
 from models.core.jit import BYTES, inlined, kernel, writes
 
 _ENTRIES = (BYTES, writes(np.int64), writes(np.float64), writes(np.int64))
-_ROW_ARGUMENTS = (BYTES, numba.int64, *_ENTRIES, writes(np.float64, 2), writes(np.float64, 2))
+_ROW_ARGUMENTS = (
+    BYTES,
+    numba.int64,
+    *_ENTRIES,
+    writes(np.float64, 2),
+    writes(np.uint8),
+    numba.int64,
+)
 #: The column of a cell that the model does not use, and of one such that is the row's id.
 UNUSED, ID = -2, -3
 UNREAD = b""
@@ -107,6 +114,20 @@ def _cell_at(
     return True, codes[level], at + starts[level + 1] - starts[level]
 
 
+@inlined
+def _list_cell(text: bytes, start: int, listed: Array, end: int) -> int:
+    """Add the cell at `start`, or null if that is 0, to a JSON list. Returns its new `end`."""
+    listed[end], end = COMMA if end else OPEN_LIST, end + 1
+    if start:
+        for at in range(start, token_end(text, start)):
+            listed[end], end = byte_at(text, at), end + 1
+    else:
+        for shift in range(0, 32, 8):
+            listed[end], end = NULL >> shift & 0xFF, end + 1
+    listed[end] = CLOSE_LIST
+    return end
+
+
 @kernel((*_ROW_ARGUMENTS, BYTES), serving=True)
 def scan_objects(
     text: bytes,
@@ -116,19 +137,22 @@ def scan_objects(
     codes: Floats,
     groups: Integers,
     values: Floats,
-    ids: Floats,
+    ids: Array,
+    id_column: int,
     id_name: bytes,
-) -> tuple[int, int]:
+) -> tuple[int, int, int]:
     """Rows mostly repeat all that leads from one value to the next, such as `, "age": `. So each
     lead is first compared with the last that was read at that position in a row.
+
+    A row's id is the unused cell called `id_name`, or else the model's `id_column`.
     """
     width = values.shape[1]
     last = np.uint64(width + _SPARE_CELLS)
     # For each position: where its lead is, how long that is, and the column that it names.
     leads = np.zeros((width + _SPARE_CELLS + 1, 3), np.int64)
-    filled_in = np.full(width, -1)
+    filled_in, listed = np.full(width, -1), 0
     for row in range(len(values)):
-        position, filled = np.uint64(0), 0
+        position, filled, id_at = np.uint64(0), 0, 0
         while True:
             length, column = leads[position, 1], leads[position, 2]
             if length and starts_with(text, at, text, leads[position, 0], length):
@@ -140,7 +164,7 @@ def scan_objects(
                 name = skip_space(text, at + 1)
                 column, at = _column_at(text, name, spellings, starts, codes, groups, filled)
                 if at == GIVE_UP:
-                    return GIVE_UP, at
+                    return GIVE_UP, at, 0
                 if column == UNUSED and len(ids):
                     is_id = starts_with(text, name, id_name, 0, len(id_name) - len(PADDING))
                     column = ID if is_id else UNUSED
@@ -148,24 +172,30 @@ def scan_objects(
             at, position = skip_space(text, at), min(position + np.uint64(1), last)
             if column < 0:
                 if column == ID:
-                    ids[row, 0] = at
+                    id_at = at
                 at = skip_scalar(text, at)
                 if at == GIVE_UP:
-                    return GIVE_UP, at
+                    return GIVE_UP, at, 0
                 continue
+            if column == id_column and not id_at:
+                id_at = at
             place = np.uint64(column)
             low, high = groups[place], groups[place + np.uint64(1)]
             is_plain, value, at = _cell_at(text, at, spellings, starts, codes, low, high)
             if not is_plain or filled_in[place] == row:
-                return GIVE_UP, at
+                return GIVE_UP, at, 0
             values[row, place], filled_in[place] = value, row
             filled += 1
         if byte_at(text, at) != CLOSE_ROW or filled < width:
             break
+        if len(ids):
+            if not id_at and position > np.uint64(width):  # The id may be spelt another way.
+                break
+            listed = _list_cell(text, id_at, ids, listed)
         mark, at = mark_at(text, at + 1)
         if mark != COMMA:
-            return row + 1 if mark == CLOSE_LIST else GIVE_UP, at
-    return GIVE_UP, at
+            return row + 1 if mark == CLOSE_LIST else GIVE_UP, at, listed
+    return GIVE_UP, at, 0
 
 
 @kernel((*_ROW_ARGUMENTS, writes(np.int64)), serving=True)
@@ -177,19 +207,21 @@ def scan_lists(
     codes: Floats,
     groups: Integers,
     values: Floats,
-    ids: Floats,
+    ids: Array,
+    id_place: int,
     columns: Integers,
-) -> tuple[int, int]:
+) -> tuple[int, int, int]:
+    listed = 0
     for row in range(len(values)):
-        expected = OPEN_LIST
-        for column in columns:
+        expected, id_at = OPEN_LIST, 0
+        for place, column in enumerate(columns):
             mark, at = mark_at(text, at)
             if mark != expected:
-                return GIVE_UP, at
+                return GIVE_UP, at, 0
             expected, at = COMMA, skip_space(text, at)
+            if place == id_place:
+                id_at = at
             if column < 0:
-                if column == ID:
-                    ids[row, 0] = at
                 at = skip_scalar(text, at)
                 is_plain = at != GIVE_UP
             else:
@@ -197,14 +229,16 @@ def scan_lists(
                 is_plain, value, at = _cell_at(text, at, spellings, starts, codes, low, high)
                 values[row, column] = value
             if not is_plain:
-                return GIVE_UP, at
+                return GIVE_UP, at, 0
         mark, at = mark_at(text, at)
         if mark != CLOSE_LIST:
             break
+        if len(ids):
+            listed = _list_cell(text, id_at, ids, listed)
         mark, at = mark_at(text, at)
         if mark != COMMA:
-            return row + 1 if mark == CLOSE_LIST else GIVE_UP, at
-    return GIVE_UP, at
+            return row + 1 if mark == CLOSE_LIST else GIVE_UP, at, listed
+    return GIVE_UP, at, 0
 
 
 @kernel((BYTES, writes(np.float64, 2), numba.int64, writes(np.uint8)), serving=True)
@@ -212,15 +246,8 @@ def gather_unread(text: bytes, values: Floats, column: int, listed: Array) -> in
     """Write an unread column's cells as a JSON list, and return its length."""
     end = 0
     for row in range(len(values)):
-        listed[end], end = COMMA if row else OPEN_LIST, end + 1
-        if np.isnan(values[row, column]):
-            for shift in range(0, 32, 8):
-                listed[end], end = NULL >> shift & 0xFF, end + 1
-        else:
-            start = int(values[row, column])
-            for at in range(start, token_end(text, start)):
-                listed[end], end = byte_at(text, at), end + 1
-    listed[end] = CLOSE_LIST
+        start = values[row, column]
+        end = _list_cell(text, 0 if np.isnan(start) else int(start), listed, end)
     return end + 1
 
 

@@ -1,10 +1,14 @@
 """The live keys, held in memory so that a request needs no database."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from app.access.roles import Role
 from app.access.service import digest, list_keys
 from app.core.runtime import Runtime
+
+#: Hashing its key anew would take a thirtieth of a one-row request's time.
+_digest = lru_cache(maxsize=256)(digest)
 
 
 @dataclass(frozen=True)
@@ -40,4 +44,4 @@ class KeyRing:
         return bool(self.by_digest)
 
     def identify(self, key: bytes) -> Identity | None:
-        return self.by_digest.get(digest(key))
+        return self.by_digest.get(_digest(key))

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
+
 from app.scoring.unusual import UnusualCells
 from models.core.arrays import Floats, Integers
 from models.data.table import Features
@@ -19,8 +21,7 @@ class Version:
     reading: dict[str, Any]
 
 
-@dataclass(slots=True)
-class Scored:
+class Scored(Struct):
     """`decided` holds each row's position in the classes; it is all zeros for a regression."""
 
     features: Features

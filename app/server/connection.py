@@ -9,26 +9,26 @@ from typing import Any
 
 from app.core.runtime import Runtime
 from app.server.bounded_connection import BoundedConnection
-from app.server.rooms import Claim
+from app.server.rooms import FREE_BYTES, Claim
 from app.server.scoring_door import STOPPED_BY
-from app.server.socket_fast_path import Admitted, FastPath
+from app.server.socket_fast_path import Admitted, FastPath, Reply
 
 
 class ScoringConnection(BoundedConnection):
     def __init__(self, runtime: Runtime, *arguments: Any, **options: Any) -> None:
         super().__init__(runtime, *arguments, **options)
         self._fast_path = runtime.shared(FastPath)
+        self._turn = runtime.shared(Turn)
         self._held = Claim(self._rooms.bodies["max_prediction_bytes"])
         #: The request in hand: its bytes so far, head first, and how many more are to come.
         self._waiting: Admitted | None = None
         self._chunks: list[bytes | memoryview] = []
         self._missing = 0
-        self._unsent: tuple[bytes, bytes] | None = None
 
     def data_received(self, data: bytes) -> None:
         part: bytes | memoryview = data
-        if self._unsent:
-            self._send()
+        if self._waiting and not self._missing:  # It cannot wait for its turn, with more behind it.
+            self.send(self.answer())
         if self._waiting is None:
             self._waiting = self._admit(data)
             if self._waiting is None:
@@ -45,6 +45,33 @@ class ScoringConnection(BoundedConnection):
             if not self._held.grow(len(part)):
                 self._hand_over()
         return None
+
+    def answer(self) -> Reply | None:
+        """The reply that is still to be sent, if a whole request is in hand."""
+        if self._waiting is None or self._missing:
+            return None
+        reply, headers = None, self.server_state.default_headers
+        try:
+            if self._rooms.replies.free > 0:
+                reply = self._fast_path.answer(self._waiting, b"".join(self._chunks[1:]), headers)
+        except Exception as error:  # The gateway reports it, or the pipeline offloads the request.
+            self._hand_over()
+            self.scope["state"][STOPPED_BY] = error  # Its task has yet to start.
+            return None
+        if reply is None:
+            self._hand_over()
+            return None
+        self._waiting, self._chunks = None, []
+        if self._held.size:
+            self._held.release()
+        if len(reply[1]) <= FREE_BYTES:
+            return reply
+        self.send(reply)  # Only then does it count against the room for replies.
+        return None
+
+    def send(self, reply: Reply | None) -> None:
+        if reply and not self.transport.is_closing():
+            self.transport.writelines(reply)
 
     def eof_received(self) -> bool:  # type: ignore[override]
         self._leave_fast_path()
@@ -75,36 +102,20 @@ class ScoringConnection(BoundedConnection):
         is_answering = self.cycle is not None and not self.cycle.response_complete
         if self._is_parsing or is_answering or self.flow.write_paused:
             return None
-        if self.deadline != inf or self._outlet.is_closed or self._rooms.replies.free <= 0:
+        if self.deadline != inf or self._outlet.is_closed:
             return None
         return self._fast_path.admit(data, self.client)
 
     def _finish(self, request: Admitted) -> None:
         if self._missing < 0:  # Another request follows in the same bytes.
-            return self._hand_over()
-        try:
-            body, headers = b"".join(self._chunks[1:]), self.server_state.default_headers
-            self._unsent = self._fast_path.answer(request, body, headers)
-        except Exception as error:  # The gateway reports it, or the pipeline offloads the request.
             self._hand_over()
-            self.scope["state"][STOPPED_BY] = error  # Its task has yet to start.
-            return None
-        if self._unsent is None:
-            return self._hand_over()
-        self._waiting, self._chunks = None, []
-        if self._held.size:
-            self._held.release()
-        # Replies that leave together take less of the kernel's time than each alone.
-        self.loop.call_soon(self._send)
-        return None
-
-    def _send(self) -> None:
-        reply, self._unsent = self._unsent, None
-        if reply and not self.transport.is_closing():
-            self.transport.writelines(reply)
+        elif request[0].length <= FREE_BYTES:
+            self._turn.join(self)
+        else:
+            self.send(self.answer())
 
     def _leave_fast_path(self) -> None:
-        self._send()
+        self.send(self.answer())
         self._hand_over()
 
     def _hand_over(self) -> None:
@@ -112,3 +123,23 @@ class ScoringConnection(BoundedConnection):
         chunks, self._waiting, self._chunks = self._chunks, None, []
         if chunks:
             super().data_received(b"".join(chunks))
+
+
+class Turn:
+    """The small requests that come in one turn of the event loop: all are answered, then all sent.
+
+    System calls empty the processor's caches, so taking each through alone is a sixth slower.
+    """
+
+    def __init__(self, _: Runtime) -> None:
+        self._connections: list[ScoringConnection] = []
+
+    def join(self, connection: ScoringConnection) -> None:
+        if not self._connections:
+            connection.loop.call_soon(self._take)
+        self._connections.append(connection)
+
+    def _take(self) -> None:
+        connections, self._connections = self._connections, []
+        for connection, reply in [(each, each.answer()) for each in connections]:
+            connection.send(reply)

@@ -17,6 +17,8 @@ _OK = b"HTTP/1.1 200 OK\r\n%b\r\nx-request-id: %b\r\ncontent-length: %d" + END_O
 
 #: A request's head, its caller's name, and when it began.
 Admitted = tuple[Head, str, float]
+#: A head and a body.
+Reply = tuple[bytes, bytes]
 
 
 class FastPath:
@@ -39,10 +41,8 @@ class FastPath:
             return None
         return (head, caller, started) if caller else None
 
-    def answer(
-        self, request: Admitted, body: bytes, headers: Headers
-    ) -> tuple[bytes, bytes] | None:
-        """The reply's head, which starts with these headers, and its body; or None, unscored."""
+    def answer(self, request: Admitted, body: bytes, headers: Headers) -> Reply | None:
+        """The reply, which starts with these headers; or None, with nothing scored."""
         head, caller, started = request
         call = Call(body, head.headers, head.query, self._settings)
         answer = self._pipeline.answer_at_once(head.route, call)

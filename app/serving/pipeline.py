@@ -41,22 +41,18 @@ class Pipeline:
                 yield
 
     def answer_at_once(self, route: ScoringRoute, call: Call) -> Answer | None:
-        """None if the version has to be waited for. May raise `NeedsOffload`."""
+        """None if the version or its log has to be waited for. May raise `NeedsOffload`."""
         refuse_unknown_parameters(call.query, route.parameters)
-        asked = route.model, route.version or PRODUCTION
-        predictor = self._models.peek(*asked)
+        predictor = self._models.peek(route.model, route.version or PRODUCTION)
         if predictor is None:
             return None
-        if log := self._models.logs.get(route.model):
-            if self._recorder.is_behind:
-                return None
-            call.id_column = log.id_column
+        split, canary = self._direct(route, call, predictor)
+        if call.id_column and self._recorder.is_behind:
+            return None
         try:
-            if asked in self._models.splits and (canary := self._pick_canary(asked, call)):
-                call.matrix_columns = predictor.cells.names
-                if (predictor := self._models.peek(route.model, canary)) is None:
-                    raise NeedsOffload
-            return self._follow(route, call, predictor, route.handler(predictor, call))
+            if canary and (predictor := self._models.peek(route.model, canary)) is None:
+                raise NeedsOffload
+            return self._follow(route, call, split, predictor, route.handler(predictor, call))
         except NeedsOffload as offload:
             offload.draw = call.draw  # A second draw would favour the side that stays on the loop.
             raise
@@ -69,16 +65,13 @@ class Pipeline:
         `admit` gets the reply's size, and may refuse it while nothing has been counted or logged.
         """
         refuse_unknown_parameters(call.query, route.parameters)
-        asked = route.model, route.version or PRODUCTION
-        predictor = await self._models.get(*asked)
-        if canary := self._pick_canary(asked, call):
-            call.matrix_columns = predictor.cells.names
+        predictor = await self._models.get(route.model, route.version or PRODUCTION)
+        split, canary = self._direct(route, call, predictor)
+        if canary:
             with suppress(NotFound, SQLAlchemyError):  # It has just gone, or cannot be read yet.
                 predictor = await self._models.get(route.model, canary)
-        if log := self._models.logs.get(route.model):
-            call.id_column = log.id_column
-            while self._recorder.is_behind:
-                await asyncio.sleep(0.005)
+        while call.id_column and self._recorder.is_behind:
+            await asyncio.sleep(0.005)
         answer = None
         if call.place is Place.LOOP and sum(map(len, chunks)) <= INLINE_BYTES:
             call.body = b"".join(chunks)
@@ -86,28 +79,25 @@ class Pipeline:
                 answer = route.handler(predictor, call)
         answer = answer or await self._offload.answer(route.handler, predictor, call, chunks)
         admit(len(answer.body))
-        return self._follow(route, call, predictor, answer, chunks)
+        return self._follow(route, call, split, predictor, answer, chunks)
 
-    def _pick_canary(self, asked: tuple[str, str], call: Call) -> str | None:
-        """The canary's number, if the alias has one and this call falls in its share.
-
-        A routing key falls in the same place on every replica, so it stays as the share grows.
-        """
-        split = self._models.splits.get(asked)
-        if split is None or split.canary is None:
-            return None
-        if key := call.headers.get(ROUTING_KEY, b"").strip():
-            # Salted, so that the same customers do not meet every canary first.
-            salted = b"%b/%d/%b" % (asked[0].encode(), split.canary, key)
-            call.draw = int.from_bytes(blake2b(salted, digest_size=6).digest()) / 2**48
-        elif call.draw is None:
-            call.draw = random.random()
-        return str(split.canary) if call.draw < split.share else None
+    def _direct(
+        self, route: ScoringRoute, call: Call, main: Predictor
+    ) -> tuple[Split | None, str | None]:
+        """Ready a call for its log. Returns its alias's split, and the canary if that answers."""
+        if log := self._models.logs.get(route.model):
+            call.id_column = log.id_column
+        split = self._models.splits.get((route.model, route.version or PRODUCTION))
+        if split is None:
+            return None, None
+        call.matrix_columns = main.cells.names
+        return split, _pick_canary(route.model, split, call)
 
     def _follow(
         self,
         route: ScoringRoute,
         call: Call,
+        split: Split | None,
         predictor: Predictor,
         answer: Answer,
         chunks: list[bytes] | None = None,
@@ -116,13 +106,11 @@ class Pipeline:
         name, number, classes = route.model, predictor.version.number, predictor.model.classes
         count_predictions(name, number, classes, answer.rows_by_class, answer.unknown_cells)
         if rows := len(answer.seen.decided):
-            split = self._models.splits.get((name, route.version or PRODUCTION))
             stream = self._stream(name, ANSWERS, number, split) if call.id_column else None
             self._recorder.record(predictor, answer.seen, stream)
             if split and split.shadow and split.shadow != number:
                 stream = stream and self._stream(name, SHADOWED, split.shadow, split)
                 shadow = name, split.shadow, stream
-                call.matrix_columns = call.matrix_columns or predictor.cells.names
                 self._shadows.order(shadow, rows, route.handler, call, chunks or [call.body])
         if predictor.has_grown:
             predictor.has_grown = False
@@ -135,3 +123,19 @@ class Pipeline:
         if split is None:
             return Stream(log.id, kind, number)
         return Stream(log.id, kind, number, split.main, split.canary, split.shadow)
+
+
+def _pick_canary(model: str, split: Split, call: Call) -> str | None:
+    """The canary's number, if there is one and this call falls in its share.
+
+    A routing key falls in the same place on every replica, so it stays as the share grows.
+    """
+    if split.canary is None:
+        return None
+    if key := call.headers.get(ROUTING_KEY, b"").strip():
+        # Salted, so that the same customers do not meet every canary first.
+        salted = b"%b/%d/%b" % (model.encode(), split.canary, key)
+        call.draw = int.from_bytes(blake2b(salted, digest_size=6).digest()) / 2**48
+    elif call.draw is None:
+        call.draw = random.random()
+    return str(split.canary) if call.draw < split.share else None

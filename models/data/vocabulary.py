@@ -44,10 +44,13 @@ class Vocabulary:
         self._slots = np.full(4 << len(words).bit_length(), _EMPTY, np.int32)
         _fill_slots(self._words, self._starts, _MIXER, self._slots)
 
-    def count(self, texts: Texts) -> Words:
-        """A row for each text, with its words in the order in which they first come."""
-        counted = _count.compiled(*texts, self._words, self._starts, _MIXER, self._slots)
-        return Words(counted[0], counted[1], counted[2], len(self._starts) - 1)
+    def count(self, texts: Texts, others: bool = False) -> Words:
+        """A row for each text, with its words in the order in which they first come.
+
+        With `others`, a last column counts all the words that are not in the vocabulary.
+        """
+        counted = _count.compiled(*texts, self._words, self._starts, _MIXER, self._slots, others)
+        return Words(counted[0], counted[1], counted[2], len(self._starts) - 1 + others)
 
 
 @inlined
@@ -106,11 +109,18 @@ def _look_up(
         writes(np.int64),
         numba.int64,
         writes(np.int32),
+        numba.boolean,
     ),
     serving=True,
 )
 def _count(
-    content: Array, ends: Integers, words: Array, starts: Integers, mixer: int, slots: Array
+    content: Array,
+    ends: Integers,
+    words: Array,
+    starts: Integers,
+    mixer: int,
+    slots: Array,
+    others: bool,
 ) -> Any:
     row_starts = np.zeros(len(ends) + 1, np.int64)
     indices, counts = np.empty(len(content), np.int32), np.empty(len(content))
@@ -125,7 +135,9 @@ def _count(
             end, mixed = _token_at(content, at, ends[row], mixer)
             word, at = _look_up(content, at, end, mixed, words, starts, slots), end
             if word == _EMPTY:
-                continue
+                if not others:
+                    continue
+                word = len(starts) - 1
             entry = latest[word]
             if row_starts[row] <= entry < entries and indices[entry] == word:
                 counts[entry] += 1

@@ -16,6 +16,7 @@ from models.core.stored import Stored
 from models.data.duplicates import Hashes
 from models.data.encoder import MAX_WORDS, Encoder, Input
 from models.data.table import Table
+from models.data.vocabulary import Vocabulary
 from models.reports.fingerprints import fingerprints
 
 EDGES = 9
@@ -88,6 +89,8 @@ class LevelBins(Stored, tag="level_bins"):
 
     def count(self, table: Table, trained: Input) -> Floats:
         """As `counts`, and then how many of the rest are unknown."""
+        if trained.kind == "text":
+            return self._count_words(table, trained)
         levels, counts, missing = _tally(table, self.position)
         common, rest = Input("", "category", False, self.levels), len(self.levels)
         # A rare level's code is -1, which wraps round to the bin for the rest.
@@ -96,6 +99,15 @@ class LevelBins(Stored, tag="level_bins"):
             counts[i] for i in np.flatnonzero(bins == rest) if trained.code(levels[i]) < 0
         )
         return np.append(np.bincount(bins, counts, rest + 1), [missing, unknown])
+
+    def _count_words(self, table: Table, trained: Input) -> Floats:
+        """In kernels, since a server does this every second and Python would stall its requests."""
+        texts = table.columns[self.position].texts
+        rows = np.bincount(table.positions(self.position), minlength=len(texts.ends))
+        binned = rows @ Vocabulary(self.levels).count(texts, others=True).matrix()
+        unknown = (rows @ trained.vocabulary.count(texts, others=True).matrix())[-1]
+        unknown -= binned[:-1] @ [word not in trained.codes for word in self.levels]
+        return np.append(binned, [rows[-1], unknown])
 
     def shift(self, counts: Floats, trained: Input) -> dict[str, Any]:
         """Unknown levels get a bin apart from the rare ones, once they outnumber those expected."""

@@ -142,7 +142,7 @@ def erase_log(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
     url: Url = None,
 ) -> None:
-    """Stop logging, and erase the logged rows and outcomes."""
+    """Stop logging, and erase the logged rows, their outcomes and datasets made of them."""
     if not yes:
         typer.confirm(f"Erase the log of {model}?", abort=True, err=True)
     with connect(url) as client:

@@ -60,6 +60,7 @@ class DatasetOut(Reply):
     sha256: str = Field(description="Of the upload.")
     created_at: datetime
     created_by: str
+    from_log: str | None = _where_known("The model whose log it was made of, and goes with.")
 
 
 class RowsOut(Reply):

@@ -79,14 +79,15 @@ def column(dataset: DatasetRow, name: str) -> dict[str, Any]:
     return dataset.columns[position]
 
 
-def page(db: Session, cursor: Cursor) -> tuple[list[DatasetRow], str | None]:
+def page(db: Session, cursor: Cursor, *, with_logged: bool) -> tuple[list[DatasetRow], str | None]:
     """The newest uploads first, and the examples last."""
     examples = list(EXAMPLES)
     datasets: list[DatasetRow] = []
     if cursor.after in examples:
         examples = examples[examples.index(cursor.after) + 1 :]
     else:
-        datasets, _ = cursor.fetch(db, select(DatasetRow), DatasetRow.id, descending=True)
+        shown = select(DatasetRow) if with_logged else select(DatasetRow).filter_by(from_log=None)
+        datasets, _ = cursor.fetch(db, shown, DatasetRow.id, descending=True)
     room = cursor.limit - len(datasets)
     datasets += [example(dataset_id).dataset for dataset_id in examples[:room]]
     return datasets, datasets[-1].id if len(examples) > room else None
@@ -97,11 +98,10 @@ def delete(runtime: Runtime, db: Session, dataset_id: str) -> None:
     if dataset_id in EXAMPLES:
         raise Conflict("example_dataset", "The example datasets cannot be deleted.")
     if uses_dataset(db, dataset_id):
-        raise Conflict(
-            "dataset_in_use", "An unfinished job uses this dataset. Wait for it, or cancel it."
-        )
-    if gate := db.execute(select(_GATES).filter_by(dataset=dataset_id).limit(1)).first():
-        detail = f"The gate of {gate.alias!r} in {gate.model!r} uses this dataset. Change it first."
+        detail = f"An unfinished job uses the dataset {dataset_id}. Wait for it, or cancel it."
         raise Conflict("dataset_in_use", detail)
+    if gate := db.execute(select(_GATES).filter_by(dataset=dataset_id).limit(1)).first():
+        detail = f"The gate of {gate.alias!r} in {gate.model!r} uses the dataset {dataset_id}."
+        raise Conflict("dataset_in_use", f"{detail} Change that gate first.")
     runtime.blobs.release(db, *(blob_id for blob_id, _ in dataset.parts))
     db.delete(dataset)

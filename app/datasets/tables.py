@@ -24,6 +24,8 @@ class DatasetRow(Base):
     parts: Mapped[list[Any]]
     created_at: Mapped[datetime] = mapped_column(default=now)
     created_by: Mapped[str]
+    #: The model whose prediction log it was made of. It is guarded and erased like that log.
+    from_log: Mapped[str | None]
 
     #: The datasets whose rows it holds in place of `parts`, if `joining.join` made it.
     members: tuple["DatasetRow", ...] = ()

@@ -61,6 +61,7 @@ async def set_logging(
     """Start to keep each scored row with its answer, or change how. The rows may be personal."""
 
     def put() -> LoggingOut:
+        runtime.shared(Recorder).flush()
         with runtime.transaction() as db:
             return service.describe(db, service.put_log(runtime, db, name, body, caller))
 
@@ -79,7 +80,7 @@ def get_logging(name: ModelName, runtime: CurrentRuntime) -> LoggingOut:
 
 @router.delete("/logging", status_code=204)
 def delete_logging(name: ModelName, runtime: CurrentRuntime, db: Db) -> None:
-    """Stop logging, and erase the logged rows and outcomes. Datasets made of them stay."""
+    """Stop logging, and erase the logged rows, their outcomes and the datasets made of them."""
     lock_model(db, name)
     service.get_log(db, name)
     erase_log(runtime, db, name)

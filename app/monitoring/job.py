@@ -62,6 +62,7 @@ def run(job: JobContext) -> Publish:
         if not hold_log(db, job.payload["log"]):
             raise logging_off(name)
         dataset = datasets.add(runtime, db, staged, f"{name}: logged rows", job.caller)
+        dataset.from_log = name
         return {"dataset": dataset.id, "rows": dataset.rows, "warnings": dataset.warnings}
 
     return publish

@@ -8,6 +8,7 @@ import polars as pl
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from app.core.database import new_id
 from app.core.errors import Conflict, NotFound
 from app.core.runtime import Runtime
 from app.monitoring.ids import NO_ID, keys_of, spell_ids
@@ -15,7 +16,7 @@ from app.monitoring.labelled import LogReader, Span, oldest_kept, read_log
 from app.monitoring.periods import time_of
 from app.monitoring.schemas import LoggedOut, LoggedRow, LoggingIn, LoggingOut
 from app.monitoring.segments import INPUT, SHADOWED, outputs_of, read_frame
-from app.registry.logs import LogRow, SegmentRow, find_log
+from app.registry.logs import LogRow, SegmentRow, find_log, hold_log, remove_segments
 from app.registry.service import (
     LATEST,
     PRODUCTION,
@@ -39,11 +40,28 @@ def put_log(runtime: Runtime, db: Session, name: str, asked: LoggingIn, caller: 
         detail = f"`id_column` must tell rows apart, but `{asked.id_column}` is the target."
         raise BadInput("invalid_column", detail)
     log = find_log(db, name) or LogRow(model=name, created_by=caller)
+    if log.id and loose_key(log.id_column) != loose_key(asked.id_column):
+        _start_afresh(runtime, db, log)
     log.id_column, log.keep_days = asked.id_column, asked.keep_days
     db.add(log)
     db.flush()
     runtime.changes.announce(db, "registry")
     return log
+
+
+def _start_afresh(runtime: Runtime, db: Session, log: LogRow) -> None:
+    """An outcome under the new id column must not meet a row under the old one."""
+    hold_log(db, log.id)
+    held = describe(db, log)
+    if held.rows or held.outcomes:
+        raise Conflict(
+            "log_not_empty",
+            f"The log holds {held.rows:,} rows and {held.outcomes:,} outcomes by "
+            f"`{log.id_column}`, which other ids would match wrongly. To change `id_column`, "
+            "erase the log first.",
+        )
+    remove_segments(runtime, db, SegmentRow.log == log.id)
+    log.id = new_id()
 
 
 def get_log(db: Session, name: str) -> LogRow:

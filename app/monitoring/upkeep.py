@@ -3,14 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from time import time_ns
 
 import polars as pl
 from sqlalchemy import delete, select
 
-from app.core.errors import NotFound
+from app.core.database import now
+from app.core.errors import Conflict, NotFound
 from app.core.runtime import Runtime
 from app.core.settings import MIB
+from app.datasets import service as datasets
+from app.datasets.tables import DatasetRow
 from app.monitoring import segments
 from app.monitoring.labelled import oldest_kept
 from app.monitoring.segments import Stream, read_frame
@@ -49,6 +53,17 @@ def tidy_logs(runtime: Runtime) -> None:
         for group in _groups(log, rows):
             with suppress(NotFound):  # Another worker has merged them, or the log is erased.
                 _merge(runtime, group)
+        _expire_datasets(runtime, log)
+
+
+def _expire_datasets(runtime: Runtime, log: LogRow) -> None:
+    """Each lasts `keep_days` from when it was made, and then for as long as it is in use."""
+    is_old = DatasetRow.created_at < now() - timedelta(days=log.keep_days)
+    with runtime.transaction() as db:
+        old = db.scalars(select(DatasetRow.id).filter_by(from_log=log.model).where(is_old)).all()
+    for dataset_id in old:
+        with suppress(Conflict, NotFound), runtime.transaction() as db:
+            datasets.delete(runtime, db, dataset_id)
 
 
 def _groups(log: LogRow, rows: Sequence[SegmentRow]) -> Iterator[list[SegmentRow]]:

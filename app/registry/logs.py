@@ -7,6 +7,8 @@ from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from app.core.database import Base, new_id, now
 from app.core.runtime import Runtime
+from app.datasets import service as datasets
+from app.datasets.tables import DatasetRow
 
 _SEGMENTS_A_STATEMENT = 2000
 
@@ -69,8 +71,10 @@ def remove_segments(runtime: Runtime, db: Session, which: ColumnElement[bool]) -
 
 
 def erase_log(runtime: Runtime, db: Session, name: str) -> None:
-    """Stop the model's log, if it has one, and give up its rows and outcomes."""
+    """Stop the model's log, if it has one, and give up its rows, outcomes and datasets."""
     if (log := find_log(db, name)) and hold_log(db, log.id):
+        for dataset_id in db.scalars(select(DatasetRow.id).filter_by(from_log=name)).all():
+            datasets.delete(runtime, db, dataset_id)
         remove_segments(runtime, db, SegmentRow.log == log.id)
         db.delete(log)
         runtime.changes.announce(db, "registry")

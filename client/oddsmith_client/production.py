@@ -42,7 +42,7 @@ class Production:
         return self._server.call("GET", path("models", model, "logging", "rows"), params={"id": id})
 
     def erase_log(self, model: str) -> None:
-        """Stop logging, and erase the logged rows and outcomes."""
+        """Stop logging, and erase the logged rows, their outcomes and datasets made of them."""
         self._server.call("DELETE", path("models", model, "logging"))
 
     def add_outcomes(self, model: str, table: Table, **reading: Any) -> Json:

@@ -97,6 +97,21 @@ def test_a_predict_key_scores_and_the_version_names_its_maker(locked):
     assert reply.json()["predictions"][0]["label"] in ("Yes", "No")
 
 
+def test_a_dataset_of_logged_rows_is_as_private_as_its_log(locked):
+    server, keys, _ = locked
+    reader, writer = (Api(server.api.url, keys[role]) for role in ("read", "write"))
+    row = writer.read("/models/m/versions/1")["example"]["rows"][0] | {"who": "Ada"}
+    checked(writer.put("/models/m/logging", json={"id_column": "who"}))
+    writer.predict("/models/m", [row])
+    checked(writer.post("/models/m/outcomes", json=[{"who": "Ada", "PlayTennis": "No"}]))
+    made = checked(writer.post("/models/m/logging/dataset?wait=60"))["result"]["dataset"]
+    own = f"/datasets/{made}"
+    for path in ("/datasets", own, f"{own}/rows", f"{reader.url}/ui{own}"):
+        assert "Ada" in writer.get(path).text
+        assert "Ada" not in reader.get(path).text
+    assert reader.get(f"{own}/rows").status_code == 403
+
+
 def test_only_an_admin_gets_past_a_gate_or_removes_what_it_guards(locked):
     server, keys, _ = locked
     writer, admin = (Api(server.api.url, keys[role]) for role in ("write", "admin"))

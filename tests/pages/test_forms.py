@@ -325,6 +325,21 @@ def test_the_monitor_starts_a_log_takes_outcomes_and_draws_them(visit, site, tra
     expect(page.locator("main")).to_contain_text("The log is off")
 
 
+def test_training_again_repeats_the_whole_request(visit, site):
+    api = site["write"]
+    earlier, later = api.upload(loans(rows=80)), api.upload(loans(1, rows=80))
+    asked = {"threshold": {"rule": "youden"}, "calibration": "sigmoid", "monotone": {AGE: -1}}
+    asked |= {"seed": 7, "by": ["branch"], "evaluation": {"folds": 2}}
+    booster = {"name": "gradient_boosting", "n_estimators": 2}
+    first = api.train(earlier, "late", booster, "repeated", **asked)
+    page = visit("write")
+    page.goto(f"{api.url}/ui/datasets/{later}?like=repeated")
+    press(page, "Train")
+    page.wait_for_url("**/ui/models/repeated/versions/2")
+    again = api.read("/models/repeated/versions/2")["request"]
+    assert again == api.read(first)["request"] | {"dataset": [earlier, later]}
+
+
 def test_an_export_is_imported_under_another_name(visit, site, model):
     page = visit("write", f"/ui{model}/versions/1")
     follow(page, "Export")

@@ -17,7 +17,7 @@ router = APIRouter(prefix="/ui/datasets")
 @router.get("")
 def show_datasets(paging: Paging, form: Typed) -> Response:
     with form.runtime.transaction() as db:
-        page = list_datasets(db, replace(paging, limit=min(paging.limit, _PAGE)))
+        page = list_datasets(form.request, db, replace(paging, limit=min(paging.limit, _PAGE)))
     return form.page("datasets.html", files.file_clues(form), page=page)
 
 

@@ -35,7 +35,7 @@ def delete_and_go(form: Form, delete: Callable[[Session], None], path: str) -> R
 @router.get("/datasets/{dataset_id}/delete")
 def ask_about_dataset(dataset_id: DatasetId, form: Typed) -> Response:
     with form.runtime.transaction() as db:
-        return form.page("delete.html", dataset=get_dataset(dataset_id, db))
+        return form.page("delete.html", dataset=get_dataset(dataset_id, form.request, db))
 
 
 @router.post("/datasets/{dataset_id}/delete")

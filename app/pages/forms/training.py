@@ -2,14 +2,20 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 
 from fastapi import APIRouter, Response
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 from starlette.concurrency import run_in_threadpool
 
+from app.core.errors import Malformed
 from app.datasets.endpoints import DatasetId, get_dataset
+from app.datasets.examples import EXAMPLES
 from app.datasets.schemas import DatasetOut
+from app.datasets.tables import DatasetRow
 from app.monitoring.service import served_version, target_of
 from app.pages.forms.files import dataset_choices
 from app.pages.forms.form import Form, Typed, own_names
@@ -19,6 +25,7 @@ from app.training.endpoints import train_model
 from app.training.schemas import TrainingRequest
 from app.web.schemas import Name, RequestBody
 from models.catalog import FAMILIES
+from models.core.errors import BadInput
 
 #: The columns that get a row of their own. Any column can be the target.
 _LISTED_COLUMNS = 500
@@ -32,6 +39,7 @@ _CLUES = own_names("name", "algorithm", "method", *_PLAIN, *_COLUMN_FIELDS) | {
     "invalid_weights": "weights",
     "invalid_time_column": "time",
     "malformed_json": "options",
+    **dict.fromkeys(("more", "threshold", "monotone", "weights_are"), "more"),
     "evaluation": "method",
     "algorithm": "options",
 }
@@ -49,7 +57,7 @@ def show_dataset(dataset_id: DatasetId, form: Typed) -> Response:
     with form.runtime.transaction() as db:
         others = dataset_choices(db)
         if model := form.typed.pop("like", None):
-            form.typed |= _like(served_version(db, model), dataset)
+            form.typed |= _like(db, served_version(db, model), dataset)
     others.pop(dataset.id, None)
     if also := form.typed.get("also"):
         others.setdefault(also, "What the model learned from before")
@@ -73,21 +81,24 @@ async def train_on_dataset(dataset_id: DatasetId, form: Typed) -> Response:
 
 def _load(form: Form, dataset_id: str) -> DatasetOut:
     with form.runtime.transaction() as db:
-        return get_dataset(dataset_id, db)
+        return get_dataset(dataset_id, form.request, db)
 
 
-def _like(version: VersionRow, dataset: DatasetOut) -> dict[str, str]:
-    """The form that trains a version again, on its own rows and these."""
+def _like(db: Session, version: VersionRow, dataset: DatasetOut) -> dict[str, str]:
+    """The form that trains a version again, on those of its own rows that remain and these."""
     request, places = version.request, {c.name: str(at) for at, c in enumerate(dataset.columns)}
     typed = {"name": version.model, "target": places.get(target_of(version))}
+    typed["more"] = json.dumps(more) if (more := _without_a_field(version)) else None
     if "algorithm" in request:  # Or else it was imported.
         roles = request | request["evaluation"]
         typed |= {role: places.get(roles.get(role)) for role in ("weights", "group", "time")}
+        typed |= {"calibration": request.get("calibration"), "seed": str(request.get("seed", ""))}
         options = dict(request["algorithm"])
-        if (algorithm := options.pop("name")) != "auto":
-            typed |= {"algorithm": algorithm, "options": json.dumps(options)}
-        earlier = request["dataset"]
-        typed["also"] = earlier if isinstance(earlier, str) else " ".join(earlier)
+        typed |= {"algorithm": options.pop("name"), "options": json.dumps(options)}
+        earlier = [ids] if isinstance(ids := request["dataset"], str) else ids
+        stored = db.scalars(select(DatasetRow.id).where(DatasetRow.id.in_(earlier)))
+        remaining = {*EXAMPLES, *stored}
+        typed["also"] = " ".join(each for each in earlier if each in remaining)
     typed["positive_class"] = version.positive_class
     typed["task"] = None if version.classes else "regression"
     kinds = {feature["name"]: feature["type"] for feature in version.features}
@@ -96,6 +107,21 @@ def _like(version: VersionRow, dataset: DatasetOut) -> dict[str, str]:
         if column.name in kinds or not (column.identifier or str(at) in taken):
             typed[f"use.{at}"] = kinds.get(column.name, _LEFT_OUT)
     return {field: value for field, value in typed.items() if value}
+
+
+def _without_a_field(version: VersionRow) -> dict[str, Any]:
+    """The rest of how it was trained, less the defaults that new rows should settle anew."""
+    request = version.request
+    more = {name: request.get(name) for name in ("monotone", "by")}
+    more["threshold"] = request.get("threshold") or version.threshold
+    more["weights_are"] = request.get("weights") and request.get("weights_are")
+    if "algorithm" in request:
+        more["evaluation"] = {
+            name: value
+            for name, value in request["evaluation"].items()
+            if name not in _COLUMN_FIELDS and value not in ("auto", "apart", "out_of_bag")
+        }
+    return {name: value for name, value in more.items() if value or value == 0}
 
 
 def _chosen_columns(form: Form, dataset: DatasetOut) -> dict[str, str]:
@@ -110,16 +136,28 @@ def _request(form: Form, dataset: DatasetOut) -> dict[str, Any]:
     options = parse_json(form.typed.get("options", "{}").encode())
     named = {"name": form.typed.get("algorithm", "auto")}
     also = form.typed.get("also", "").split()
+    more = _more(form)
+    tested: dict[str, Any] = form.pick("method") or more.get("evaluation", {})
     return {
+        **more,
         "dataset": [*also, dataset.id] if also else dataset.id,
         **form.pick(*_PLAIN),
-        **{field: chosen[field] for field in ("target", "weights") if field in chosen},
+        **{field: name for field, name in chosen.items() if field in ("target", "weights")},
         "algorithm": options | named if isinstance(options, dict) else options,
         "types": {name: use for name, use in uses.items() if use and use != _LEFT_OUT},
         "exclude": [name for name, use in uses.items() if use == _LEFT_OUT],
-        "by": [chosen["by"]] if "by" in chosen else [],
-        "evaluation": form.pick("method") | {key: chosen.get(key) for key in ("group", "time")},
+        "by": [chosen["by"]] if "by" in chosen else more.get("by", []),
+        "evaluation": tested | {key: chosen[key] for key in ("group", "time") if key in chosen},
     }
+
+
+def _more(form: Form) -> dict[str, Any]:
+    """Any other fields of the request. The form's own take their place."""
+    with suppress(Malformed):
+        more = parse_json(form.typed.get("more", "{}").encode())
+        if isinstance(more, dict) and isinstance(more.get("evaluation", {}), dict):
+            return more
+    raise BadInput("invalid_form", "`more` must be fields of a training request, as JSON.")
 
 
 def _suggest_name(file_name: str) -> str:

@@ -10,7 +10,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import msgspec
 import numpy as np
@@ -21,6 +21,7 @@ from app.reading.source import PLACE
 from models.core.arrays import Array, Floats
 
 ALL_ROWS = slice(None)
+Compression = Literal["lz4", "zstd"]
 
 _PARQUET = b"PAR1"
 _ALIGNMENT = 8
@@ -45,8 +46,8 @@ class Part:
     parquet: bytes
 
     @classmethod
-    def of(cls, chunk: pl.DataFrame) -> Self:
-        numbers = chunk.select(pl.exclude(pl.String).to_physical())
+    def of(cls, chunk: pl.DataFrame, compression: Compression = "lz4") -> Self:
+        numbers = chunk.select(pl.exclude(pl.String, pl.Datetime).to_physical())
         columns = np.ascontiguousarray(numbers.to_numpy().T, np.float64)
         matrices = list(pack(numbers.columns, columns))
         levels = {
@@ -57,7 +58,7 @@ class Part:
         packed = {key for matrix in matrices for key in matrix.keys}
         content = io.BytesIO()
         if others := [key for key in chunk.columns if key not in packed]:
-            chunk[others].write_parquet(content, compression="lz4", statistics=False)
+            chunk[others].write_parquet(content, compression=compression, statistics=False)
         return cls(matrices, levels, content.getvalue())
 
     @classmethod

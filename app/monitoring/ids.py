@@ -32,14 +32,14 @@ def spell_ids(cells: Sequence[Any] | pl.Series) -> pl.Series:
         texts = cells.cast(pl.String)
     elif isinstance(cells, pl.Series) and ((cells % 1 == 0) & (cells.abs() < EXACT_WHOLE)).all():
         return cells.cast(pl.Int64).cast(pl.String)
-    elif set(map(type, cells)) == {int} and (whole := _whole_numbers(cells)) is not None:
+    elif (types := set(map(type, cells))) == {int} and (whole := _whole(cells)) is not None:
         return whole.cast(pl.String)
     else:
-        texts = pl.Series(list(map(str, cells)), dtype=pl.String)
+        texts = pl.Series(cells if types == {str} else list(map(str, cells)), dtype=pl.String)
     return spell_all(texts.str.strip_chars(), _RULE)
 
 
-def _whole_numbers(cells: Sequence[Any] | pl.Series) -> pl.Series | None:
+def _whole(cells: Sequence[Any] | pl.Series) -> pl.Series | None:
     numbers = pl.Series(cells, dtype=pl.Int64, strict=False)
     return None if numbers.has_nulls() else numbers
 

@@ -1,21 +1,26 @@
-"""Writes and reads a log's segments, each a pair of Arrow tables with the same rows.
+"""Writes and reads a log's segments, each a pair of tables with the same rows.
 
 The figures have `key` and `at`; then `decided` and a column for each output, or else `outcome`.
 The inputs have `id`, and each of the version's columns under `INPUT` and its name.
+
+The figures are an Arrow file. The inputs are a line of JSON with their names and then a dataset's
+`Part`, which is half the size; but they may be an Arrow file too.
 """
 
 import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from operator import length_hint
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import polars as pl
 from sqlalchemy.orm import Session
 
-from app.core.blobs.store import Blob
+from app.core.blobs.store import Blob, Pieces
 from app.core.runtime import Runtime
+from app.datasets.parts import Compression, Part
 from app.monitoring.ids import keys_of, spell_ids
 from app.monitoring.seen import Pile, Seen
 from app.registry.logs import SegmentRow, hold_log
@@ -27,6 +32,7 @@ ANSWERS, SHADOWED, LABELS, VALUES = "answers", "shadowed", "labels", "values"
 #: Also keeps Polars from reading a user's name as a pattern.
 INPUT = "input:"
 _ID_BYTES = 64
+_ARROW = b"ARROW1"
 
 
 class Stream(NamedTuple):
@@ -58,13 +64,13 @@ def stage(
     stream: Stream,
     figures: pl.DataFrame,
     inputs: pl.DataFrame | None = None,
-    compression: Literal["uncompressed", "zstd"] = "uncompressed",
+    compression: Compression = "lz4",
 ) -> Staged:
-    contents = [_pack(figures, "uncompressed")]
-    contents += [] if inputs is None else [_pack(inputs, compression)]
+    contents = [_as_arrow(figures)]
+    contents += [] if inputs is None else [_as_part(inputs, compression)]
     blobs: list[Blob] = []
     try:
-        blobs.extend(runtime.blobs.stage([content]) for content in contents)
+        blobs.extend(runtime.blobs.stage(content) for content in contents)
     except Exception:
         runtime.blobs.discard(*(blob.id for blob in blobs))
         raise
@@ -91,13 +97,20 @@ def blob_ids(segments: Iterable[Staged]) -> list[str]:
 
 def read_frame(runtime: Runtime, blob_id: str | None) -> pl.DataFrame:
     assert blob_id is not None
-    return pl.read_ipc(runtime.blobs.read(blob_id))
+    if (content := runtime.blobs.read(blob_id)).startswith(_ARROW):
+        return pl.read_ipc(content)
+    line, _, part = content.partition(b"\n")
+    names = msgspec.json.decode(line)
+    return Part.parse(part).cells(names)[names].cast({pl.selectors.enum(): pl.String})
 
 
-def _pack(frame: pl.DataFrame, compression: Literal["uncompressed", "zstd"]) -> memoryview:
-    buffer = io.BytesIO()
-    frame.write_ipc(buffer, compression=compression)
-    return buffer.getbuffer()
+def _as_arrow(frame: pl.DataFrame) -> Pieces:
+    frame.write_ipc(buffer := io.BytesIO())
+    return [buffer.getbuffer()]
+
+
+def _as_part(frame: pl.DataFrame, compression: Compression) -> Pieces:
+    return [msgspec.json.encode(frame.columns) + b"\n", *Part.of(frame, compression).pieces()]
 
 
 class Entries:
@@ -145,7 +158,7 @@ def _sent(pile: Pile) -> dict[str, pl.Series]:
             texts = pl.Series(
                 [cell or None for _, cells in runs for cell in cells], dtype=pl.String
             )
-            column = column.scatter(rows, texts)
+            column = column.cast(pl.String).scatter(rows, texts)
         columns[INPUT + known.name] = column
     return columns
 
@@ -156,6 +169,9 @@ def _decoded(known: Input, values: Floats) -> pl.Series:
     if known.kind == "date":
         microseconds = (pl.Series(values) * 1e6).round().cast(pl.Int64, strict=False)
         return microseconds.cast(pl.Datetime("us"))
+    if not known.pooled and len(known.levels) < len(values):  # An enum stores all of its levels.
+        positions = pl.Series(np.where(values >= 0, values, len(known.levels)).astype(np.uint32))
+        return pl.Series([*known.levels, None], dtype=pl.Enum(known.levels)).gather(positions)
     codes = pl.Series(list(known.codes.values()), dtype=pl.Float64)
     levels = pl.Series(list(known.codes), dtype=pl.String)
     return pl.Series(values).replace_strict(codes, levels, default=None, return_dtype=pl.String)

@@ -1,10 +1,10 @@
 """Scored rows, held as cheaply as can be until they are counted and logged in bulk."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from app.scoring.records import Scored
 from app.scoring.unusual import UNKNOWN_CATEGORY
@@ -17,8 +17,7 @@ _REQUEST_BYTES, _CELL_BYTES = 200, 64
 _TILE_ROWS = 512
 
 
-@dataclass(slots=True)
-class Seen:
+class Seen(Struct):
     """One request's rows. `values` are the features, which leave out texts and unknown levels.
 
     So `spelt` has such columns as they were sent, by position, with "" for a missing cell. `ids`

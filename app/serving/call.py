@@ -1,11 +1,11 @@
 """One scoring request and its answer, in a form that can cross to the scoring process."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeVar
 
 import numpy as np
+from msgspec import Struct
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
@@ -66,8 +66,9 @@ class NeedsOffload(Exception):
     draw: float | None = None
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
+    """A `Struct`, like all that is made for each request, since a dataclass is slower to make."""
+
     body: bytes
     headers: dict[bytes, bytes]
     query: bytes
@@ -166,8 +167,7 @@ class Call:
             raise NeedsOffload
 
 
-@dataclass(slots=True)
-class Answer:
+class Answer(Struct):
     """All but the body and the headers is for the metrics and the monitor."""
 
     body: bytes

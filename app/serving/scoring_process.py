@@ -3,8 +3,9 @@
 It holds one model at a time, and never touches the database.
 """
 
-from dataclasses import replace
 from multiprocessing.connection import Connection
+
+from msgspec.structs import replace
 
 from app.core.errors import Unavailable
 from app.core.settings import Settings

@@ -50,6 +50,16 @@ def test_text_is_compared_by_its_words():
     assert found["psi"] == pytest.approx(psi([1 / 4, 1 / 4, 1 / 2], [1 / 2, 1 / 6, 1 / 3]))
 
 
+def test_words_are_counted_as_common_rare_missing_or_unknown():
+    common = [f"w{n:02}" for n in range(30)]
+    trained = Table.from_cells(
+        {"x": [" ".join(common), " ".join([*common, "rare"])]}, {"x": "text"}
+    )
+    live = Table.from_cells({"x": ["W00 rare new"] * 2 + [None, "w29 Zoë w29"]}, {"x": "text"})
+    counts = Baseline.learn(trained, None).levels[0].count(live, Encoder.learn(trained).inputs[0])
+    assert counts.tolist() == [2, *[0] * 28, 2, 5, 1, 3]
+
+
 def test_a_few_rows_of_the_same_population_are_stable():
     random = np.random.default_rng(0)
     shifts = [shift(random.random(500).tolist(), random.random(20).tolist()) for _ in range(50)]

@@ -3,10 +3,13 @@
 import json
 import socket
 import time
+from contextlib import ExitStack
 
+import psutil
 import pytest
 
 from tests.support.loans import ROW
+from tests.support.wire import Wire
 
 
 def request(path, threshold, *headers):
@@ -49,6 +52,25 @@ def test_pipelined_requests_are_answered_in_order(stream, credit):
     assert [read_threshold(stream) for _ in thresholds] == thresholds
     assert read_reply(stream)[0] == 200
     assert [read_threshold(stream) for _ in thresholds] == thresholds
+
+
+def test_requests_that_come_at_one_moment_each_get_their_own_reply(sqlite_server, credit):
+    thresholds = [7 if n == 5 else n / 20 for n in range(20)]
+    process = psutil.Process(sqlite_server.process.pid).children()[0]
+    with ExitStack() as stack:
+        wires = [stack.enter_context(Wire(sqlite_server)) for _ in thresholds]
+        assert all(wire.send(request(credit.path, 1)).reply().status_code == 200 for wire in wires)
+        process.suspend()
+        try:
+            for wire, threshold in zip(wires, thresholds, strict=True):
+                wire.send(request(credit.path, threshold))
+            wires[3].socket.shutdown(socket.SHUT_WR)
+            wires.pop().__exit__()
+        finally:
+            process.resume()
+        replies = [wire.reply().json() for wire in wires]
+    assert replies.pop(5)["code"] == "invalid_request"
+    assert [reply["threshold"] for reply in replies] == thresholds[:5] + thresholds[6:-1]
 
 
 def test_requests_may_be_cut_anywhere(stream, credit):

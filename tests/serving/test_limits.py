@@ -1,7 +1,7 @@
 import json
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from app.core.errors import TooLarge
 from app.core.settings import Settings

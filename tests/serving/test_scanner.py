@@ -138,7 +138,7 @@ def test_a_row_may_have_any_number_of_unused_cells():
 
 def scan_number(text):
     scanned = ONE_NUMBER.scan(b'{"x":%b}]' % text.encode(), 0)
-    return scanned and scanned[0][0, 0]
+    return scanned and scanned.values[0, 0]
 
 
 def test_numbers_are_rounded_exactly_as_python_rounds_them():

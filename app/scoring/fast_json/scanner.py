@@ -9,9 +9,9 @@ import json
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from app.scoring.fast_json.scanner_kernels import (
     UNREAD,
@@ -27,7 +27,7 @@ from models.core.arrays import Array, Floats
 _NO_IDS = np.empty(0, np.uint8)
 
 
-class Scanned(NamedTuple):
+class Scanned(Struct):
     """`end` is the place after the list's `]`. `unread` holds each such column as a JSON list.
 
     So does `ids`, if they were asked for. A row with no id has null.

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from models.core.arrays import Floats, Integers
+from models.core.arrays import Floats, Integers, Mask
 from models.core.jit import kernel, reads, writes
 from models.core.threads import map_in_threads
 from models.data.table import Features
@@ -100,6 +100,20 @@ class Design:
             words=None if self.words is None else self.words[rows],
         )
 
+    def only(self, columns: Mask) -> Self:
+        """The intercept and these of the columns before the words."""
+        numbers, levels = columns[self.dense], columns[self.dense.stop : self.tabular]
+        places = self.places[columns[self.places]]
+        return replace(
+            self,
+            numbers=self.numbers if numbers.all() else self.numbers.compress(numbers, axis=1),
+            levels=self.levels[:, levels] if self.levels is not None and levels.any() else None,
+            words=None,
+            shifts=self.shifts[numbers],
+            units=self.units[numbers],
+            places=1 + np.argsort(np.argsort(places)),
+        )
+
     def totals(self, weights: Floats, power: int = 1) -> Floats:
         """Weighted sums of a power of each column: `weights` (m, n_rows) gives (m, width)."""
         totals = np.zeros((len(weights), self.width))
@@ -113,18 +127,16 @@ class Design:
             totals[:, span] = (powers @ weights.T).T
         return totals
 
-    def gram(self, weights: Floats) -> Floats:
+    def gram(self, weights: Floats, *, with_levels: bool = True) -> Floats:
         """X'WX over the columns before the words, for weights that are not negative."""
+        dense = self.crossed(np.sqrt(weights)[None], with_levels=False)
+        if self.levels is None or not with_levels:
+            return dense
         gram = np.zeros((self.tabular, self.tabular))
-        dense = self.dense.stop
-        gram[:dense, :dense] = self.crossed(np.sqrt(weights)[None], with_levels=False)
-        if self.levels is not None:
-            starts, indices = self.levels.indptr, self.levels.indices
-            _add_levels(
-                self.numbers, starts.astype(np.int64), indices.astype(np.int64), weights, gram
-            )
-            gram = np.tril(gram) + np.tril(gram, -1).T
-        return gram
+        gram[: len(dense), : len(dense)] = dense
+        starts, indices = self.levels.indptr.astype(np.int64), self.levels.indices.astype(np.int64)
+        _add_levels(self.numbers, starts, indices, weights, gram)
+        return np.tril(gram) + np.tril(gram, -1).T
 
     def crossed(self, factors: Floats, *, with_levels: bool) -> Floats:
         """Z'Z, where Z sets side by side a copy of X times each row of `factors`."""

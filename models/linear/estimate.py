@@ -10,7 +10,7 @@ import numpy as np
 from models.core.arrays import Floats, Integers, Mask
 from models.core.errors import BadInput
 from models.linear import identify
-from models.linear.hessian import MAX_EXACT, Penalty, fits_hessian
+from models.linear.hessian import FIRM, MAX_EXACT, Penalty, fits_hessian, is_costly, is_exact
 from models.linear.likelihood import Likelihood
 from models.linear.solver import Solution, WarmStart, solve
 from models.linear.strength import Shrinkage, Trial, best_strength, spreads, try_strengths
@@ -23,8 +23,6 @@ Reason = Literal["separation", "text", "wide", "large"]
 AUTO_STRENGTHS: dict[Reason, float] = {"separation": 0.16, "text": 1, "wide": 1, "large": 1}
 #: With no penalty, this trace of one still pins separating terms to a finite answer.
 TRACE = 1e-6
-#: With so many coefficients among many classes, the default ridge on them all is firm.
-_FIRM_COEFFICIENTS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +56,8 @@ def estimate_penalized(
     guess: WarmStart | None,
 ) -> Estimate:
     constant = identify.constant_columns(likelihood)
-    shrinkage = Shrinkage(kind, likelihood.equations, ~constant, spreads(likelihood))
+    row_weight = likelihood.total / len(likelihood.target)
+    shrinkage = Shrinkage(kind, likelihood.equations, ~constant, spreads(likelihood), row_weight)
     trials = []
     if strength is None:
         trials = try_strengths(likelihood, shrinkage, groups, seed)
@@ -98,7 +97,8 @@ def estimate_plain(
         for reason, members in concerned.items():
             ridge[members] = strength_for(reason)
         ridge = ridge[:width] * spreads(part) ** 2 if ridge[:width].any() else ridge[:width]
-        return Penalty.of(part.equations, kept[:width], ridge, np.zeros(width))
+        firm = bool(ridge.any()) and strength_for("separation") >= FIRM * row_weight
+        return Penalty.of(part.equations, kept[:width], ridge, np.zeros(width), firm=firm)
 
     tabular = kept & (columns < design.tabular)
     solution = None
@@ -112,13 +112,14 @@ def estimate_plain(
         concerned["separation"] = identify.one_sided_levels(likelihood, terms) & kept
         # Words are penalized, so they cannot add to a separation or cure one.
         plain = likelihood.without_words()
-        solution = _solve_separated(plain, penalty_of, concerned["separation"], guess)
+        if is_costly(plain):
+            solution = _find_separated(plain, kept, concerned["separation"], guess)
+        else:
+            solution = _solve_separated(plain, penalty_of, concerned["separation"], guess)
         if kind == "none" and concerned["separation"].any():
             # So faint a penalty leaves the loss too flat to erase where the fit started.
             solution = None
     penalty = penalty_of(likelihood)
-    if "wide" in concerned and strength is None and likelihood.equations > 1:
-        penalty = replace(penalty, firm=bool(penalty.free.sum() >= _FIRM_COEFFICIENTS))
     if solution is None or design.words is not None:
         solution = _solve(likelihood, penalty, None)
     found = {reason: members for reason, members in concerned.items() if members.any()}
@@ -143,10 +144,37 @@ def _solve_separated(
         separated[:width] |= found
 
 
+def _find_separated(
+    likelihood: Likelihood, kept: Mask, separated: Mask, guess: WarmStart | None
+) -> Solution | None:
+    """As `_solve_separated`, but on fewer columns, and with a solution only if none separates.
+
+    A column with a ridge cannot run off, so the search leaves it out.
+    """
+    width = likelihood.design.width
+    while True:
+        is_whole = not separated.any()
+        columns = (kept & ~separated)[:width] | is_whole
+        columns[0] = True
+        part = (
+            likelihood if is_whole else replace(likelihood, design=likelihood.design.only(columns))
+        )
+        free, none = kept[:width][columns], np.zeros(part.design.width)
+        found = free
+        if free[1:].any() and not identify.has_a_class_apart(part, free):
+            penalty = Penalty.of(part.equations, free, none, none)
+            solution = _solve(part, penalty, guess if is_whole else None)
+            found = identify.separating_columns(part, penalty, solution.point)
+            if is_whole and not found[1:].any():
+                return solution
+        if not found[1:].any():
+            return None
+        separated[:width][columns] |= found
+
+
 def _solve(likelihood: Likelihood, penalty: Penalty, guess: WarmStart | None) -> Solution:
     # A fit without a whole Hessian stops earlier, where its start would still show.
-    is_whole = likelihood.design.words is None and fits_hessian(likelihood) and not penalty.firm
-    if guess is None or not is_whole:
+    if guess is None or not is_exact(likelihood, penalty):
         return solve(likelihood, penalty)
     start = guess.coefficients
     if likelihood.equations > 1:

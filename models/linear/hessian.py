@@ -7,10 +7,15 @@ import numpy as np
 
 from models.core.arrays import Floats, Mask
 from models.linear.algebra import Cholesky, solve_lasso
+from models.linear.class_blocks import ClassBlocks
 from models.linear.likelihood import Likelihood, Point
 
 #: A Hessian is formed for at most this many coefficients.
 MAX_EXACT = 3000
+#: From so many coefficients among many classes, one costs as much as dozens of steps without it.
+COSTLY_COEFFICIENTS = 300
+#: A ridge of at least this, in rows' worth of weight, is firm.
+FIRM = 0.01
 REMEMBERED_STEPS = 10
 
 
@@ -19,7 +24,7 @@ class Penalty:
     """`ridge / 2 * b**2 + lasso * abs(b)`, with a strength for each column of the design.
 
     `free` has the shape of the coefficients, and is false for those that are held at zero.
-    A `firm` one holds every column so tightly that a whole Hessian would cost more than it saves.
+    Under a `firm` one the loss is nowhere flat, so its least point can be found without a Hessian.
     """
 
     free: Mask
@@ -28,12 +33,14 @@ class Penalty:
     firm: bool = False
 
     @classmethod
-    def of(cls, equations: int, kept: Mask, ridge: Floats, lasso: Floats) -> "Penalty":
+    def of(
+        cls, equations: int, kept: Mask, ridge: Floats, lasso: Floats, *, firm: bool = False
+    ) -> "Penalty":
         """A penalized column is free in every class, so that the baseline does not matter."""
         free = np.tile(kept, (equations, 1))
         if equations > 1:
             free[0] &= (ridge > 0) | (lasso > 0)
-        return cls(free, ridge, lasso)
+        return cls(free, ridge, lasso, firm)
 
     @property
     def kept(self) -> Mask:
@@ -61,8 +68,19 @@ def fits_hessian(likelihood: Likelihood) -> bool:
     return size <= MAX_EXACT and likelihood.design.tabular <= max(2 * len(likelihood.target), 200)
 
 
+def is_costly(likelihood: Likelihood) -> bool:
+    equations = likelihood.equations
+    return equations > 1 and equations * likelihood.design.tabular >= COSTLY_COEFFICIENTS
+
+
+def is_exact(likelihood: Likelihood, penalty: Penalty) -> bool:
+    """Whether steps come from the whole Hessian."""
+    fits = likelihood.design.words is None and fits_hessian(likelihood)
+    return fits and not (penalty.firm and is_costly(likelihood))
+
+
 class Hessian:
-    """The Hessian at one point: whole where it fits, and its diagonal for words or many terms.
+    """The Hessian at one point: whole where that pays, or else in blocks and diagonals.
 
     `information` is a near enough Hessian that costs nothing. Later gradients correct either,
     as in L-BFGS.
@@ -79,20 +97,22 @@ class Hessian:
         self._penalty = penalty
         self._steps: deque[tuple[Floats, Floats, float]] = deque(maxlen=REMEMBERED_STEPS)
         self._whole = np.zeros_like(penalty.free)
-        does_without = penalty.firm or (penalty.lasso.any() and design.words is not None)
-        if fits_hessian(likelihood) and not does_without:
+        self.exact, self._blocks = is_exact(likelihood, penalty), None
+        fitted, lasso = likelihood.doubted(point.fitted), penalty.lasso.any()
+        if likelihood.equations > 1 and not (self.exact or lasso):
+            self._blocks = ClassBlocks(likelihood, penalty.free, penalty.ridge, fitted)
+            return
+        if self.exact or (fits_hessian(likelihood) and not lasso):
             self._whole[:, : design.tabular] = penalty.free[:, : design.tabular]
             chosen = self._whole[:, : design.tabular].ravel()
             if information is None:
-                information = likelihood.information(likelihood.doubted(point.fitted))
+                information = likelihood.information(fitted)
             hessian = information[np.ix_(chosen, chosen)]
             hessian.flat[:: len(hessian) + 1] += self._chosen(penalty.ridge)
             self._hessian, self._factor = hessian, Cholesky(hessian)
-        self.exact = bool((self._whole == penalty.free).all())
         self._inverse_diagonal = np.zeros(penalty.free.shape)
         if not self.exact:
-            variances = likelihood.variances(likelihood.doubted(point.fitted))
-            diagonal = design.totals(variances, 2) + penalty.ridge
+            diagonal = design.totals(likelihood.variances(fitted), 2) + penalty.ridge
             self._inverse_diagonal = penalty.free / (diagonal + 1e-12 * likelihood.least_weight)
 
     def remember(self, before: Point, after: Point) -> None:
@@ -129,6 +149,8 @@ class Hessian:
         return solved
 
     def _solve_first(self, gradient: Floats) -> Floats:
+        if self._blocks is not None:
+            return self._blocks.solve(gradient)
         solved = gradient * self._inverse_diagonal
         if self._whole.any():
             solved[self._whole] = self._factor.solve(gradient[self._whole])

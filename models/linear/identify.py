@@ -7,7 +7,7 @@ from models.linear.algebra import Cholesky, dependent_columns, undetermined_colu
 from models.linear.design import Design
 from models.linear.hessian import Penalty, fits_hessian
 from models.linear.likelihood import NEGLIGIBLE, Likelihood, Point
-from models.linear.solver import classifies_all
+from models.linear.solver import classifies_all, solve
 from models.linear.terms import Terms
 
 #: A term is collinear when others leave less than this share of it unexplained.
@@ -17,6 +17,7 @@ SUSPECT = 1e-10
 #: Among so many coefficients, a class of fewer rows than numbers all but surely separates, and
 #: proving that takes fifty times as long as the fit.
 MANY_COEFFICIENTS = 500
+_CLASSES_TRIED_ALONE = 3
 
 
 def constant_columns(likelihood: Likelihood) -> Mask:
@@ -108,6 +109,24 @@ def one_sided_levels(likelihood: Likelihood, terms: Terms) -> Mask:
         if (counts[places - first].sum(axis=0) == rows).any():
             concerned[[0, *places]] = True
     return concerned
+
+
+def has_a_class_apart(likelihood: Likelihood, kept: Mask) -> bool:
+    """Whether a plane parts one of the outermost classes from all others, so all columns separate.
+
+    That takes a fit of two classes, which is far quicker than following them all to infinity.
+    """
+    design, target = likelihood.design, likelihood.target
+    members = target == np.arange(likelihood.classes)[:, None]
+    means = design.totals(members / members.sum(axis=1, keepdims=True))[:, kept]
+    gram = Cholesky(design.gram(np.ones(len(design)))[np.ix_(kept, kept)])
+    distances = [mean @ gram.solve(mean) for mean in means]
+    penalty = Penalty.of(1, kept, np.zeros(len(kept)), np.zeros(len(kept)))
+    for k in np.argsort(distances, kind="stable")[-_CLASSES_TRIED_ALONE:][::-1]:
+        alone = Likelihood.of(design, members[k].astype(np.int64), None, 2)
+        if classifies_all(alone, solve(alone, penalty, tolerance=1e-6).point):
+            return True
+    return False
 
 
 def separating_columns(likelihood: Likelihood, penalty: Penalty, point: Point) -> Mask:

@@ -9,6 +9,7 @@ from models.core.arrays import Floats, Integers
 from models.family import Fitted, Sample
 from models.linear.design import Design
 from models.linear.estimate import Estimate
+from models.linear.hessian import is_exact
 from models.linear.likelihood import Likelihood
 from models.linear.scorer import LinearScorer
 from models.linear.solver import WarmStart
@@ -93,7 +94,9 @@ class Regression:
 
     def _borrowed_information(self, other: Estimate | None) -> Floats | None:
         ours = self.likelihood
-        if other is None or other.penalty.firm or other.likelihood.classes != ours.classes:
+        if other is None or other.likelihood.classes != ours.classes:
+            return None
+        if not is_exact(other.likelihood, other.penalty):
             return None
         is_alike = np.array_equal(other.likelihood.design.places, ours.design.places)
         if not is_alike or other.information is None:

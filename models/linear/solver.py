@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from models.core.arrays import Floats
-from models.linear.hessian import Hessian, Penalty, fits_hessian
+from models.linear.hessian import Hessian, Penalty, is_exact
 from models.linear.likelihood import Likelihood, Point
 
 #: The squared error left in a typical row's log-odds, with a whole Hessian and without one.
@@ -13,8 +13,8 @@ EXACT, APPROXIMATE = 1e-23, 1e-14
 #: A fit that crawls on with less than this to gain, in rows' worth of loss, has ended.
 FLAT = 1e-10
 MAX_NEWTON_STEPS, MAX_STEPS = 200, 2000
-#: Without a whole Hessian, its diagonal is renewed after these numbers of steps.
-_RENEWALS = (3, 8, 20)
+#: Without a whole Hessian, its stand-in is renewed after these numbers of steps.
+_RENEWALS = (3, 8, 20, 45, 90, 180, 360)
 
 
 class WarmStart(NamedTuple):
@@ -101,10 +101,10 @@ def _rough_fit(likelihood: Likelihood, penalty: Penalty) -> WarmStart | None:
     weak[0] = 0
     weak[few.design.dense.stop :] += few.total / len(few.target)
     share = few.total / likelihood.total
-    held = Penalty(penalty.free, penalty.ridge * share + weak, penalty.lasso)
+    held = Penalty(penalty.free, penalty.ridge * share + weak, penalty.lasso, penalty.firm)
     rough = minimize(few, held, few.at(few.null_coefficients()), 1e-6)
     # Levels are often too rare for a few rows to estimate their Hessian.
-    if few.design.sparse_parts or not fits_hessian(few):
+    if few.design.sparse_parts or not is_exact(few, held):
         return WarmStart(rough.coefficients, None)
     information = few.information(few.doubted(rough.point.fitted))
     information.flat[:: len(information) + 1] += np.tile(weak, few.equations)

@@ -8,7 +8,7 @@ import numpy as np
 
 from models.core.arrays import Floats, Integers, Mask
 from models.data.splits import deal
-from models.linear.hessian import Penalty
+from models.linear.hessian import FIRM, Penalty
 from models.linear.likelihood import Likelihood
 from models.linear.solver import minimize
 
@@ -39,12 +39,14 @@ class Shrinkage:
     equations: int
     kept: Mask
     spreads: Floats
+    row_weight: float
 
     def at(self, strength: float) -> Penalty:
         none = np.zeros(len(self.kept))
         if self.kind == "l1":
             return Penalty.of(self.equations, self.kept, none, strength * self.spreads)
-        return Penalty.of(self.equations, self.kept, strength * self.spreads**2, none)
+        ridge, firm = strength * self.spreads**2, strength >= FIRM * self.row_weight
+        return Penalty.of(self.equations, self.kept, ridge, none, firm=firm)
 
     def path(self, likelihood: Likelihood) -> Floats:
         """Falling strengths, from one that leaves little or nothing of any term."""
@@ -53,7 +55,7 @@ class Shrinkage:
         else:
             slopes = np.abs(likelihood.at(likelihood.null_coefficients()).gradient).max(axis=0)
             strongest = 1.001 * ((slopes * self.kept)[1:] / self.spreads[1:]).max(initial=0)
-        weakest = WEAKEST * likelihood.total / len(likelihood.target)
+        weakest = WEAKEST * self.row_weight
         ratio = 10**0.5 if self.kind == "l2" else 2.0
         steps = int(np.log(max(strongest / weakest, 1)) / np.log(ratio))
         return max(strongest, weakest) * ratio ** -np.arange(steps + 1)

@@ -7,8 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import scale
 
-from models.linear import solver
+from models.linear import hessian, solver
 from tests.support.linear import by_term, codes, fit, fitted_probabilities, overlapping, sample_of
 
 VALUES, TARGET = overlapping(400, 2)
@@ -78,7 +79,9 @@ def is_separable(values, target):
     )
 
 
-def test_separation_is_reported_exactly_when_a_linear_program_finds_it():
+@pytest.mark.parametrize("costly_from", [hessian.COSTLY_COEFFICIENTS, 0])
+def test_separation_is_reported_exactly_when_a_linear_program_finds_it(costly_from, monkeypatch):
+    monkeypatch.setattr(hessian, "COSTLY_COEFFICIENTS", costly_from)
     verdicts = []
     for seed in range(60):
         values, target = overlapping(16, 3, 2 + seed % 2, seed)
@@ -116,6 +119,34 @@ def test_a_rare_class_among_many_takes_a_ridge_at_once(columns):
     assert codes(fitted) == ["more_terms_than_rows"]
     ridge = fitted_probabilities(sample, penalty="l2", strength=1)
     assert_allclose(fitted.scorer.predict(sample.features), ridge, atol=1e-6)
+
+
+def test_one_class_apart_from_many_puts_a_weak_ridge_on_every_term():
+    values, target = overlapping(900, 15, classes=20)
+    values[target == 7, 3] += 20
+    sample, standard = sample_of(values, target), scale(values)
+    fitted = fit(sample)
+    assert codes(fitted) == ["separation"]
+    assert len(untested(fitted)) == 19 * 16
+    theirs = LogisticRegression(C=1 / 0.16, solver="newton-cholesky", tol=1e-12)
+    expected = theirs.fit(standard, target).predict_proba(standard)
+    assert_allclose(fitted.scorer.predict(sample.features), expected, atol=1e-6)
+
+
+def test_a_rare_level_and_flag_among_many_classes_leave_the_others_their_tests(monkeypatch):
+    values, target = overlapping(900, 12, classes=20)
+    rows = np.arange(900)
+    numbers = {f"x{position}": cells for position, cells in enumerate(values.T)}
+    rare = {"level": np.where(rows < 9, "z", np.array(["m", "n"])[rows % 2]), "flag": rows // 890}
+    sample = sample_of(numbers | rare, target)
+    fitted = fit(sample)
+    assert set(untested(fitted)) == {"level=z", "flag"}
+    # Newton's method on the whole Hessian, which the tests against R hold to account.
+    monkeypatch.setattr(hessian, "COSTLY_COEFFICIENTS", np.inf)
+    ours, whole = (each.summarize()["coefficients"] for each in (fitted, fit(sample)))
+    for figure in ("estimate", "std_error"):
+        found, expected = ([row[figure] or 0 for row in table] for table in (ours, whole))
+        assert_allclose(found, expected, atol=1e-5)
 
 
 def test_too_many_coefficients_for_a_hessian_are_shrunk():

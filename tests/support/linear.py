@@ -6,6 +6,7 @@ from models.data.encoder import Encoder
 from models.data.table import Table
 from models.families.logistic import Logistic
 from models.family import Context, Sample
+from models.training.runner import one_blas_thread
 
 
 def encode(cells, kinds=None):
@@ -34,7 +35,8 @@ def overlapping(rows=300, numbers=4, classes=2, seed=0):
 
 
 def fit(sample, start=None, **options):
-    return Logistic(**options).learn(sample, Context(start=start))
+    with one_blas_thread():
+        return Logistic(**options).learn(sample, Context(start=start))
 
 
 def fitted_probabilities(sample, **options):

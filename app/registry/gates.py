@@ -10,7 +10,7 @@ from app.registry import aliases, history, service
 from app.registry.alias_schemas import GateIn
 from app.registry.history import Author
 from app.registry.tables import AliasRow, GateRow, VersionRow
-from app.registry.trials import MAX_CELLS, MAX_ROWS
+from app.registry.trials import MAX_CELLS, MAX_ROWS, is_too_large
 from models.core.errors import BadInput
 
 
@@ -47,7 +47,7 @@ def _current(db: Session, model: str, alias: str) -> int | None:
 
 
 def _check_dataset(dataset: DatasetRow, current: VersionRow | None) -> None:
-    if dataset.rows > MAX_ROWS or dataset.rows * len(dataset.columns) > MAX_CELLS:
+    if is_too_large(dataset):
         raise BadInput(
             "too_costly",
             f"A gate's dataset may have {MAX_ROWS:,} rows and {MAX_CELLS:,} cells, and this has "

@@ -1,13 +1,15 @@
 """The record of every change to an alias or its gate."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.registry.alias_schemas import Action, GateOut
-from app.registry.tables import AliasRow, GateRow, MoveRow
+from app.registry.tables import AliasRow, GateRow, MoveRow, VersionRow
+
+_MOVES_RECALLED = 100
 
 
 @dataclass(frozen=True)
@@ -57,3 +59,11 @@ def version_before_promotion(db: Session, model: str, alias: str) -> int | None:
     moves = select(MoveRow).filter_by(model=model, alias=alias).order_by(MoveRow.id.desc())
     last = db.scalar(moves.where(MoveRow.action.not_in(("traffic", "gate"))).limit(1))
     return last.previous_version if last and last.action == "promotion" else None
+
+
+def versions_held(db: Session, model: str, alias: str) -> Iterable[VersionRow]:
+    """Those that the alias has pointed at and that still exist, the latest first."""
+    is_moved = (MoveRow.model == VersionRow.model) & (MoveRow.version == VersionRow.number)
+    held = select(VersionRow).join(MoveRow, is_moved)
+    held = held.where(MoveRow.model == model, MoveRow.alias == alias)
+    return db.scalars(held.order_by(MoveRow.id.desc()).limit(_MOVES_RECALLED)).all()

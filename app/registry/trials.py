@@ -1,6 +1,7 @@
-"""Trying a version on a gate's dataset, beside the version that it would replace."""
+"""Trying a version on a gate's dataset, or on the rows of the version that it would replace."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -33,6 +34,8 @@ from models.reports.report import build_report
 
 #: A request waits for its trial, which the API process runs, so both time and memory are bounded.
 MAX_ROWS, MAX_CELLS = 1_000_000, 20_000_000
+#: Enough to tell a model from a guess.
+_PROBED_ROWS = 20_000
 _ONE_AT_A_TIME = threading.Lock()
 
 
@@ -62,32 +65,70 @@ class Trials:
         self, runtime: Runtime, db: Session, dataset: str, new: VersionRow, old: VersionRow | None
     ) -> Trial:
         key = (dataset, new.artifact_blob, new.threshold, old and old.artifact_blob)
-        if key not in self._done:
-            run = partial(self._run, key, runtime, datasets.get(db, dataset), new, old)
-            db.expunge_all()  # Or the rollback would empty these rows.
-            raise NotReady(run)
-        return self._done[key]
+        return self._once(key, db, dataset, partial(self._try, runtime, new, old))
 
-    def _run(
-        self,
-        key: tuple[object, ...],
-        runtime: Runtime,
-        dataset: DatasetRow,
-        new: VersionRow,
-        old: VersionRow | None,
-    ) -> None:
+    def probe(self, runtime: Runtime, db: Session, new: VersionRow, old: VersionRow) -> Trial:
+        """The new version's figures on the old one's dataset.
+
+        It may have learned from those rows, so they can show only that it is bad.
+        """
         try:
-            with _ONE_AT_A_TIME:
-                fitted = self._unpublished.get(new.artifact_blob)
-                fitted = fitted or (_model(runtime, new), load_baseline(runtime, new))
-                held_out, rows, notices = _score_unseen(runtime, dataset, new, *fitted)
-                metrics = build_report(held_out, new.threshold)["metrics"]
-                beside, test = (
-                    _compare(runtime, dataset, old, held_out, rows) if old else ({}, None)
-                )
-            self._done[key] = Trial(metrics, beside, test, notices)
-        except (BadInput, NotFound) as error:
-            self._done[key] = Trial(fault=error.detail)
+            key = (old.dataset, new.artifact_blob)
+            return self._once(key, db, old.dataset, partial(self._probe, runtime, new, old))
+        except NotFound as error:
+            return Trial(fault=error.detail)
+
+    def _once(
+        self, key: tuple[object, ...], db: Session, dataset: str, run: Callable[[DatasetRow], Trial]
+    ) -> Trial:
+        if key in self._done:
+            return self._done[key]
+        rows = datasets.get(db, dataset)
+        db.expunge_all()  # Or the rollback would empty the rows that `run` holds.
+
+        def settle() -> None:
+            try:
+                with _ONE_AT_A_TIME:
+                    self._done[key] = run(rows)
+            except (BadInput, NotFound) as error:
+                self._done[key] = Trial(fault=error.detail)
+
+        raise NotReady(settle)
+
+    def _fitted(self, runtime: Runtime, version: VersionRow) -> tuple[Model, Baseline]:
+        fitted = self._unpublished.get(version.artifact_blob)
+        return fitted or (_model(runtime, version), load_baseline(runtime, version))
+
+    def _try(
+        self, runtime: Runtime, new: VersionRow, old: VersionRow | None, dataset: DatasetRow
+    ) -> Trial:
+        held_out, rows, notices = _score_unseen(runtime, dataset, new, *self._fitted(runtime, new))
+        metrics = build_report(held_out, new.threshold)["metrics"]
+        beside, test = _compare(runtime, dataset, old, held_out, rows) if old else ({}, None)
+        return Trial(metrics, beside, test, notices)
+
+    def _probe(
+        self, runtime: Runtime, new: VersionRow, old: VersionRow, dataset: DatasetRow
+    ) -> Trial:
+        if is_too_large(dataset):
+            return Trial(fault="The dataset is too large.")
+        model, _ = self._fitted(runtime, new)
+        labels = _labels(runtime, dataset, new.target or old.target, model)
+        if not len(rows := np.flatnonzero(labels.labelled)):
+            return Trial(fault="No row has a label.")
+        rows = np.random.default_rng(0).permutation(rows)[:_PROBED_ROWS]
+        predictions = model.predict(_inputs(runtime, dataset, new, model).take(rows))
+        scored = HeldOut("dataset", model.classes, model.positive, labels.target[rows], predictions)
+        return Trial(build_report(scored, new.threshold)["metrics"])
+
+
+def is_too_large(dataset: DatasetRow) -> bool:
+    return dataset.rows > MAX_ROWS or dataset.rows * len(dataset.columns) > MAX_CELLS
+
+
+def _labels(runtime: Runtime, dataset: DatasetRow, target: str, model: Model) -> targets.Labels:
+    column = load_table(runtime, dataset, {target: "category" if model.classes else "number"})
+    return targets.read_labels(column, None, model.classes)
 
 
 def _model(runtime: Runtime, version: VersionRow) -> Model:
@@ -105,10 +146,7 @@ def _score_unseen(
     """Rows that the version was trained on would flatter it, and are left out."""
     if not version.target:
         raise BadInput("target_required", "The version was imported without a `target`.")
-    target = load_table(
-        runtime, dataset, {version.target: "category" if model.classes else "number"}
-    )
-    labels = targets.read_labels(target, None, model.classes)
+    labels = _labels(runtime, dataset, version.target, model)
     table = _inputs(runtime, dataset, version, model)
     seen = np.full(len(table), dataset.sha256 == version.dataset_sha256)
     respelt = as_in_training(table, model.encoder)

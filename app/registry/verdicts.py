@@ -1,15 +1,18 @@
 """Whether one version may take requests from another: the gate, and what callers send."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy.orm import Session
 
 from app.core.runtime import Runtime
+from app.registry import history
 from app.registry.alias_schemas import Action, Difference, Verdict
 from app.registry.tables import GateRow, VersionRow
 from app.registry.trials import Trial, Trials
 from models.core.labels import loose_key
+from models.core.notice import Notice
 
 
 def judge(
@@ -26,7 +29,12 @@ def judge(
         trial = trials.get(runtime, db, gate.dataset, new, old)
     else:
         trial = Trial(new.metrics, old.metrics if old else {})
-    failures = list(_gate_failures(gate, trial, new, old))
+    failures = list(_gate_failures(gate, trial, old))
+    if old and not failures and (proven := _last_proven(db, alias, old)):
+        # The reports count too, or a small dataset would make a gate weaker than none.
+        failures, notices = _against_guessing(runtime, db, trials, new, proven)
+        if not trial.comparison:
+            trial = replace(trial, notices=notices)
     return _verdict("promotion", new, old, trial, failures, breaks(old, new) if old else [])
 
 
@@ -80,9 +88,7 @@ def _verdict(
     )
 
 
-def _gate_failures(
-    gate: GateRow | None, trial: Trial, new: VersionRow, old: VersionRow | None
-) -> Iterator[str]:
+def _gate_failures(gate: GateRow | None, trial: Trial, old: VersionRow | None) -> Iterator[str]:
     if trial.fault:
         yield f"it cannot be judged on the gate's dataset ({trial.fault.rstrip('.')})"
         return
@@ -90,12 +96,37 @@ def _gate_failures(
         yield from _out_of_bounds(gate, trial.metrics)
     if old is None:
         return
-    # The reports count too, or a small dataset would make a gate weaker than none.
-    pairs = (trial.metrics, trial.current_metrics), (new.metrics, old.metrics)
-    if any(_beats_guessing(own) is False and _beats_guessing(other) for own, other in pairs):
+    if _beats_guessing(trial.metrics) is False and _beats_guessing(trial.current_metrics):
         yield f"it is no better than guessing, and version {old.number} is"
     if trial.comparison:
         yield from _worse(trial.comparison, old.number)
+
+
+def _last_proven(db: Session, alias: str, old: VersionRow) -> VersionRow | None:
+    """The alias's last evaluated version, if it beat guessing. An unevaluated one stands for it."""
+    is_known = _beats_guessing(old.metrics) is not None
+    for version in [old] if is_known else history.versions_held(db, old.model, alias):
+        if (beats := _beats_guessing(version.metrics)) is not None:
+            return version if beats else None
+    return None
+
+
+def _against_guessing(
+    runtime: Runtime, db: Session, trials: Trials, new: VersionRow, proven: VersionRow
+) -> tuple[list[str], list[Notice]]:
+    """An unevaluated version is tried on the proven one's rows, and passes if it cannot be."""
+    beats, where = _beats_guessing(new.metrics), ""
+    if beats is None:
+        beats = _beats_guessing(trials.probe(runtime, db, new, proven).metrics)
+        where = f" on the rows of version {proven.number}"
+    if beats is None:
+        message = (
+            f"Version {new.number} was not evaluated, and could not be tried{where}, "
+            "so the gate cannot tell whether it only guesses."
+        )
+        return [], [Notice("not_evaluated", message)]
+    failure = f"it is no better than guessing{where}, and version {proven.number} is"
+    return [] if beats else [failure], []
 
 
 def _out_of_bounds(gate: GateRow, metrics: dict[str, Any]) -> Iterator[str]:

@@ -13,6 +13,7 @@ from tests.support.loans import risks
 from tests.support.server import checked
 
 BOTH = ["debt", "age"]
+FULL_TREE = {"name": "tree", "min_samples_leaf": 1}
 
 
 def train_to_production(model, frame, **request):
@@ -41,6 +42,20 @@ def test_by_no_route_does_a_guess_replace_a_model_that_knows_something(model):
     # These rows are too few to tell the two apart.
     checked(model.gate(dataset=model.api.upload(loans(1, rows=8))))
     assert_refused(model.point("production", 2), 409, "gate_failed", why)
+
+
+def test_a_guess_gains_nothing_by_going_unevaluated(model):
+    untested, why = {"evaluation": {"method": "none"}}, "no better than guessing"
+    model.train()
+    noise = train_to_production(model, shuffled(loans(0)), algorithm=FULL_TREE, **untested)
+    assert_warned(noise, "alias_not_moved", "on the rows of version 1")
+    assert_refused(model.point("production", 2), 409, "gate_failed", why)
+    # The usual last step, which fits once more on the same rows.
+    assert train_to_production(model, loans(0), **untested)["serving_version"] == 3
+    assert_warned(train_to_production(model, shuffled(loans(0))), "alias_not_moved", why)
+    assert_refused(model.point("production", 2), 409, "gate_failed", why)
+    model.api.delete(f"/datasets/{model.dataset}")
+    assert_warned(checked(model.point("production", 2)), "not_evaluated", "only guesses")
 
 
 def test_a_gate_bounds_the_reports_figures_and_history_has_it_all(each_model):

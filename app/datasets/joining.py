@@ -8,6 +8,7 @@ from app.datasets.tables import DatasetRow
 from app.reading.cells import CellRule, listed
 from models.core.errors import BadInput
 from models.core.labels import label_of, loose_key
+from models.data.stacking import spelt_alike
 
 Profile = dict[str, Any]
 
@@ -53,7 +54,7 @@ def _in_order_of(first: DatasetRow, other: DatasetRow) -> list[Profile]:
 
 
 def _reading(members: Sequence[DatasetRow], matched: Sequence[Sequence[Profile]]) -> dict[str, Any]:
-    """The first's, with every member's missing marks. Levels that a member keeps apart stay so."""
+    """The first's, with every member's missing marks, and the levels that any merges or parts."""
     marks = {mark for member in members for mark in member.reading.get("missing", ())}
     columns = dict(members[0].reading.get("columns", {}))
     for profiles in matched:
@@ -63,11 +64,23 @@ def _reading(members: Sequence[DatasetRow], matched: Sequence[Sequence[Profile]]
             apart |= {text for text, level in spellings.items() if text == level}
             if profile["missing"]:  # Beside blanks, a mark means something else.
                 apart |= marks.intersection(each["value"] for each in profile.get("commonest", ()))
-        if apart:
-            own = columns.get(name := profiles[0]["name"], {})
-            spellings = {text: text for text in sorted(apart)} | own.get("spellings", {})
-            columns[name] = own | {"spellings": spellings}
+        if spellings := _merged(members, profiles) | {text: text for text in sorted(apart)}:
+            name = profiles[0]["name"]
+            columns[name] = columns.get(name, {}) | {"spellings": spellings}
     return members[0].reading | {"missing": sorted(marks), "columns": columns}
+
+
+def _merged(members: Sequence[DatasetRow], profiles: Sequence[Profile]) -> dict[str, str]:
+    """Spellings that any member takes for one word get the earliest member's level."""
+    earliest: dict[str, str] = {}
+    merged: dict[str, str] = {}
+    for member, profile in zip(members, profiles, strict=True):
+        for common in profile.get("commonest", ()):
+            earliest.setdefault(common["value"].lower(), common["value"])
+        for text, level in CellRule.of(member.reading, profile["name"]).spellings.items():
+            if text != level:
+                merged |= dict.fromkeys((text, level), earliest.setdefault(level.lower(), level))
+    return {text: level for text, level in merged.items() if text != level}
 
 
 def _profile(profiles: Sequence[Profile], rows: Sequence[int]) -> Profile:
@@ -78,7 +91,7 @@ def _profile(profiles: Sequence[Profile], rows: Sequence[int]) -> Profile:
     filled = [count - profile["missing"] for profile, count in zip(profiles, rows, strict=True)]
     lead = profiles[filled.index(max(filled))]
     alike = [p for p in profiles if p["type"] == lead["type"] and p["distinct"]] or [lead]
-    known = {label for profile in alike for label in _known_values(profile)}
+    known = {label for labels in spelt_alike(map(_known_values, alike)) for label in labels}
     counts = [profile["distinct"] for profile in profiles]
     joined = lead | {
         "name": profiles[0]["name"],
@@ -93,6 +106,6 @@ def _profile(profiles: Sequence[Profile], rows: Sequence[int]) -> Profile:
     return joined
 
 
-def _known_values(profile: Profile) -> list[str]:
+def _known_values(profile: Profile) -> tuple[str, ...]:
     ends = [profile[end] for end in ("min", "max") if end in profile]
-    return [*map(label_of, ends), *(common["value"] for common in profile.get("commonest", ()))]
+    return (*map(label_of, ends), *(common["value"] for common in profile.get("commonest", ())))

@@ -27,7 +27,7 @@ def stack(tables: Iterable[Table], rows: int) -> Table:
     for at, column in enumerate(spans[0][1]):
         spelt = [own[at].levels for _, own in spans]
         if column.kind == "category":
-            spelt = list(_spelt_alike(spelt))
+            spelt = list(spelt_alike(spelt))
         levels = sort_labels({level for own in spelt for level in own})
         codes = {level: code for code, level in enumerate(levels)}
         for (span, _), own in zip(spans, spelt, strict=True) if levels else ():
@@ -37,10 +37,10 @@ def stack(tables: Iterable[Table], rows: int) -> Table:
     return Table(tuple(columns), values)
 
 
-def _spelt_alike(each: Iterable[tuple[str, ...]]) -> Iterator[tuple[str, ...]]:
+def spelt_alike(each: Iterable[tuple[str, ...]]) -> Iterator[tuple[str, ...]]:
     """A level takes the earlier spelling that it can only mean, unless its own table has both.
 
-    >>> list(_spelt_alike([("no", "yes"), ("0", "1"), ("No", "no")]))
+    >>> list(spelt_alike([("no", "yes"), ("0", "1"), ("No", "no")]))
     [('no', 'yes'), ('no', 'yes'), ('No', 'no')]
     """
     known: set[str] = set()

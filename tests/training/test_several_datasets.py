@@ -83,3 +83,15 @@ def test_a_later_datasets_spelling_makes_no_new_level(api, births):
     listed = api.train([api.upload(whole[:130]), api.upload(respelt)], "low", "logistic")
     joined = api.train(api.upload(whole), "low", "logistic")
     assert api.read(f"{listed}/report") == api.read(f"{joined}/report")
+
+
+@pytest.mark.parametrize("first", [["Male"], ["Male", "Male", "male"]])
+def test_spellings_that_one_dataset_merges_are_one_level_in_the_list(api, first):
+    def part(men, answers):
+        rows = zip([*men, "Female", "Female"] * 60, answers * 30, strict=False)
+        return api.upload([{"sex": sex, "x": n, "ill": ill} for n, (sex, ill) in enumerate(rows)])
+
+    later = part(["male", "male", "MALE", "Male"], ["yes", "no", "no", "yes", "YES"])
+    version = api.train([part(first, ["Yes", "No"]), later], "ill", "naive_bayes", threshold=0.3)
+    assert api.read(version)["classes"] == ["No", "Yes"]
+    assert set(api.read(f"{version}/summary")["tables"]["sex"]["No"]) == {"Female", "Male"}

@@ -138,6 +138,17 @@ def test_few_groups_reject_a_true_null_once_in_twenty():
     assert 0.02 < np.mean([t["p_value"] < 0.05 for s in summaries for t in s["mean_tests"]]) < 0.075
 
 
+def test_many_groups_of_which_a_few_are_large_count_as_few():
+    def sample(seed):
+        random = np.random.default_rng(seed)
+        clusters = np.repeat(np.arange(110), np.ceil(random.lognormal(1, 1.5, 110)).astype(int))
+        target = random.random(len(clusters)) < random.beta(1, 1, 110)[clusters]
+        return sample_of(random.normal(size=(110, 5))[clusters], target, clusters=clusters)
+
+    tests = [column(fit(sample(seed)).summarize(), "p_value")[1:] for seed in range(100)]
+    assert 0.025 < np.mean(np.less(tests, 0.05)) < 0.08
+
+
 def test_few_groups_keep_statsmodels_errors_and_get_satterthwaites_t():
     clusters = CLUSTERS % 30
     summary = fit(sample_of(VALUES, TARGET, clusters=clusters)).summarize()

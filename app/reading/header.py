@@ -14,7 +14,7 @@ from models.core.notice import Notice
 _NAME, _UNLIKE, _NOTHING, _LIKE = -1000, -1, 0, 1
 _ROWS_COMPARED = 3
 #: So many rows that show nothing either way leave the header in doubt.
-_ROWS_FOR_DOUBT = 20
+_ROWS_FOR_DOUBT = 5
 _COLUMNS_COMPARED = 200
 _PROSE_WORDS = 4
 
@@ -66,9 +66,7 @@ def place_header(
 
 
 def _signs(row: Row, below: Sequence[Row]) -> list[int]:
-    # Files that were joined end to end repeat their header, but not at once.
-    may_repeat = _is_words(row) and row not in below[:1]
-    others = [other for other in below if other != row] if may_repeat else below
+    others = [other for other in below if other != row] if _may_repeat(row, below) else below
     columns = range(len(row))
     if len(columns) > _COLUMNS_COMPARED:
         columns = columns[:: -(len(columns) // _COLUMNS_COMPARED)]
@@ -79,6 +77,18 @@ def _signs(row: Row, below: Sequence[Row]) -> list[int]:
         if signs[-1] == _NAME:
             break
     return signs
+
+
+def _may_repeat(row: Row, below: Sequence[Row]) -> bool:
+    """Files joined end to end repeat their header: never twice running, nor a cell at a time."""
+    is_copy = [True, *(other == row for other in below)]
+    shares_a_cell = any(
+        cell and cell == own
+        for other in below
+        if other != row
+        for cell, own in zip(other[:_COLUMNS_COMPARED], row, strict=False)
+    )
+    return _is_words(row) and not shares_a_cell and not any(map(all, pairwise(is_copy)))
 
 
 def _sign(cell: str, column: Sequence[str]) -> int:

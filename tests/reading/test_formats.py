@@ -39,6 +39,8 @@ def test_a_row_that_spills_into_unnamed_columns_is_no_header(api, spilt):
         [(30 + n % 9, 60 + n % 5, n % 4, 1 + n % 2) for n in range(40)],
         [(5.1, 3.5, "a"), (4.9, 3.0, "b")],
         [("treated", "stroke")] * 9 + [("control", "none")] * 9,
+        [("yes", "no"), ("no", "no"), ("no", "yes")] * 9,
+        [("oak", "tall"), ("elm", "low"), ("elm", "low"), ("oak", "tall")] * 5,
         [(53, 3, 2, 9), *[(66 + n % 5, 0, 0, 0) for n in range(9)]],
     ],
 )
@@ -49,6 +51,11 @@ def test_a_first_row_like_the_rest_is_data(api, rows):
         assert [tuple(row.values()) for row in dataset["cells"]] == rows
         assert list(dataset["types"])[:2] == ["column_1", "column_2"]
         assert dataset["codes"] == ["header_looks_like_data"]
+
+
+def test_a_few_rows_of_words_that_show_nothing_leave_the_header_in_doubt(api):
+    text = "fig,one\npear,two\nplum,six\nlime,ten\ndate,four\nkiwi,five\n"
+    assert read(api, text)["codes"] == ["header_looks_like_data"]
 
 
 def test_numbers_with_gaps_are_no_title(api):

@@ -20,11 +20,11 @@ def reporting_failures() -> Iterator[None]:
 
 
 def _cause(error: Exception) -> str | None:
+    if isinstance(error, OddsmithError | OSError):
+        return str(error)
     from pydantic import ValidationError
     from sqlalchemy.exc import ArgumentError
 
-    if isinstance(error, OddsmithError | OSError):
-        return str(error)
     if isinstance(error, ValidationError) and error.title == "Settings":
         first = error.errors()[0]
         return f"ODDSMITH_{str(first['loc'][0]).upper()}: {first['msg']}."

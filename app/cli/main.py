@@ -33,6 +33,11 @@ def serve(
     migrate: Migrate = True,
 ) -> None:
     """Serve the API, Swagger UI and the report pages."""
+    from app.core.settings import Settings
+    from app.startup.libraries import limit_blas_threads
+
+    if worker:  # Jobs inherit the libraries that the next line loads.
+        limit_blas_threads(Settings().job_threads)
     from app.server.serve import serve
 
     serve(host=host, port=port, processes=processes, worker=worker, migrate=migrate)
@@ -81,10 +86,11 @@ def compile_kernels() -> None:
     """Compile the kernels ahead of the first start."""
     import app.server.application  # noqa: F401  (declares the API's kernels)
     from app.core.settings import Settings
-    from app.worker.fork_server import fork_server
+    from app.worker.fork_server import fork_server, wait_until_warm
     from models.core.jit import load_kernels
 
-    with fork_server(Settings()):  # It warms up as a worker's does, which compiles the jobs'.
+    with fork_server(Settings()):
+        wait_until_warm()  # As a worker's does, which compiles the jobs' kernels.
         load_kernels()
 
 

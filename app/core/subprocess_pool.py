@@ -9,6 +9,7 @@ import gc
 import importlib
 import logging
 import os
+import runpy
 import signal
 import subprocess
 import sys
@@ -18,9 +19,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection, Pipe
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+
+import psutil
 
 from app.core.errors import ServiceError, StorageFull, TooLarge, Unavailable, problem_of
+from app.core.forking import fork
 from app.core.logs import configure_logging
 from app.core.memory_cap import OVER_CAP, is_expendable
 from app.core.settings import Settings
@@ -28,6 +32,10 @@ from models.core.errors import OddsmithError
 from models.core.jit import load_kernels
 
 T = TypeVar("T")
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+#: Forks that wait to be told which module to run.
+_spares: deque[tuple[Connection, psutil.Process]] = deque()
 
 logger = logging.getLogger(__name__)
 
@@ -37,23 +45,50 @@ class SubprocessDied(Exception):
         self.status = status
 
 
+def fork_spares(count: int) -> None:
+    """The first subprocesses will be these. Later ones must be new interpreters: see `fork`."""
+    for _ in range(count):
+        ours, theirs = Pipe()
+        with theirs:
+            pid = fork(partial(_run_as_told, theirs), [theirs.fileno()])
+        _spares.append((ours, psutil.Process(pid)))
+
+
+def _run_as_told(connection: Connection) -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    with suppress(EOFError):
+        module, others = connection.recv()
+        sys.argv = [module, str(connection.fileno()), *others]
+        runpy.run_module(module, run_name="__main__")
+
+
+def _launch(module: str, others: Iterable[str]) -> tuple[Connection, psutil.Process]:
+    with suppress(IndexError, OSError):  # No spare is left, or this one was killed.
+        ours, spare = _spares.popleft()
+        ours.send((module, others))
+        return ours, spare
+    ours, theirs = Pipe()
+    with theirs:
+        # -P keeps an `app.py` in the working folder from being imported.
+        command = [sys.executable, "-P", "-m", module, str(theirs.fileno()), *others]
+        return ours, psutil.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
+
+
 class Subprocess:
     """Runs a module that calls `serve`, which first imports `others`, all in the background."""
 
     def __init__(self, module: str, others: Iterable[str], niceness: int) -> None:
         #: What the pool's user has left in it for the next exchange.
         self.holds: object = None
-        self.connection, theirs = Pipe()
-        with theirs:
-            # -P keeps an `app.py` in the working folder from being imported.
-            command = [sys.executable, "-P", "-m", module, str(theirs.fileno()), *others]
-            self._process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]
-            )
+        self.connection, self._process = _launch(module, others)
         os.setpriority(os.PRIO_PROCESS, self._process.pid, os.nice(0) + niceness)
 
     def is_alive(self) -> bool:
-        return self._process.poll() is None
+        try:
+            self._process.wait(0)
+        except psutil.TimeoutExpired:
+            return True
+        return False
 
     def outcome(self) -> Any:
         """What `attempt` gave there, raised if it is an error. EOFError or OSError if it died."""
@@ -64,8 +99,9 @@ class Subprocess:
 
     def stop(self) -> int:
         """Returns the exit status, which is that of its own death if it was already dying."""
-        self._process.kill()
-        return self._process.wait()
+        with suppress(psutil.NoSuchProcess):
+            self._process.kill()
+        return cast(int, self._process.wait())
 
 
 class SubprocessPool:
@@ -74,7 +110,7 @@ class SubprocessPool:
     def __init__(self, module: str, size: int, niceness: int, others: Iterable[str] = ()) -> None:
         self._start = partial(Subprocess, module, sorted(others), niceness)
         # Processes start from these threads, and so inherit their blocked signals.
-        blocked = (signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+        blocked = (signal.SIG_BLOCK, _STOP_SIGNALS)
         self._turns = ThreadPoolExecutor(size, module, signal.pthread_sigmask, blocked)
         self._idle: deque[Subprocess] = deque()
 
@@ -121,6 +157,7 @@ def serve(answer: Callable[[Connection, Settings], None]) -> None:
         importlib.import_module(module)
     load_kernels(serving_only=True)
     gc.freeze()  # Or a collection would walk every imported module.
+    gc.enable()
     with suppress(EOFError, ConnectionError):
         answer(Connection(int(sys.argv[1])), settings)
 

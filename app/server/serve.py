@@ -1,6 +1,7 @@
 """`oddsmith serve`: the API's processes and a worker, under one supervisor."""
 
 import gc
+import importlib
 import logging
 import os
 import socket
@@ -16,10 +17,14 @@ from app.core.logs import configure_logging
 from app.core.runtime import Runtime
 from app.core.scratch import ScratchFolder, sweep_scratch
 from app.core.settings import Settings, default_job_memory, default_model_cache
+from app.core.subprocess_pool import fork_spares
 from app.jobs.signals import mailboxes
 from app.server.supervisor import SupervisedProcess, Supervisor
+from app.startup.libraries import import_numerical_core
 from app.startup.migrate import prepare_database
 from app.startup.sockets import listen_on
+from app.worker.fork_server import fork_server, start_from_this_process
+from models.core.jit import load_kernels
 
 #: Together they stay within the 30 s that Kubernetes allows by default.
 API_STOP_SECONDS = 24
@@ -37,6 +42,7 @@ def serve(*, host: str, port: int, processes: int, worker: bool, migrate: bool) 
     check_can_listen(runtime, host)
     runtime.engine.dispose()  # A connection must not cross a fork.
     listeners = _listen(host, port, processes)
+    _load_for_children()
     address = f"[{host}]" if ":" in host else host
     logger.info("Listening on http://%s:%d", address, listeners[0].getsockname()[1])
     with _shared_metrics() if processes > 1 else nullcontext():
@@ -51,6 +57,15 @@ def _set_defaults(processes: int, *, worker: bool) -> None:
         defaults["job_threads"] = machine_cores()
     for name in defaults.keys() - Settings().model_fields_set:
         os.environ[f"ODDSMITH_{name.upper()}"] = str(int(defaults[name]))
+
+
+def _load_for_children() -> None:
+    """They share its time and memory. Polars is left to each, for the reason in `forking.py`."""
+    gc.disable()  # Until a child has started: importing makes many objects and no garbage.
+    importlib.import_module("fastapi")
+    import_numerical_core()
+    load_kernels(serving_only=True)
+    gc.freeze()  # A child's collector would otherwise touch, and so copy, every inherited page.
 
 
 def _supervise(listeners: list[socket.socket], *, worker: bool) -> None:
@@ -97,19 +112,24 @@ def _close(listeners: list[socket.socket]) -> None:
 
 
 def _run_api(listeners: list[socket.socket], position: int) -> None:
-    gc.disable()  # Until the server has started: importing makes many objects and no garbage.
-    from app.server.api_process import serve_http
-
     own = listeners.pop(position)
     _close(listeners)
+    fork_spares(2)  # For the upload process and the scoring process.
+    from app.server.api_process import serve_http
+
     mailboxes.claim(position)
     sweep_scratch()  # This process may be the replacement of a killed one.
     serve_http(own)
 
 
 def _run_worker(listeners: list[socket.socket], worker_id: str) -> None:
-    from app.worker.main import Worker
-
     _close(listeners)
     mailboxes.claim(len(listeners))
-    Worker(Runtime(Settings(), runs_jobs=True), worker_id).run()
+    settings = Settings()
+    with fork_server(settings):
+        start_from_this_process()
+        from app.worker.main import Worker
+
+        gc.enable()
+        Worker(Runtime(settings, runs_jobs=True), worker_id).run()
+    os._exit(0)  # A normal exit would wait for DBOS's threads, which hold the tasks.

@@ -4,37 +4,45 @@ import multiprocessing
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from multiprocessing import forkserver, resource_tracker, util
 
 from app.core.errors import ServiceError
+from app.core.forking import fork
 from app.core.scratch import ScratchFolder
 from app.core.settings import Settings
+from app.startup.libraries import limit_blas_threads
 
 FORKS = multiprocessing.get_context("forkserver")
-
-_THREAD_VARIABLES = (
-    "MKL_NUM_THREADS",
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "POLARS_MAX_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-)
 
 
 @contextmanager
 def fork_server(settings: Settings) -> Iterator[None]:
-    """Enters once it is warm, which on a first start takes as long as compiling the kernels."""
-    with ScratchFolder(in_memory=True) as folder:
-        # Its socket would otherwise be in a folder that only a normal exit removes.
-        multiprocessing.current_process()._config["tempdir"] = str(folder)  # type: ignore[attr-defined]
-        _start(settings)
-        yield
-
-
-def _start(settings: Settings) -> None:
-    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(settings.job_threads)))
+    """Sets it up. It starts as a new interpreter when it is needed, and again if it is killed."""
+    limit_blas_threads(settings.job_threads)
+    os.environ["POLARS_MAX_THREADS"] = str(settings.job_threads)
     # Or it would import an `app.py` or `models/` that the user keeps in the working folder.
     os.environ["PYTHONSAFEPATH"] = "1"
     FORKS.set_forkserver_preload(["app.worker.preload"])
+    with ScratchFolder(in_memory=True) as folder:
+        # Its socket would otherwise be in a folder that only a normal exit removes.
+        multiprocessing.current_process()._config["tempdir"] = str(folder)  # type: ignore[attr-defined]
+        yield
+
+
+def start_from_this_process() -> None:
+    """Have a fork run the program that multiprocessing would give to `python -c`."""
+
+    def run_in_fork(_: bytes, arguments: list[str], files: list[int]) -> int:
+        return fork(lambda: exec(arguments[arguments.index("-c") + 1], {}), files)
+
+    resource_tracker.ensure_running()  # First, since it is started by the same function.
+    spawn, util.spawnv_passfds = util.spawnv_passfds, run_in_fork  # type: ignore[assignment]
+    forkserver.ensure_running()
+    util.spawnv_passfds = spawn
+
+
+def wait_until_warm() -> None:
+    """On a first start, that takes as long as compiling the kernels."""
     trial = FORKS.Process(target=os.getpid)
     try:
         trial.start()

@@ -21,7 +21,7 @@ from app.core.settings import Settings
 from app.monitoring.upkeep import expire_traffic, tidy_logs
 from app.startup.migrate import prepare_database
 from app.worker.expiry import expire_jobs, prune_workflows
-from app.worker.fork_server import fork_server
+from app.worker.fork_server import fork_server, wait_until_warm
 from app.worker.heartbeat import Heartbeat
 from app.worker.probe import start_probe
 from app.worker.runner import Runner
@@ -44,7 +44,9 @@ def work(*, migrate: bool, probe_port: int | None) -> None:
     if probe_port is not None:
         start_probe(probe_port, worker.is_alive)
     signal.signal(signal.SIGINT, lambda *_: signal.raise_signal(signal.SIGTERM))
-    worker.run()
+    with fork_server(runtime.settings):
+        worker.run()
+    os._exit(0)  # A normal exit would wait for DBOS's threads, which hold the tasks.
 
 
 class Worker:
@@ -57,15 +59,10 @@ class Worker:
         self._last_beat: float | None = None
 
     def run(self) -> None:
-        """Work until SIGTERM, then hand the running tasks back and end the process."""
+        """Work until SIGTERM, then hand the running tasks back. The caller must end the process."""
         sweep_scratch()
         self._repeat(self._sweep, SWEEP_SECONDS)  # First, since all else needs room on the disk.
-        # Warm, so that a cold worker takes no task that a warm one could start at once.
-        with fork_server(self._runtime.settings):
-            self._work()
-        os._exit(0)  # A normal exit would wait for DBOS's threads, which hold the tasks.
-
-    def _work(self) -> None:
+        wait_until_warm()  # A cold worker must take no task that a warm one could start at once.
         while not _try(self._heartbeat.beat):
             time.sleep(self._heartbeat.seconds)
         signal.signal(signal.SIGTERM, lambda *_: self._stopping.set())

@@ -6,7 +6,6 @@ It must not compute: a fork hangs after Polars or OpenMP have started their thre
 import gc
 import importlib
 import os
-import pkgutil
 import signal
 import threading
 from collections.abc import Iterator
@@ -42,16 +41,16 @@ def _ending_with_worker() -> Iterator[None]:
 def _load() -> None:
     from sqlalchemy.orm import configure_mappers
 
-    import models
     from app.core.logs import configure_logging
     from app.core.settings import Settings
     from app.jobs.handler import HANDLER_MODULES
+    from app.startup.libraries import import_numerical_core
     from models.core.jit import load_kernels
     from models.training.runner import one_blas_thread
 
     configure_logging(Settings())
-    numerical = [module.name for module in pkgutil.walk_packages(models.__path__, "models.")]
-    for name in (*_MODULES, *numerical, *HANDLER_MODULES.values()):
+    import_numerical_core()
+    for name in (*_MODULES, *HANDLER_MODULES.values()):
         importlib.import_module(name)
     configure_mappers()
     load_kernels()

@@ -135,6 +135,8 @@ class Runner:
                 if crashes == MAX_CRASHES:
                     detail = f"The job was tried {crashes} times. Its last process {death}."
                     return problem(500, "job_crashed", detail)
+                # Or a fork server that is still dying could use up every try.
+                self._stopping.wait((crashes - 1) * RETRY_SECONDS)
             else:
                 outages += 1
                 if not error or error["code"] != "database_unavailable" or outages == MAX_OUTAGES:

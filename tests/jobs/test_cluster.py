@@ -15,7 +15,6 @@ from app.jobs.service import hold_unfinished
 from tests.jobs.work import SMALL, Job, large, new_name, runtime_of, table
 from tests.support.processes import (
     descendants,
-    freeze_next_job,
     wait_until_gone,
     wait_until_ready,
     worker_of,
@@ -52,10 +51,10 @@ def count(storage, table_name):
         return db.scalar(text(f"SELECT count(*) FROM {table_name}"))
 
 
-def freeze_a_part_each(workers):
+def freeze_a_part_each(job, workers):
     """All at once, or a quick worker could finish its part and take the other's too."""
     with ThreadPoolExecutor(len(workers)) as pool:
-        return list(pool.map(freeze_next_job, workers))
+        return list(pool.map(job.freeze, workers))
 
 
 def predictions(job):
@@ -86,7 +85,7 @@ def test_concurrent_trainings_get_distinct_numbers_that_any_replica_can_use(clus
 def test_a_frozen_worker_is_replaced_and_changes_nothing_when_it_wakes(cluster, module_storage):
     job = Job.start(cluster.api, cluster.forest)
     frozen, other = cluster.workers
-    child, others_child = freeze_a_part_each(cluster.workers)
+    child, others_child = freeze_a_part_each(job, cluster.workers)
     others_child.resume()
     worker = worker_of(frozen)
     with runtime_of(module_storage).transaction() as db:
@@ -107,7 +106,7 @@ def test_a_worker_frozen_while_it_holds_a_job_loses_its_lock(cluster, module_sto
     if "database_url" not in module_storage:
         pytest.skip("nothing can take SQLite's lock from a live process")
     job = Job.start(cluster.api, cluster.forest)
-    children = freeze_a_part_each(cluster.workers)
+    children = freeze_a_part_each(job, cluster.workers)
     as_a_worker = Runtime(Settings(worker_timeout_seconds=3, **module_storage), runs_jobs=True)
     with pytest.raises(DBAPIError), as_a_worker.transaction() as silent:  # noqa: PT012
         assert hold_unfinished(silent, job.id)
@@ -119,7 +118,7 @@ def test_a_worker_frozen_while_it_holds_a_job_loses_its_lock(cluster, module_sto
 def test_a_split_job_survives_a_killed_worker_and_equals_one_run_whole(cluster, module_storage):
     request = cluster.forest
     split = Job.start(cluster.api, request)
-    children = freeze_a_part_each(cluster.workers)
+    children = freeze_a_part_each(split, cluster.workers)
     killed = cluster.workers[0]
     its_processes = descendants(killed)
     killed.process.kill()
@@ -142,7 +141,7 @@ def test_a_worker_asked_to_stop_hands_its_job_back(cluster, module_storage):
     cluster.workers[0].kill()
     eventually(lambda: count(module_storage, "workers") == 1)
     job = Job.start(cluster.api, cluster.forest)
-    freeze_next_job(leaving)
+    job.freeze(leaving)
     its_processes = descendants(leaving)
     leaving.process.terminate()
     assert leaving.process.wait(30) == 0

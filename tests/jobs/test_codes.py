@@ -119,9 +119,7 @@ def test_an_unexpected_error_is_not_quoted(server, data_dir):
 
 
 def test_a_server_whose_jobs_lack_a_library_stops_and_says_why(tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text(
-        "import sys\nif 'forkserver' in str(sys.orig_argv): sys.modules['sqlalchemy'] = None\n"
-    )
+    (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['app.imports.job'] = None")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
     with Process("serve", "--port", str(free_port()), data_dir=tmp_path / "data") as command:
         assert command.process.wait(120) == 1

@@ -17,7 +17,6 @@ from tests.jobs.work import SMALL, Job, answers, doomed, large, runtime_of
 from tests.support.processes import (
     api_processes,
     fork_server,
-    freeze_next_job,
     job_processes,
     wait_until_gone,
     worker_of,
@@ -33,7 +32,7 @@ def forest(server):
 def test_a_cancel_stops_that_fit_and_nothing_else(server, forest):
     worker = worker_of(server)
     unwanted = Job.start(server.api, forest)
-    child = freeze_next_job(server)
+    child = unwanted.freeze(server)
     following = Job.start(server.api, forest)
     assert (unwanted.read()["status"], following.read()["status"]) == ("running", "queued")
 
@@ -47,9 +46,8 @@ def test_a_cancel_stops_that_fit_and_nothing_else(server, forest):
 
 def test_a_small_job_passes_a_large_one_which_runs_at_low_priority(server, forest):
     slow = Job.start(server.api, forest)
-    child = freeze_next_job(server)
+    child = slow.freeze(server)
     assert child.nice() >= min(os.nice(0) + 10, 19)
-    assert child.environ()["OPENBLAS_NUM_THREADS"] == "1"
 
     Job.start(server.api, SMALL).assert_one_version()
     waited = server.api.get(f"/jobs/{slow.id}", params={"wait": 0.05})
@@ -131,7 +129,7 @@ def test_a_split_job_that_the_first_release_left_is_finished(server, module_stor
 def test_a_job_that_always_kills_its_child_fails_with_the_reason(server, forest):
     job, killed = Job.start(server.api, forest), []
     for _ in range(3):
-        killed.append(freeze_next_job(server, besides=killed))
+        killed.append(job.freeze(server))
         killed[-1].kill()
     error = job.end()["error"]
     assert error["code"] == "job_crashed"
@@ -142,7 +140,7 @@ def test_a_job_that_always_kills_its_child_fails_with_the_reason(server, forest)
 
 def test_a_job_that_always_kills_its_worker_fails_with_the_reason(server, forest, module_storage):
     job = Job.start(server.api, forest)
-    child = freeze_next_job(server)
+    child = job.freeze(server)
     with runtime_of(module_storage).transaction() as db:  # Each real death takes seconds.
         db.execute(text("UPDATE job_tasks SET starts = :starts"), {"starts": MAX_STARTS})
     worker_of(server).kill()
@@ -153,7 +151,7 @@ def test_a_job_that_always_kills_its_worker_fails_with_the_reason(server, forest
 
 def test_a_killed_worker_is_restarted_and_leaves_no_orphan(server, forest):
     job = Job.start(server.api, forest)
-    child = freeze_next_job(server)
+    child = job.freeze(server)
     worker = worker_of(server)
     its_processes = worker.children(recursive=True)
     worker.kill()
@@ -164,7 +162,7 @@ def test_a_killed_worker_is_restarted_and_leaves_no_orphan(server, forest):
 
 def test_a_killed_fork_server_is_replaced(server, forest):
     job = Job.start(server.api, forest)
-    child = freeze_next_job(server)
+    child = job.freeze(server)
     fork_server(server).kill()
     child.kill()
     job.assert_one_version()

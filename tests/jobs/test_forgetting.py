@@ -8,7 +8,6 @@ from app.core.database import now
 from app.jobs.tables import JobRow
 from app.worker import expiry
 from tests.jobs.work import SMALL, Job, doomed, large, new_name, runtime_of
-from tests.support.processes import freeze_next_job
 from tests.support.server import checked
 
 
@@ -49,7 +48,7 @@ def test_what_a_job_made_outlives_it_and_can_be_deleted_in_turn(server):
 def test_an_unfinished_job_must_be_cancelled_before_it_is_deleted(server):
     api = server.api
     job = Job.start(api, large(api))
-    freeze_next_job(server)
+    job.freeze(server)
     assert refusal(api.delete(f"/jobs/{job.id}")) == (409, "job_not_ended")
     assert job.cancel().is_success
     assert api.delete(f"/jobs/{job.id}").status_code == 204

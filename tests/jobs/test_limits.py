@@ -8,7 +8,6 @@ import psutil
 from tests.jobs.work import SMALL, Job, large, new_name
 from tests.support.processes import (
     fork_server,
-    freeze_next_job,
     wait_until_gone,
     wait_until_ready,
 )
@@ -36,7 +35,8 @@ def test_waiting_work_is_bounded_and_each_limit_stops_only_its_own_fit(storage):
             assert dropped.versions() == []
 
             slow = Job.start(api, forest)
-            child = freeze_next_job(worker)
+            child = slow.freeze(worker)
+            assert child.environ()["OPENBLAS_NUM_THREADS"] == "1"
             assert_stopped(slow, "time_limit", "4 s", "ODDSMITH_JOB_SECONDS")
             wait_until_gone([child])
 

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.jobs.work import SMALL, Job, large, new_name
 from tests.support.postgres import postgres_database
-from tests.support.processes import descendants, freeze_next_job, wait_until_gone, wait_until_ready
+from tests.support.processes import descendants, job_processes, wait_until_gone, wait_until_ready
 from tests.support.proxy import DatabaseProxy
 from tests.support.server import Server
 
@@ -26,8 +26,8 @@ def test_models_answer_through_an_outage_and_all_else_recovers_after_it(tmp_path
         example = api.read(version)["example"]
         before = api.predict(model, **example)
         job = Job.start(api, large(api))
-        child = freeze_next_job(server)
-        lasting = [process for process in descendants(server) if process != child]
+        child = job.freeze(server)
+        lasting = set(descendants(server)) - {child}
         waiting = pool.submit(job.end)
         time.sleep(0.5)
 
@@ -53,6 +53,8 @@ def test_models_answer_through_an_outage_and_all_else_recovers_after_it(tmp_path
         with proxy.stall():
             assert api.get("/models").status_code == 503
             assert api.predict(model, **example) == before
+        assert lasting <= set(descendants(server))
+        lasting -= set(job_processes(server))  # One that is slow to report its success is ended.
         Job.start(api, SMALL).assert_one_version()
-        assert set(lasting) <= set(descendants(server))
+        assert lasting <= set(descendants(server))
         assert "gone silent" not in server.output()

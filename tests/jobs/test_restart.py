@@ -1,5 +1,5 @@
 from tests.jobs.work import SMALL, Job, answers, large
-from tests.support.processes import freeze_next_job, wait_until_ready
+from tests.support.processes import wait_until_ready
 from tests.support.server import Server
 
 
@@ -15,7 +15,7 @@ def test_everything_accepted_outlives_kill_9_of_every_process(storage):
 
         before = stored(api)
         running = Job.start(api, forest)
-        freeze_next_job(server)
+        running.freeze(server)
         queued = Job.start(api, forest)
 
     with Server(port=server.port, worker_timeout_seconds=1, **storage) as server:

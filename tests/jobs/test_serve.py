@@ -17,7 +17,7 @@ from tests.jobs.work import SMALL, Job, answers, large, runtime_of
 from tests.support.processes import (
     api_processes,
     descendants,
-    freeze_next_job,
+    fork_server,
     wait_until_gone,
     wait_until_ready,
 )
@@ -89,6 +89,33 @@ def test_processes_share_the_load_beside_a_users_own_code_and_die_with_their_par
         assert is_refused(server.port)
 
 
+TELL_THREADS = """
+import signal
+def tell(*_):
+    import polars, threadpoolctl
+    pools = {pool["num_threads"] for pool in threadpoolctl.threadpool_info()}
+    print("Threads:", pools | {polars.thread_pool_size()}, flush=True)
+signal.signal(signal.SIGUSR1, tell)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads another process's memory map")
+def test_forks_inherit_only_what_is_safe_and_jobs_keep_to_their_threads(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(TELL_THREADS)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    with Server(data_dir=tmp_path / "data", job_threads=1) as server:
+        supervisor = psutil.Process(server.process.pid)
+        assert not [each for each in supervisor.memory_maps() if "polars" in each.path]
+        assert not [each for each in supervisor.open_files() if "oddsmith.db" in each.path]
+
+        wait_until_ready(server)
+        for helper in [fork_server(server), *api_processes(server)[0].children()]:
+            assert helper.net_connections() == []
+        fork_server(server).send_signal(signal.SIGUSR1)
+        eventually(lambda: "}\n" in server.output().partition("Threads:")[2])
+        assert "Threads: {1}" in server.output()
+
+
 def connections(server):
     return [
         sum(c.status == psutil.CONN_ESTABLISHED for c in process.net_connections())
@@ -101,7 +128,7 @@ def test_stopping_finishes_requests_in_flight_and_leaves_nothing_running(tmp_pat
     with Server(data_dir=tmp_path) as server, ThreadPoolExecutor(2) as pool:
         wait_until_ready(server)
         job = Job.start(server.api, large(server.api))
-        child = freeze_next_job(server)
+        child = job.freeze(server)
         its_processes = descendants(server)
 
         def slow_file():

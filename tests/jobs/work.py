@@ -1,14 +1,16 @@
 """Real trainings of two sizes, and what should be true once they end."""
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
 import pandas as pd
+import psutil
 
 from app.core.runtime import Runtime
 from app.core.settings import Settings
+from tests.support.processes import freeze_next_job
 from tests.support.server import Api, checked
 
 SMALL = {"dataset": "example-iris", "target": "Species", "algorithm": {"name": "lda"}}
@@ -45,11 +47,20 @@ class Job:
     api: Api
     model: str
     id: str
+    #: Processes that are not its next one. An earlier job's may outlast that job by a moment.
+    other_pids: set[int] = field(default_factory=set)
 
     @classmethod
     def start(cls, api, request, model=None):
-        model = model or new_name()
-        return cls(api, model, checked(api.post(f"/models/{model}/versions", json=request))["id"])
+        model, pids = model or new_name(), set(psutil.pids())
+        job = checked(api.post(f"/models/{model}/versions", json=request))
+        return cls(api, model, job["id"], pids)
+
+    def freeze(self, command):
+        """Stop its next process under that server or worker, and return the process."""
+        process = freeze_next_job(command, besides=self.other_pids)
+        self.other_pids.add(process.pid)
+        return process
 
     def read(self, **params):
         return self.api.read(f"/jobs/{self.id}", **params)

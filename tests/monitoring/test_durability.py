@@ -45,6 +45,7 @@ class Writer:
     def __init__(self, server, model):
         self.runtime = Runtime(Settings(data_dir=server.data_dir, database_url=server.database_url))
         self.recorder = Recorder(self.runtime)
+        self.now = time.time_ns()  # Fixed, so that no hour or day ends between two records.
         with self.runtime.transaction() as db:
             self.predictor = load_predictor(self.runtime, find_version(db, model.name, 1))
             self.log = find_log(db, model.name).id
@@ -52,7 +53,7 @@ class Writer:
     def record(self, frame, hours_ago=0):
         table = self.predictor.cells.from_columns([frame[name].tolist() for name in FEATURES])
         seen = Seen.of(self.predictor.score(*self.predictor.encode(table)), table, [*frame.loan])
-        at = time.time_ns() - hours_ago * 3600 * 10**9
+        at = self.now - hours_ago * 3600 * 10**9
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(time, "time_ns", lambda: at)
             self.recorder.record(self.predictor, seen, Stream(self.log, ANSWERS, 1))
@@ -90,7 +91,12 @@ def test_an_outage_drops_only_what_is_past_the_buffer_and_a_kill_keeps_the_rest(
         with proxy.outage():
             for start in range(100, 2000, 100):
                 other.predict(frame[start : start + 100])
-        eventually(lambda: (found := model.monitor())["dropped"] and found["versions"])
+
+        def accounted_for():
+            found = model.monitor()
+            return found["dropped"] + sum(version["rows"] for version in found["versions"])
+
+        eventually(lambda: accounted_for() >= 2000)
         replica.kill()
     model.label(frame)
     found = model.monitor()

@@ -62,9 +62,12 @@ def under_cap(server):
     root, done = psutil.Process(server.process.pid), threading.Event()
 
     def largest():
+        sizes = [0]
         with suppress(psutil.Error):
-            return max(each.memory_info().rss for each in [root, *root.children(recursive=True)])
-        return 0
+            for each in [root, *root.children(recursive=True)]:
+                with suppress(psutil.Error):  # One that has just ended must not hide the others.
+                    sizes.append(each.memory_info().rss)
+        return max(sizes)
 
     def watch(most):
         while not done.wait(0.02):

@@ -16,6 +16,7 @@ from app.core.settings import Settings
 from app.registry.tables import VersionRow
 from app.serving.cache import ModelCache
 from app.serving.memory import BASE_BYTES, held_bytes
+from app.serving.scoring_process import NICENESS
 from models.artifact import dump_model, load_model, probe_rows
 from models.base.model import Model
 from models.catalog import FAMILIES
@@ -23,6 +24,7 @@ from models.data.encoder import Encoder
 from models.data.table import Table
 from models.family import Context, Sample
 from tests.support.loans import ROW, loans, risks, train
+from tests.support.processes import helpers_of
 from tests.support.server import Api, Server, checked, eventually
 
 
@@ -152,14 +154,9 @@ def test_an_alias_moves_under_load_and_a_deleted_model_stops_answering(each_api)
         assert api.post(f"{path}/versions/{version}/predict", json={"rows": []}).status_code == 404
 
 
-def helpers_of(server):
-    children = psutil.Process(server.process.pid).children(recursive=True)
-    return [child for child in children if "app.serving.scoring_process" in child.cmdline()]
-
-
 def test_the_helper_starts_with_the_server_and_ends_with_it(tmp_path):
     with Server("--no-worker", data_dir=tmp_path) as server:
-        [helper] = helpers_of(server)
+        [helper] = helpers_of(server, NICENESS)
         server.process.terminate()
         eventually(lambda: not helper.is_running())
 
@@ -170,7 +167,7 @@ def test_a_killed_helper_is_replaced(sqlite_server, api, credit):
         return risks(checked(api.post(f"{credit.path}/predict", content=content)))
 
     before = score_a_file()
-    [helper] = helpers_of(sqlite_server)
+    [helper] = helpers_of(sqlite_server, NICENESS)
     helper.kill()
     eventually(lambda: helper.status() == psutil.STATUS_ZOMBIE and helper.num_threads() == 1)
     assert score_a_file() == before

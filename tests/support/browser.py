@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.support import needs
 
@@ -14,6 +14,9 @@ OFFLINE = [
     "--disable-sync",
     "--disable-quic",
 ]
+
+# As long as an action may take, since many an expectation waits for a job.
+expect.set_options(timeout=30_000)
 
 
 # Playwright keeps an event loop running, which must not outlast the tests that use it.

@@ -1,7 +1,9 @@
 """Finds the processes that a server or worker has started, so that a test can harm them."""
 
 import contextlib
+import os
 import time
+from collections import defaultdict
 
 import psutil
 
@@ -18,47 +20,61 @@ def descendants(command):
     return [p for p in psutil.Process(command.process.pid).children(True) if is_running(p)]
 
 
-def _is_from_fork_server(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return "app.worker.preload" in " ".join(process.cmdline())
-    return False
+class _Family:
+    """Who is whose child, from one look. Forks cannot be told apart by their command lines."""
 
+    def __init__(self, command):
+        root, self.children, trackers = psutil.Process(command.process.pid), defaultdict(list), []
+        for process in descendants(command):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                # multiprocessing starts one of these under each worker.
+                if "multiprocessing.resource_tracker" in " ".join(process.cmdline()):
+                    trackers.append(process.ppid())
+                else:
+                    self.children[process.ppid()].append(process)
+        self.workers = [each for each in [root, *self.under([root])] if each.pid in trackers]
+        self.fork_servers = self.under(self.workers)
 
-def _forked(command):
-    """The fork server, and then its children."""
-    return [process for process in descendants(command) if _is_from_fork_server(process)]
+    def under(self, parents):
+        return [child for parent in parents for child in self.children[parent.pid]]
 
 
 def fork_server(command):
-    return eventually(lambda: _forked(command))[0]
+    return eventually(lambda: _Family(command).fork_servers)[0]
 
 
 def worker_of(command):
-    return fork_server(command).parent()
+    return eventually(lambda: _Family(command).workers)[0]
 
 
 def api_processes(server):
-    worker = worker_of(server)
-    children = psutil.Process(server.process.pid).children()
-    return [child for child in children if child != worker and is_running(child)]
+    worker = None if "--no-worker" in server.process.args else worker_of(server)
+    return [child for child in _Family(server).under([server.process]) if child != worker]
+
+
+def helpers_of(server, niceness):
+    """The API's helpers of one kind, which their priority tells apart."""
+    helpers = _Family(server).under(api_processes(server))
+    return [helper for helper in helpers if helper.nice() == min(os.nice(0) + niceness, 19)]
 
 
 def job_processes(command):
-    return _forked(command)[1:]
+    family = _Family(command)
+    return family.under(family.fork_servers)
 
 
 def wait_until_ready(command, times=1):
     eventually(lambda: command.output().count(" is ready.") >= times, seconds=240)
 
 
-def freeze_next_job(command, besides=()):
+def freeze_next_job(command, besides):
     """Stop the next large job's process early, so that the job lasts at no cost in CPU."""
     deadline = time.monotonic() + 60
     while True:
         for process in job_processes(command):
             with contextlib.suppress(psutil.NoSuchProcess):
                 is_large = process.nice() > process.parent().nice()
-                if process not in besides and is_large and process.num_threads() > 1:
+                if process.pid not in besides and is_large and process.num_threads() > 1:
                     process.suspend()
                     return process
         assert time.monotonic() < deadline, command.output()

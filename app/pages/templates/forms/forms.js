@@ -17,6 +17,7 @@ addEventListener("beforeunload", () => (isLeaving = true));
 
 // Only the parts that changed are replaced, so that the keyboard keeps its place.
 async function refresh() {
+  const began = performance.now();
   const reply = await fetch(location.href, { redirect: "manual" }).catch(() => null);
   if (reply && reply.status < 500) {
     const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
@@ -26,6 +27,7 @@ async function refresh() {
       if (newer.innerHTML !== part.innerHTML) part.replaceChildren(...newer.childNodes);
     }
   }
-  setTimeout(refresh, 1000);
+  // The server holds a job's page for about this long, so its end is seen at once.
+  setTimeout(refresh, began + 700 - performance.now());
 }
-if (document.querySelector("[data-live]")) setTimeout(refresh, 300);
+if (document.querySelector("[data-live]")) refresh();

@@ -2,7 +2,7 @@ import random
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import delete, func, select
+from sqlalchemy import delete, event, func, select
 
 from app.core.blobs.store import CHUNK_BYTES, CHUNKS_AT_ONCE
 from app.core.blobs.sweep import sweep
@@ -69,6 +69,17 @@ def test_others_can_write_while_the_pieces_of_a_value_are_made(runtime):
             yield runtime.blobs.read(store(runtime, bytes([letter])))
 
     assert runtime.blobs.read(store(runtime, pieces())) == b"abcdefghij"
+
+
+def test_a_transaction_is_filled_by_bytes_however_short_the_pieces(runtime):
+    pieces = [b"a"] * 9 + [bytes(CHUNKS_AT_ONCE * CHUNK_BYTES), b"z"]
+    commits = []
+    event.listen(runtime.engine, "commit", commits.append)
+    blob = runtime.blobs.stage(pieces)
+    assert len(commits) == 2
+    with runtime.transaction() as db:
+        runtime.blobs.keep(db, blob)
+    assert runtime.blobs.read(blob.id) == b"".join(pieces)
 
 
 def test_a_lost_chunk_is_noticed(runtime):

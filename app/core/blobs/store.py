@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import count
 
 from sqlalchemy import Engine, bindparam, insert, select, update
 from sqlalchemy.exc import SQLAlchemyError
@@ -110,8 +110,8 @@ class BlobStore:
         return rows[0].size, {position: content for _, position, content in rows}
 
     def _write(self, blob_id: str, pieces: Pieces) -> int:
-        chunks, first, size = _in_chunks(pieces), 0, 0
-        while (some := list(islice(chunks, CHUNKS_AT_ONCE))) or first == 0:
+        first = size = 0
+        for some in _in_transactions(pieces):
             rows = [
                 {"blob_id": blob_id, "position": position, "content": chunk}
                 for position, chunk in enumerate(some, first)
@@ -122,12 +122,19 @@ class BlobStore:
                     connection.execute(insert(BlobRow), {"id": blob_id})
                 if rows:
                     connection.execute(insert(ChunkRow), rows)
-            first += CHUNKS_AT_ONCE
+            first += len(some)
             size += sum(map(len, some))
         return size
 
 
-def _in_chunks(pieces: Pieces) -> Iterator[memoryview]:
+def _in_transactions(pieces: Pieces) -> Iterator[list[memoryview]]:
+    """At least one list of chunks. Each waits for the disk, so short chunks count for less."""
+    some: list[memoryview] = []
     for piece in pieces:
         for start in range(0, len(piece), CHUNK_BYTES):
-            yield memoryview(piece)[start : start + CHUNK_BYTES]
+            chunk = memoryview(piece)[start : start + CHUNK_BYTES]
+            if sum(map(len, some), len(chunk)) > CHUNKS_AT_ONCE * CHUNK_BYTES:
+                yield some
+                some = []
+            some.append(chunk)
+    yield some

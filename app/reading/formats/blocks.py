@@ -24,10 +24,14 @@ from app.reading.numbers import are_finite
 from app.reading.source import PLACE, LeftOut, Source, bad_line, chunk_of, key, rows_per_chunk
 from models.core.errors import MAX_LISTED
 from models.core.notice import Notice
+from models.core.threads import cut
 
 BLOCK_BYTES = 8 * MIB
 #: A block of a very wide file must still hold some hundreds of rows.
 BLOCK_BYTES_A_COLUMN = 4096
+#: So many are decoded and encoded within the processor's cache, at a third of the cost.
+_LETTERS_AT_ONCE = 2**18
+_LINES_IN_QUOTES = 1000
 _CELLS_HELD = 1_000_000
 #: How many lines may be read again after stray quotes, for each line of the file.
 _REREADS = 20
@@ -75,11 +79,13 @@ class Body:
     def _next_block(self) -> bytes:
         """Whole lines, ending outside any quotes if the quotes are in order."""
         size = max(BLOCK_BYTES, self.width * BLOCK_BYTES_A_COLUMN)
-        texts = [*self.ahead, self.file.read(size), self.file.readline()]
+        texts = (self.file.read(len(letters)) for letters in cut(range(size), _LETTERS_AT_ONCE))
+        pieces = ["".join(self.ahead).encode(), *map(str.encode, texts)]
+        pieces.append(self.file.readline().encode())
         self.ahead.clear()
-        pieces = [text.encode() for text in texts]
         quotes = sum(_count(piece, '"') for piece in pieces if b'"' in piece)
-        while quotes % 2 and pieces[-1] and len(pieces) < 1000:
+        most = len(pieces) + _LINES_IN_QUOTES
+        while quotes % 2 and pieces[-1] and len(pieces) < most:
             pieces.append(self.file.readline().encode())
             quotes += pieces[-1].count(b'"')
         return b"".join(pieces)

@@ -297,6 +297,19 @@ class Family(ClassifierMixin, BaseEstimator, ABC):
         return tags
 
 
+class Versatile(Family):
+    """Reads texts and dates, and does regression too, as a family that derives columns can."""
+
+    def reads_text(self) -> bool:
+        return True
+
+    def reads_dates(self) -> bool:
+        return True
+
+    def regresses(self) -> bool:
+        return True
+
+
 class ShardedFamily(Family):
     """Most of its fit is independent members, which workers can share."""
 

@@ -16,7 +16,7 @@ from models.core.threads import cut, map_in_threads
 from models.data.table import Column, Features
 from models.derived.derivation import Derivation, derive, learns_from_labels
 from models.ensembles.committee import Vote, require_vote_suits
-from models.family import BootstrapFamily, Context, Cost, Fitted, Sample, Shape
+from models.family import BootstrapFamily, Context, Cost, Fitted, Sample, Shape, Versatile
 from models.reports.error_curve import error_curve
 from models.trees.bootstrap import Bootstrap, relative_weights
 from models.trees.growing.bins import bin_features
@@ -51,7 +51,7 @@ _PLAIN_LEVELS = 50
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class RandomForest(BootstrapFamily):
+class RandomForest(Versatile, BootstrapFamily):
     """Many deep trees, each on a bootstrap sample, each split among a few random columns."""
 
     name: ClassVar[str] = "random_forest"
@@ -63,15 +63,6 @@ class RandomForest(BootstrapFamily):
     min_samples_leaf: MinSamplesLeaf = 1
     class_weight: ClassWeight = None
     vote: Vote = "soft"
-
-    def reads_text(self) -> bool:
-        return True
-
-    def reads_dates(self) -> bool:
-        return True
-
-    def regresses(self) -> bool:
-        return True
 
     def members(self) -> int:
         return self.n_estimators

@@ -10,7 +10,7 @@ from pydantic import Field
 from models.class_options import ClassWeight, weigh_classes
 from models.data.encoder import MAX_LEVELS
 from models.derived.derivation import derive
-from models.family import Context, Cost, Family, Fitted, Sample, Shape
+from models.family import Context, Cost, Fitted, Sample, Shape, Versatile
 from models.trees.bootstrap import relative_weights
 from models.trees.growing.bins import bin_features
 from models.trees.growing.grower import Grower, growing_cost
@@ -27,7 +27,7 @@ FINE_CELLS = 1_000_000
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Tree(Family):
+class Tree(Versatile):
     """One CART tree, split by Gini impurity or squared error, and shown as rules."""
 
     name: ClassVar[str] = "tree"
@@ -40,15 +40,6 @@ class Tree(Family):
         Field(description="The fewest rows in a leaf. With neither limit, the tree is pruned."),
     ] = None
     class_weight: ClassWeight = None
-
-    def reads_text(self) -> bool:
-        return True
-
-    def reads_dates(self) -> bool:
-        return True
-
-    def regresses(self) -> bool:
-        return True
 
     def learn(self, sample: Sample, context: Context) -> Fitted:
         # Sets of levels are easier to read than their scores, so only pooled levels get those.

@@ -7,7 +7,7 @@ from dataclasses import replace
 from models.core.threads import map_in_threads
 from models.ensembles.link import Link
 from models.ensembles.tree_sum import Binned, Staged
-from models.family import Context, Cost, Family, Fitted, Sample, Shape, ShardedFamily
+from models.family import Context, Cost, Family, Fitted, Sample, Shape, ShardedFamily, Versatile
 from models.training.candidate_scores import Metric
 from models.training.selection import NestedFold, Selected, Selection
 from models.training.trials import FOLDS, Trial, best_setting, deal_folds, pairs_of, run_trial
@@ -85,21 +85,12 @@ class CrossTested(ShardedFamily):
         return Cost(fit.seconds * fits + 1e-3 * trials, fit.memory + copies)
 
 
-class Tuned(CrossTested, Staged):
+class Tuned(Versatile, CrossTested, Staged):
     """A staged family, whose trials choose where to stop unless its options do."""
 
     @abstractmethod
     def fit_cost(self, shape: Shape) -> Cost:
         """What one run through its stages would take, on data of this `shape`."""
-
-    def reads_text(self) -> bool:
-        return True
-
-    def reads_dates(self) -> bool:
-        return True
-
-    def regresses(self) -> bool:
-        return True
 
     def keeps_monotone(self) -> bool:
         return True

@@ -5,12 +5,14 @@ from typing import Any
 
 from app.core.runtime import Runtime
 from app.datasets import service as datasets
+from app.drawing.environment import draw_report
 from app.imports.measuring import measure
 from app.imports.schemas import ImportOptions
 from app.jobs.handler import JobContext
 from app.registry import publishing
 from app.registry.exports.reading import Export, open_export
 from app.registry.publishing import NewVersion, StagedVersion
+from app.registry.tables import VersionRow
 from app.registry.trials import Trials
 from models.core.errors import BadInput
 from models.core.notice import Notice
@@ -32,6 +34,7 @@ def stage(job: JobContext, content: bytes, options: ImportOptions) -> StagedVers
         alias=options.alias,
         created_by=job.caller,
     )
+    _require_drawable(publishing.describe(new), export)
     if options.dataset is None:
         return _stage_as_it_is(job.runtime, new, export)
     return publishing.stage(job.runtime, _measured(job.runtime, new, options))
@@ -51,6 +54,15 @@ def _check(export: Export, options: ImportOptions) -> None:
                 f"An export brings its own settings. Leave out `{name}`"
                 f"{advice if name == 'threshold' and own[name] is not None else ''}.",
             )
+
+
+def _require_drawable(row: VersionRow, export: Export) -> None:
+    """Each family shapes its own summary, so drawing it is the one whole test of that shape."""
+    try:
+        draw_report(row, export.report, export.summary)
+    except Exception as error:  # A template fails in as many ways as a value can be wrong.
+        detail = "The export cannot be imported. Its report or summary cannot be drawn."
+        raise BadInput("invalid_model", detail) from error
 
 
 def _stage_as_it_is(runtime: Runtime, new: NewVersion, export: Export) -> StagedVersion:

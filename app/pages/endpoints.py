@@ -6,11 +6,11 @@ from fastapi import APIRouter, Request, Response
 
 from app.access.keyring import KeyRing
 from app.core.runtime import Runtime
+from app.drawing.curves import report_charts
+from app.drawing.testing import group_alike
 from app.pages import home, sign_in
-from app.pages.curves import report_charts
 from app.pages.forms import endpoints as forms
 from app.pages.rendering import render
-from app.pages.testing import group_alike
 from app.registry import contents, service
 from app.registry.endpoints import list_history, list_versions
 from app.registry.schemas import ModelName, VersionName

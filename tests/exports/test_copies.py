@@ -14,6 +14,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import brier_score_loss
 
+import app.registry.exports.reading  # noqa: F401  (registers what an export stores)
 from models.core import stored
 from tests.support.codes import assert_refused, assert_warned
 from tests.support.exported import customers, import_file, imported, repacked
@@ -233,3 +234,13 @@ def test_the_first_format_still_opens(production):
     (answer,) = production.predict(copy, [flower])["predictions"]
     assert round(answer["probabilities"]["virginica"], 4) == 0.7468  # As MASS::lda has it.
     assert production.read(f"{copy}/report")["rows"] == 150
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [{"importances": [{"rise": 1, "importance": "a"}]}, {"effects": [3]}, {"coefficients": 7}],
+)
+def test_a_summary_that_its_page_could_not_draw_is_refused(api, edit):
+    file = api.get(f"{api.train('example-play-tennis', 'PlayTennis', 'tree')}/export").content
+    edited = repacked(file, summary=lambda old: json.dumps(json.loads(old) | edit).encode())
+    assert_refused(import_file(api, edited), 422, "invalid_model", "cannot be drawn")

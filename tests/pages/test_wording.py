@@ -2,7 +2,7 @@
 
 import ast
 
-from app.pages.prose import IN_FORMS_TERMS
+from app.drawing.prose import IN_FORMS_TERMS
 from tests.support.loans import loans
 from tests.support.needs import ROOT
 

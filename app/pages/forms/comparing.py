@@ -3,9 +3,9 @@
 from fastapi import APIRouter, Request, Response
 
 from app.datasets.tables import DatasetRow
+from app.drawing.curves import overlaid_roc_charts
 from app.evaluations.endpoints import create_evaluation, get_evaluation
 from app.evaluations.schemas import EvaluationIn
-from app.pages.curves import overlaid_roc_charts
 from app.pages.forms import files
 from app.pages.forms.form import Typed
 from app.pages.rendering import render

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
+from app.drawing.charts import COLOURS, Axis, Chart, TimeAxis
 from app.monitoring.schemas import MonitoredVersion, PeriodOut
-from app.pages.charts import COLOURS, Axis, Chart, TimeAxis
 from models.reports.drift import LARGE
 
 Measure = Callable[[PeriodOut], float | None]

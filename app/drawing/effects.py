@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import PchipInterpolator, RegularGridInterpolator
 
-from app.pages.charts import COLOURS, Axis, Chart, TimeAxis, classes_left_out
-from app.pages.curves import Document
+from app.drawing.charts import COLOURS, Axis, Chart, TimeAxis, classes_left_out
+from app.drawing.curves import Document
 from app.registry.tables import VersionRow
 from models.base.model import decide
 

@@ -5,8 +5,8 @@ from itertools import islice
 import numpy as np
 from scipy.stats import multivariate_normal
 
-from app.pages.charts import COLOURS, Axis, Chart, classes_left_out
-from app.pages.curves import Document
+from app.drawing.charts import COLOURS, Axis, Chart, classes_left_out
+from app.drawing.curves import Document
 from models.core.arrays import Integers
 
 _CELLS = 150

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
-from app.pages.charts import COLOURS, Axis, Chart, classes_left_out
-from app.pages.formatting import show
+from app.drawing.charts import COLOURS, Axis, Chart, classes_left_out
+from app.drawing.formatting import show
 
 Document = Mapping[str, Any]
 

@@ -4,8 +4,8 @@ import math
 from decimal import ROUND_FLOOR, Context
 from typing import Any, NamedTuple
 
-from app.pages.curves import Document
-from app.pages.formatting import show
+from app.drawing.curves import Document
+from app.drawing.formatting import show
 
 _COUNTS = ("tp", "fp", "fn", "tn")
 _STEPS_ALONG_THE_CURVE = 150

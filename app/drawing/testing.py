@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from app.pages.charts import COLOURS, Chart
-from app.pages.curves import Document, overlaid_roc_charts
+from app.drawing.charts import COLOURS, Chart
+from app.drawing.curves import Document, overlaid_roc_charts
 from app.registry.schemas import VersionOut
 from models.reports.report import RESAMPLED
 

@@ -4,7 +4,7 @@ import re
 
 from markupsafe import Markup
 
-from app.pages.formatting import isolated
+from app.drawing.formatting import isolated
 
 _MARKS = "“Marks of a missing value”"
 #: Advice that names a request's field, and the same for someone who has only the forms.

@@ -1,0 +1,1 @@
+"""Draws reports and summaries as HTML and SVG, and knows nothing of requests."""

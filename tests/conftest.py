@@ -1,3 +1,6 @@
+import gc
+from collections import Counter
+
 import pytest
 from hypothesis import settings
 
@@ -10,6 +13,26 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 DATABASES = ["sqlite", "postgresql"]
+#: Folders of tests that are few but long, since they start servers, browsers or other programs.
+SLOW_FOLDERS = {"access", "deploy", "docs", "edge", "jobs", "openapi", "pages", "stored"}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The collector would otherwise walk every imported library, again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Long files go first, so that the test processes end together."""
+    tests = Counter(item.path for item in items)
+    items.sort(key=lambda i: (i.path.parent.name not in SLOW_FOLDERS, -tests[i.path], i.path))
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,7 @@ from models.families.naive_bayes import NaiveBayes
 from models.families.qda import QDA
 from models.families.rda import RDA
 from models.family import Context, Sample
-from models.gaussian.discriminant import moments, tuning
+from models.gaussian.discriminant import held_out_densities, moments, tuning
 from tests.support.frames import fit
 
 X, Y = load_wine(return_X_y=True)
@@ -100,6 +100,22 @@ def test_rda_is_tuned_as_refitting_each_fold_would_tune_it():
         assert trial["brier"] == pytest.approx(np.square(predicted - np.eye(3)[Y]).sum(1).mean())
     best = min(summary["tuning"], key=lambda trial: trial["brier"])
     assert (summary["lambda"], summary["gamma"]) == (best["lambda"], best["gamma"])
+
+
+def test_classes_of_fewer_rows_than_terms_are_tuned_as_refitting_would_tune_them(monkeypatch):
+    monkeypatch.setattr(held_out_densities, "MANY_TERMS", 0)
+    y = np.arange(40) % 4
+    x = np.random.default_rng(0).normal(y[:, None] / 3, 1 + y[:, None] / 4, (40, 16))
+    trials = fit(RDA(), pd.DataFrame(x).add_prefix("x").assign(y=y)).summary()["tuning"]
+    assert len(trials) == 41  # Plain QDA is singular.
+    _, folds = tuning._held_out(Sample(Features.from_numbers(x), y, tuple("0123")), seed=0)
+    for trial in trials[::4]:
+        options = trial["lambda"], trial["gamma"], [1] * 4, np.sqrt(pooled(x, y).diagonal())
+        errors = [
+            rda_posteriors(x[~held], y[~held], x[held], *options) - np.eye(4)[y[held]]
+            for held in (folds == fold for fold in range(5))
+        ]
+        assert trial["brier"] == pytest.approx(np.square(errors).sum(axis=2).mean())
 
 
 def test_costly_tuning_scores_only_the_first_folds(monkeypatch):

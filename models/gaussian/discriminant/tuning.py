@@ -12,6 +12,7 @@ from models.family import Cost, Sample, Shape
 from models.gaussian.discriminant.cost import moments_cost
 from models.gaussian.discriminant.covariance import TOLERANCE
 from models.gaussian.discriminant.groups import Groups
+from models.gaussian.discriminant.held_out_densities import Densities
 from models.gaussian.quadratic import FARTHEST
 from models.gaussian.variances import degrees_of_freedom
 
@@ -46,7 +47,7 @@ def cost(shape: Shape, lambdas: Sequence[float], gammas: Sequence[float]) -> Cos
     trials = 0 if len(lambdas) == len(gammas) == 1 else folds * len(lambdas)
     fit = moments_cost(shape, covariances=shape.outputs, factorizations=1 + 2 * trials)
     held_out = min(shape.rows, HELD_OUT_ROWS) if trials else 0
-    return Cost(fit.seconds, fit.memory + 40 * held_out * (shape.terms + shape.outputs))
+    return Cost(fit.seconds, fit.memory + 40 * held_out * (shape.terms + 4 * shape.outputs))
 
 
 def choose(groups: Groups, lambdas: Sequence[float], gammas: Sequence[float], seed: int) -> Choice:
@@ -86,12 +87,11 @@ def _brier_scores(
             continue
         truth = target == np.flatnonzero(left)[:, None]
         log_priors = np.log(measured.priors[left])
-        for i, blend in enumerate(lambdas):
-            scores = [
-                log_prior + _log_densities(scored - mean, (1 - blend) * c + blend * pooled, gammas)
-                for log_prior, mean, c in zip(log_priors, means[left], own[left], strict=True)
-            ]
-            losses[i] += _squared_errors(np.array(scores), truth) @ shares[inside]
+        densities = Densities(scored, pooled, lambdas, gammas)
+        scores = np.array([densities.of_class(means[k], own[k]) for k in np.flatnonzero(left)])
+        scores += log_priors[:, None, None, None]
+        for i in range(len(lambdas)):
+            losses[i] += _squared_errors(scores[:, i], truth) @ shares[inside]
     return np.where(np.isnan(losses), np.inf, losses)
 
 
@@ -159,13 +159,3 @@ def _without(
     pooled[flat, flat] = 1
     own = np.stack([s / f if f > 0 else pooled for s, f in zip(scatters, freedoms, strict=True)])
     return means, own, pooled, left
-
-
-def _log_densities(deviations: Floats, covariance: Floats, gammas: Sequence[float]) -> Floats:
-    """Shape (n_gammas, n_rows); NaN where singular. Every gamma has the same eigenvectors."""
-    variances, axes = np.linalg.eigh(covariance)
-    amounts = np.array(gammas)[:, None]
-    shrunk = (1 - amounts) * variances + amounts * variances.mean()
-    shrunk[shrunk < TOLERANCE] = np.nan
-    distances = (1 / shrunk) @ np.square(deviations @ axes).T
-    return -(distances + np.log(shrunk).sum(axis=1, keepdims=True)) / 2

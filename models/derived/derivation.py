@@ -72,6 +72,11 @@ class Derivation(Stored, tag="derivation"):
             sources += [own + text] * scores.width
         return np.array(sources, np.int64)
 
+    def text_outputs(self) -> Integers:
+        """For each of the texts' columns, which come last, the output that it scores, or -1."""
+        each = ([*range(len(scores.base)), -1] for scores in self.texts)
+        return np.array([output for outputs in each for output in outputs], np.int64)
+
     def by_source(self, amounts: Floats, features: Features) -> Floats:
         """Sum the last axis of `amounts` into one entry for each of the `features`' names."""
         if not self.columns:

@@ -5,7 +5,7 @@ rows costs the same however bent the curves are, and each column's effect can be
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse, special
@@ -23,6 +23,18 @@ _VALUE, _NORMAL, _WAVES, _FLAG, _LEVEL, _INTERCEPT = 1.0, 0.5, 1.0, 0.7, 2.0, 3.
 _FREQUENCIES = np.arange(2, 10)
 #: The line in the value levels off this many standard deviations from the mean.
 _REACH = 4
+
+
+class Part(NamedTuple):
+    """Some steps' share of the scores: `design @ basis @ coefficients`, in `width` columns.
+
+    `basis @ coefficients` fills the `cells` of the table of effects.
+    """
+
+    design: sparse.csr_array
+    basis: sparse.csr_array
+    width: int
+    cells: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +81,25 @@ class Steps:
         places[:, :-1] = self.of_codes.astype(np.int32)[np.arange(columns), codes]
         starts = np.arange(rows + 1) * (columns + 1)
         return sparse.csr_array((np.ones(places.size), places.ravel(), starts), (rows, size))
+
+    def parts(self, codes: Array, scores: int, outputs: Integers) -> list[Part]:
+        """A column moves only the score that `outputs` gives it, or every score if that is -1."""
+        design = self.design(codes)
+        if (outputs < 0).all():
+            return [Part(design, self.basis, scores, slice(None))]
+        of_steps = np.append(outputs.repeat(np.ptp(self.of_codes, axis=1) + 1), -1)
+        shared, own = np.flatnonzero(of_steps < 0), np.flatnonzero(of_steps >= 0)
+        rows, steps = design[:, own].nonzero()
+        places = rows.astype(np.int64) * scores + of_steps[own[steps]], steps
+        by_score = sparse.csr_array((np.ones(len(rows)), places), (len(codes) * scores, len(own)))
+        return [
+            Part(design[:, shared], self._basis_of(shared), scores, shared),
+            Part(by_score, self._basis_of(own), 1, (own[:, None], of_steps[own, None])),
+        ]
+
+    def _basis_of(self, steps: Integers) -> sparse.csr_array:
+        basis = self.basis[steps]
+        return basis[:, np.unique(basis.indices)]
 
     def ordered(self, effects: Floats, directions: Integers) -> Floats:
         """The nearest effects whose curves only rise, or only fall, as `directions` say."""

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
 from scipy.optimize import minimize
 
-from models.core.arrays import Floats
+from models.core.arrays import Floats, Integers
 from models.data.splits import scattered
-from models.ensembles.curves import Steps
+from models.ensembles.curves import Part, Steps
 from models.ensembles.tree_sum import Binned, Stage, TreeSum
 from models.family import Context, Cost, Shape
 from models.training.cross_tested import Tuned
@@ -22,6 +23,9 @@ _USUAL_STRENGTH = 10.0
 _ON_A_PATH, _ALONE = {"ftol": 1e-4, "maxiter": 40}, {"ftol": 1e-6, "maxiter": 200}
 #: With more rows than this, the curves are learned from a share of them.
 _MOST_ROWS = 100_000
+#: With more classes, a text's score for a class moves that class alone. Else the coefficients
+#: would grow with the square of the classes.
+_FEW_CLASSES = 8
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -73,22 +77,44 @@ def _path(binned: Binned, steps: Steps, strengths: Sequence[float]) -> Iterator[
     """Each step's effect on each score, at each strength in turn."""
     sample, link = binned.sample, binned.link
     rows = scattered(len(sample), _MOST_ROWS)
-    design, target = steps.design(binned.bins.by_row[rows]), sample.target[rows]
-    weights = relative_weights(sample.weights, len(sample))[rows]
-    prior, basis = link.prior(sample), steps.basis * link.unit
-    by_step, by_term = design.T, basis.T
+    target, weights = sample.target[rows], relative_weights(sample.weights, len(sample))[rows]
+    prior = link.prior(sample)
+    parts = steps.parts(binned.bins.by_row[rows], len(prior), _outputs(binned))
+    parts = [part._replace(basis=part.basis * link.unit) for part in parts]
+    transposed = [(part.basis.T, part.design.T, part.width) for part in parts]
+    edges = np.cumsum([0, *(part.basis.shape[1] * part.width for part in parts)])
+
+    def effects_of(flat: Floats) -> Iterator[tuple[Part, Floats]]:
+        for part, (start, end) in zip(parts, pairwise(edges), strict=True):
+            yield part, part.basis @ flat[start:end].reshape(-1, part.width)
 
     def loss_and_gradient(flat: Floats, strength: float) -> tuple[float, Floats]:
-        scores = design @ (basis @ flat.reshape(-1, len(prior))) + prior
-        losses, slopes = link.differentiate(scores, target)
-        gradient = by_term @ (by_step @ (slopes * weights[:, None]))
+        moves = ((part.design @ own).reshape(-1, len(prior)) for part, own in effects_of(flat))
+        losses, slopes = link.differentiate(sum(moves, prior), target)
+        slopes = np.multiply(slopes, weights[:, None], order="C")
+        gradients = [
+            by_term @ (by_step @ slopes.reshape(-1, width))
+            for by_term, by_step, width in transposed
+        ]
         loss = float(losses @ weights + strength / 2 * flat @ flat)
-        return loss, gradient.ravel() + strength * flat
+        return loss, np.concatenate(gradients, axis=None) + strength * flat
 
-    found = np.zeros(basis.shape[1] * len(prior))
+    found = np.zeros(edges[-1])
     precision = _ON_A_PATH if len(strengths) > 1 else _ALONE
     for strength in strengths:
         found = minimize(
             loss_and_gradient, found, (strength,), "L-BFGS-B", True, options=precision
         ).x
-        yield steps.ordered(basis @ found.reshape(-1, len(prior)), binned.directions)
+        effects = np.zeros((steps.basis.shape[0], len(prior)))
+        for part, own in effects_of(found):
+            effects[part.cells] = own
+        yield steps.ordered(effects, binned.directions)
+
+
+def _outputs(binned: Binned) -> Integers:
+    """For each column, the only score that it moves, or -1 if it moves them all."""
+    outputs = np.full(len(binned.bins.levels), -1)
+    if binned.sample.outputs > _FEW_CLASSES:
+        of_texts = binned.derivation.text_outputs()
+        outputs[len(outputs) - len(of_texts) :] = of_texts
+    return outputs

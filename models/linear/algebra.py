@@ -35,12 +35,14 @@ def dependent_columns(gram: Floats, tolerance: float) -> Mask:
     if _independent(matrix, tolerance):
         return dependent
     # Cholesky's method, passing over each column that adds nothing.
-    lower = np.zeros_like(matrix)
+    upper, rank = np.empty(matrix.shape), 0
     for j in range(len(matrix)):
-        rest = matrix[j:, j] - lower[j:, :j] @ lower[j, :j]
-        dependent[j] = rest[0] <= tolerance
+        explained = upper[:rank, j].copy()
+        left = matrix[j, j] - explained @ explained
+        dependent[j] = left <= tolerance
         if not dependent[j]:
-            lower[j:, j] = rest / np.sqrt(rest[0])
+            upper[rank, j:] = (matrix[j, j:] - explained @ upper[:rank, j:]) / np.sqrt(left)
+            rank += 1
     return dependent
 
 

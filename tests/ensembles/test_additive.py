@@ -1,0 +1,19 @@
+"""The additive model on a text among many classes."""
+
+import numpy as np
+import pandas as pd
+
+from models.families.additive import Additive
+from tests.support.frames import fit
+
+
+def test_among_many_classes_a_text_score_moves_only_its_own_class():
+    # The word tells a pair of classes, and the number tells which of the two.
+    y = np.arange(240) % 12
+    frame = pd.DataFrame({"text": [f"about topic{k // 2}" for k in y], "x": y % 2, "y": y})
+    model = fit(Additive(strength=1), frame)
+    assert (model.predict(frame).argmax(axis=1) == y).all()
+    trees = model.fitted.scorer.scorer.trees
+    moved = np.count_nonzero(trees.amounts.reshape(-1, 12), axis=1)
+    # Only the two values of `x` and the intercept move every class. The length never varies.
+    assert np.count_nonzero(moved > 1) == 3

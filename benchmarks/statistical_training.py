@@ -3,6 +3,7 @@
 Our time covers the whole plan: finding copied rows, six fits, the summary, the checks and the
 report. scikit-learn's covers `fit`, `cross_val_predict` and `roc_curve`, in the fastest of its
 solvers, with the folds one after another and on threads. Both may use every core.
+The real tables of `many_classes.py` follow.
 """
 
 import os
@@ -25,6 +26,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
+from benchmarks import many_classes
 from benchmarks.harness import Comparison, best_seconds
 from models.catalog import FAMILIES
 from models.core.jit import load_kernels
@@ -147,3 +149,4 @@ def run(quick: bool) -> Iterator[Comparison]:
             f"scikit-learn ({solver})",
             theirs,
         )
+    yield from many_classes.compare(quick)

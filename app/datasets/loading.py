@@ -167,7 +167,10 @@ def _wanted(
     own = dataset.reading
     return [
         Wanted(
-            name, kind, c["key"], rule_for(own, reading, c.get("decimal") or own["decimal"], name)
+            name,
+            kind,
+            c["key"],
+            rule_for(own, reading, c.get("decimal") or own["decimal"], name, c["distinct"]),
         )
         for (name, kind), c in zip(kinds.items(), _described(dataset, list(kinds)), strict=True)
     ]

@@ -28,9 +28,11 @@ _PIVOT = 69
 _DAY_SECONDS = 86_400
 _LONGEST = 80
 #: Days of the month, misread as years, spread this many dates over so many days at least.
-_TELLING_DATES, _MISREAD_SPAN = 10, 28 * 365
+TELLING_DATES, _MISREAD_SPAN = 10, 28 * 365
 #: Of two readings, one is closer together only by this factor.
 _CLOSER = 1.1
+#: A series has so many gaps at least, which stray from the usual one by this share at most.
+_SERIES_GAPS, _SERIES_STRAY = 4, 0.2
 
 _DAY = "(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?"
 _MONTH = "(?P<month>[0-9]{1,2})"
@@ -107,14 +109,14 @@ def cell_readings(text: str, order: Order | None = None) -> list[float]:
         hour = hour % 12 + 12 * (parts["half"] == "p")
     zone = zone_hour * 60 + zone_minute * (-1 if "-" in parts.get("zone_hour", "") else 1)
     clock = (hour * 60 + minute - zone) * 60 + second
-    readings = []
-    for each in _orders(found.re.pattern, len(parts.get("day", "")), order):
+    readings, orders = [], _orders(found.re.pattern, len(parts.get("day", "")), order)
+    for each in orders[:1] if found.re.pattern == _NAMED_SHORT else orders:
         year, month, day = (parts.get(name, "1") for name in _PARTS[each])
         century = 0 if len(year) > 2 else 1900 if int(year) >= _PIVOT else 2000
         with suppress(KeyError, ValueError):
             days = (date(century + int(year), _MONTHS[month], int(day)) - date(1970, 1, 1)).days
             readings.append(days * _DAY_SECONDS + clock)
-    return list(dict.fromkeys(readings[:1] if found.re.pattern == _NAMED_SHORT else readings))
+    return list(dict.fromkeys(readings))
 
 
 def proven_order(texts: pl.Series) -> Order | None:
@@ -154,8 +156,11 @@ def _readings(texts: pl.Series, order: Order | None) -> dict[Order, pl.Series]:
         for each in _orders(style, digits, order)
     }
     whole = {each: days for each, days in tried.items() if not days.has_nulls()}
-    if "year_first" in whole and len(whole) > 1:
-        whole = _plausible(whole, is_named=style == _NAMED_SHORT)
+    # A slip such as 31/04/24 must not turn a whole column round.
+    rivals = {each: d.drop_nulls() for each, d in tried.items() if 10 * d.null_count() <= len(d)}
+    if "year_first" in whole and len(rivals) > 1:
+        plausible = _plausible(rivals, is_named=style == _NAMED_SHORT)
+        whole = {each: days for each, days in whole.items() if each in plausible}
     return {each: days * _DAY_SECONDS + _clock(parts) for each, days in whole.items()}
 
 
@@ -174,22 +179,22 @@ def _plausible(readings: dict[Order, pl.Series], *, is_named: bool) -> dict[Orde
     others = dict(readings)
     first = others.pop("year_first")
     if_first, if_last = _span(first), min(map(_span, others.values()))
-    if first.n_unique() >= _TELLING_DATES and if_last >= max(_MISREAD_SPAN, _CLOSER * if_first):
+    if first.n_unique() >= TELLING_DATES and if_last >= max(_MISREAD_SPAN, _CLOSER * if_first):
         return {"year_first": first}
     is_scattered = if_first >= max(_MISREAD_SPAN - 365, _CLOSER * if_last)
-    is_closer = _CLOSER * min(map(_steps, others.values())) < _steps(first)
-    return others if is_named or is_scattered or is_closer else readings
+    is_series = any(map(_is_series, others.values()))
+    is_likelier = _CLOSER * if_last < if_first if is_series == _is_series(first) else is_series
+    return others if is_named or is_scattered or is_likelier else readings
 
 
 def _span(days: pl.Series) -> float:
     return float(np.ptp(days.to_numpy()))
 
 
-def _steps(days: pl.Series) -> float:
-    """From the first date to the last: in months if they are a monthly series, or else in days."""
-    months = days.unique().to_numpy().astype("datetime64[D]").astype("datetime64[M]").astype(int)
-    is_monthly = len(set(months)) == len(months) > np.ptp(months) / 2
-    return float(np.ptp(months)) if is_monthly else _span(days)
+def _is_series(days: pl.Series) -> bool:
+    """Whether they come at even steps, such as months or quarters. Misread, those make clumps."""
+    gaps = np.diff(np.unique(days.to_numpy()))
+    return len(gaps) >= _SERIES_GAPS and np.abs(gaps / np.median(gaps) - 1).mean() < _SERIES_STRAY
 
 
 def _match(text: str) -> re.Match[str] | None:

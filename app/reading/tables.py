@@ -9,7 +9,7 @@ import polars as pl
 
 from app.reading import repeats
 from app.reading.cells import USUAL_MARKS, CellRule, Mark, quoted
-from app.reading.dates import date_readings
+from app.reading.dates import TELLING_DATES, date_readings
 from app.reading.numbers import fill_from, plain_numbers
 from app.reading.source import PLACE, Unit, as_text
 from models.core.arrays import Floats
@@ -32,19 +32,24 @@ class Wanted:
 
 
 def rule_for(
-    own: Mapping[str, Any], trained: Mapping[str, Any] | None, decimal: Mark | None, name: str = ""
+    own: Mapping[str, Any],
+    trained: Mapping[str, Any] | None,
+    decimal: Mark | None,
+    name: str = "",
+    distinct: int = 0,
 ) -> CellRule:
     """The rule for a column of a table read as `own`, given how the model's was read.
 
     Missing marks are the model's, with any that the caller named for this table. The decimal
     mark is the one that this table proves; the model's applies only to a table of its own style.
     The order of a date's parts is the model's, or else this table's. A year at the wrong end
-    would raise no error, so there the table's own comes first.
+    would raise no error, so there the table's own comes first, if it has enough `distinct` dates.
     """
     rule = CellRule.of(own if trained is None else trained, name)
     named = frozenset(own.get("missing", ())) - USUAL_MARKS
     orders = [each for each in (rule.order, CellRule.of(own, name).order) if each]
-    order = orders[-1 if "year_first" in orders else 0] if orders else None
+    is_own_first = "year_first" in orders and distinct >= TELLING_DATES
+    order = orders[-1 if is_own_first else 0] if orders else None
     rule = replace(rule, missing=rule.missing | named, order=order)
     if decimal is not None:
         return replace(rule, decimal=decimal, knows_comma=True)

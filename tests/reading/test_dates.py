@@ -59,14 +59,20 @@ def test_a_column_shows_which_end_its_short_years_are_at(style, days):
 
 
 @pytest.mark.parametrize(
-    "days", [("2024-01-13", 9, "D"), ("2020-01-31", 60, "ME"), ("2020-01-15", 50, "30D")]
+    "days",
+    [
+        *[("2024-01-13", 9, "D"), ("2020-01-31", 60, "ME"), ("2020-01-15", 50, "30D")],
+        *[("2022-03-31", 8, "QE"), ("2005-01-15", 480, "SME")],
+    ],
 )
-def test_a_short_or_monthly_series_keeps_its_year_last(days):
+def test_a_short_or_even_series_keeps_its_year_last(days):
     texts, seconds = spelt("%d/%m/%y", *days)
     assert [reading.to_list() for reading in date_readings(texts)] == [seconds]
 
 
-@pytest.mark.parametrize("days", [("2023-01-01", 20, "D"), ("2015-01-01", 99, "MS")])
+@pytest.mark.parametrize(
+    "days", [("2023-01-01", 20, "D"), ("2015-01-01", 99, "MS"), ("2015-03-31", 36, "QE")]
+)
 def test_a_year_that_could_be_at_either_end_is_not_guessed(days):
     texts, seconds = spelt("%y-%m-%d", *days)
     readings = [reading.to_list() for reading in date_readings(texts)]
@@ -77,4 +83,16 @@ def test_a_year_that_could_be_at_either_end_is_not_guessed(days):
 
 def test_a_table_with_its_years_first_is_not_read_as_the_models_were():
     own, trained = ({"columns": {"on": {"order": o}}} for o in ("year_first", "day_first"))
-    assert rule_for(own, trained, None, "on").date("70-01-02") == 86_400
+    assert rule_for(own, trained, None, "on", distinct=50).date("70-01-02") == 86_400
+
+
+def test_a_few_dates_do_not_overrule_the_models_order():
+    own, trained = ({"columns": {"on": {"order": o}}} for o in ("day_first", "year_first"))
+    assert rule_for(own, trained, None, "on", distinct=2).order == "year_first"
+
+
+@pytest.mark.parametrize(("style", "slip"), [("%d/%m/%y", "31/04/23"), ("%d-%b-%y", "29-Feb-23")])
+def test_one_impossible_day_does_not_put_a_columns_years_first(style, slip):
+    texts, _ = spelt(style, "2023-01-01", 90, "D")
+    assert date_readings(pl.Series([*texts, slip])) == []
+    assert cell_readings(slip, proven_order(texts)) == []

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from models.core.arrays import Floats, Integers, Mask
+from models.core.arrays import Floats, Integers
 from models.family import Sample
 from models.linear.algebra import Cholesky, dependent_columns
 
@@ -16,9 +16,9 @@ from models.linear.algebra import Cholesky, dependent_columns
 FEWEST_CLUSTERS = 5
 #: With so many clusters, and so many for each tested term, the sandwich's own error is ignored.
 MANY_CLUSTERS, _CLUSTERS_A_TERM = 100, 30
-#: Unequal clusters are still few if their sizes are worth fewer equal ones than this. Their degrees
-#: of freedom are then judged from so many of the largest.
-_MANY_IN_EFFECT, _LARGEST_KEPT = 60, 1000
+#: Unequal clusters are still few if their sizes are worth fewer equal ones than this, unless
+#: they are too many to hold. The largest alone would give far too few degrees of freedom.
+_MANY_IN_EFFECT, _KEPT_CELLS = 60, 5_000_000
 #: A sandwich in which one term follows this closely from the others supports no joint test.
 _SINGULAR = 1e-12
 _CHUNK_CELLS = 400_000
@@ -64,30 +64,24 @@ def crossed_totals(
 ) -> tuple[Floats, Floats | None]:
     """T'T, where T has a row for each of the `units`: the total of its rows' `width` numbers.
 
-    The rows of T that matter come too, if the units are few clusters, or few in effect.
+    T itself comes too, if the units are few clusters, or few in effect.
 
     >>> crossed_totals(lambda rows: rows[:, None] + 1.0, np.array([1, 0, 1]), 3, 1)
     (array([[20.]]), array([[2.],
            [4.]]))
     """
-    is_kept = None if units is None else _leading(np.bincount(units))
-    crossed, kept, start = np.zeros((width, width)), [], 0
-    for totals in _totals(of_rows, np.arange(rows) if units is None else units, width):
-        crossed += totals.T @ totals
-        if is_kept is not None:
-            kept.append(totals[is_kept[start : (start := start + len(totals))]])
-    return crossed, np.vstack(kept) if kept else None
+    chunks = _totals(of_rows, np.arange(rows) if units is None else units, width)
+    if units is not None and _are_few(np.bincount(units), width):
+        totals = np.vstack(list(chunks))
+        return totals.T @ totals, totals
+    return sum((totals.T @ totals for totals in chunks), np.zeros((width, width))), None
 
 
-def _leading(sizes: Integers) -> Mask | None:
-    """Which clusters a variance rests on, unless on many. Each adds about its size squared."""
+def _are_few(sizes: Integers, width: int) -> bool:
+    """Whether a variance may rest on few of these clusters. Each adds about its size squared."""
     shares = np.square(sizes, dtype=np.float64)
-    if (
-        len(sizes) >= MANY_CLUSTERS
-        and shares.sum() ** 2 >= _MANY_IN_EFFECT * np.square(shares).sum()
-    ):
-        return None
-    return np.isin(np.arange(len(sizes)), np.argsort(-sizes, kind="stable")[:_LARGEST_KEPT])
+    are_unequal = shares.sum() ** 2 < _MANY_IN_EFFECT * np.square(shares).sum()
+    return len(sizes) < MANY_CLUSTERS or (are_unequal and len(sizes) * width <= _KEPT_CELLS)
 
 
 def _totals(of_rows: Callable[[Integers], Floats], units: Integers, width: int) -> Iterator[Floats]:

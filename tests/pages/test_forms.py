@@ -340,6 +340,16 @@ def test_training_again_repeats_the_whole_request(visit, site):
     assert again == api.read(first)["request"] | {"dataset": [earlier, later]}
 
 
+def test_other_fields_are_never_dropped_in_silence(visit, site):
+    api = site["write"]
+    page = visit("write", f"/ui/datasets/{api.upload(loans(rows=80))}")
+    page.get_by_text("More options").click()
+    page.locator("[name=target]").select_option(label="late")
+    page.locator("[name=more]").fill('{"exclude": ["branch"]}')
+    press(page, "Train")
+    expect(page.locator("main")).to_contain_text("has its own field")
+
+
 def test_an_export_is_imported_under_another_name(visit, site, model):
     page = visit("write", f"/ui{model}/versions/1")
     follow(page, "Export")

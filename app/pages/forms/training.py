@@ -137,7 +137,10 @@ def _request(form: Form, dataset: DatasetOut) -> dict[str, Any]:
     named = {"name": form.typed.get("algorithm", "auto")}
     also = form.typed.get("also", "").split()
     more = _more(form)
-    tested: dict[str, Any] = form.pick("method") or more.get("evaluation", {})
+    tested, method = more.get("evaluation", {}), form.pick("method")
+    if method and tested.get("method", method["method"]) != method["method"]:
+        tested = {}  # Its options are those of another method.
+    tested |= method
     return {
         **more,
         "dataset": [*also, dataset.id] if also else dataset.id,
@@ -152,10 +155,13 @@ def _request(form: Form, dataset: DatasetOut) -> dict[str, Any]:
 
 
 def _more(form: Form) -> dict[str, Any]:
-    """Any other fields of the request. The form's own take their place."""
+    """Any other fields of the request. Those that the form always sends would be lost."""
     with suppress(Malformed):
         more = parse_json(form.typed.get("more", "{}").encode())
         if isinstance(more, dict) and isinstance(more.get("evaluation", {}), dict):
+            if own := sorted(more.keys() & {"dataset", "algorithm", "types", "exclude"}):
+                detail = f"Take `{own[0]}` out of `more`: it has its own field."
+                raise BadInput("invalid_form", detail)
             return more
     raise BadInput("invalid_form", "`more` must be fields of a training request, as JSON.")
 

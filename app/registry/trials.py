@@ -118,7 +118,10 @@ class Trials:
             return Trial(fault="No row has a label.")
         rows = np.random.default_rng(0).permutation(rows)[:_PROBED_ROWS]
         predictions = model.predict(_inputs(runtime, dataset, new, model).take(rows))
-        scored = HeldOut("dataset", model.classes, model.positive, labels.target[rows], predictions)
+        actual = labels.target[rows]
+        if not model.classes:  # As with an AUC, a level that has since moved is no fault.
+            predictions = predictions + (actual.mean() - predictions.mean())
+        scored = HeldOut("dataset", model.classes, model.positive, actual, predictions)
         return Trial(build_report(scored, new.threshold)["metrics"])
 
 

@@ -150,6 +150,17 @@ def test_a_version_gains_nothing_from_having_seen_the_gates_rows(model):
     assert_refused(model.point("production", 4), 409, "gate_failed", "years")
 
 
+def test_an_unevaluated_regression_is_no_guess_just_because_prices_have_risen(model):
+    def train(cost, **more):
+        request = {"target": "cost", "task": "regression", "algorithm": FULL_TREE, **more}
+        return train_to_production(model, loans(0).assign(cost=cost), **request)
+
+    debt, untested = loans(0).debt, {"evaluation": {"method": "none"}}
+    train(100 + 9 * debt)
+    assert_warned(train(loans(1).debt, **untested), "alias_not_moved", "no better than guessing")
+    assert train(150 + 12 * debt, **untested)["serving_version"] == 3
+
+
 def test_regressions_are_compared_by_their_squared_errors(model):
     api = model.api
     frames = [loans(seed).assign(cost=lambda rows: rows.debt * 9 + rows.age) for seed in (0, 1)]

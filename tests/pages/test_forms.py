@@ -340,6 +340,19 @@ def test_training_again_repeats_the_whole_request(visit, site):
     assert again == api.read(first)["request"] | {"dataset": [earlier, later]}
 
 
+def test_training_again_without_its_weights_does_not_make_them_a_feature(visit, site):
+    api = site["write"]
+    rows = [{"x": n % 7, "weight": 1 + n % 3 / 2, "late": n % 2} for n in range(60)]
+    first = api.train(api.upload(rows), "late", "naive_bayes", "weighed", weights="weight")
+    logged = api.upload([row | {"weight": None} for row in rows])
+    page = visit("write")
+    page.goto(f"{api.url}/ui/datasets/{logged}?like=weighed")
+    page.locator("[name=weights]").select_option("")
+    press(page, "Train")
+    page.wait_for_url("**/ui/models/weighed/versions/2")
+    assert api.read("/models/weighed/versions/2")["features"] == api.read(first)["features"]
+
+
 def test_other_fields_are_never_dropped_in_silence(visit, site):
     api = site["write"]
     page = visit("write", f"/ui/datasets/{api.upload(loans(rows=80))}")

@@ -102,9 +102,8 @@ def _like(db: Session, version: VersionRow, dataset: DatasetOut) -> dict[str, st
     typed["positive_class"] = version.positive_class
     typed["task"] = None if version.classes else "regression"
     kinds = {feature["name"]: feature["type"] for feature in version.features}
-    taken = {typed.get(field) for field in _COLUMN_FIELDS}
     for at, column in enumerate(dataset.columns):
-        if column.name in kinds or not (column.identifier or str(at) in taken):
+        if column.name in kinds or not (column.identifier or str(at) == typed["target"]):
             typed[f"use.{at}"] = kinds.get(column.name, _LEFT_OUT)
     return {field: value for field, value in typed.items() if value}
 
@@ -137,6 +136,8 @@ def _request(form: Form, dataset: DatasetOut) -> dict[str, Any]:
     named = {"name": form.typed.get("algorithm", "auto")}
     also = form.typed.get("also", "").split()
     more = _more(form)
+    if "weights" not in chosen | more:  # They were cleared, to train again on rows that have none.
+        more.pop("weights_are", None)
     tested, method = more.get("evaluation", {}), form.pick("method")
     if method and tested.get("method", method["method"]) != method["method"]:
         tested = {}  # Its options are those of another method.

@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 
 from models.core.arrays import Floats, Integers
 from models.data.splits import scattered
-from models.ensembles.curves import Part, Steps
+from models.ensembles.curves import Steps
 from models.ensembles.tree_sum import Binned, Stage, TreeSum
 from models.family import Context, Cost, Shape
 from models.training.cross_tested import Tuned
@@ -80,24 +80,19 @@ def _path(binned: Binned, steps: Steps, strengths: Sequence[float]) -> Iterator[
     target, weights = sample.target[rows], relative_weights(sample.weights, len(sample))[rows]
     prior = link.prior(sample)
     parts = steps.parts(binned.bins.by_row[rows], len(prior), _outputs(binned))
-    parts = [part._replace(basis=part.basis * link.unit) for part in parts]
-    transposed = [(part.basis.T, part.design.T, part.width) for part in parts]
-    edges = np.cumsum([0, *(part.basis.shape[1] * part.width for part in parts)])
-
-    def effects_of(flat: Floats) -> Iterator[tuple[Part, Floats]]:
-        for part, (start, end) in zip(parts, pairwise(edges), strict=True):
-            yield part, part.basis @ flat[start:end].reshape(-1, part.width)
+    parts = [replace(part, basis=part.basis * link.unit) for part in parts]
+    edges = np.cumsum([0, *(part.basis.shape[1] * part.width for part in parts)]).tolist()
+    spans = [slice(*ends) for ends in pairwise(edges)]
 
     def loss_and_gradient(flat: Floats, strength: float) -> tuple[float, Floats]:
-        moves = ((part.design @ own).reshape(-1, len(prior)) for part, own in effects_of(flat))
-        losses, slopes = link.differentiate(sum(moves, prior), target)
-        slopes = np.multiply(slopes, weights[:, None], order="C")
-        gradients = [
-            by_term @ (by_step @ slopes.reshape(-1, width))
-            for by_term, by_step, width in transposed
-        ]
-        loss = float(losses @ weights + strength / 2 * flat @ flat)
-        return loss, np.concatenate(gradients, axis=None) + strength * flat
+        scores = prior
+        for part, span in zip(parts, spans, strict=True):
+            scores = scores + part.moves(flat[span]).reshape(len(target), -1)
+        losses, slopes = link.differentiate(scores, target)
+        slopes, gradient = np.multiply(slopes, weights[:, None], order="C"), strength * flat
+        for part, span in zip(parts, spans, strict=True):
+            gradient[span] += part.gradient(slopes)
+        return float(losses @ weights + strength / 2 * flat @ flat), gradient
 
     found = np.zeros(edges[-1])
     precision = _ON_A_PATH if len(strengths) > 1 else _ALONE
@@ -106,8 +101,8 @@ def _path(binned: Binned, steps: Steps, strengths: Sequence[float]) -> Iterator[
             loss_and_gradient, found, (strength,), "L-BFGS-B", True, options=precision
         ).x
         effects = np.zeros((steps.basis.shape[0], len(prior)))
-        for part, own in effects_of(found):
-            effects[part.cells] = own
+        for part, span in zip(parts, spans, strict=True):
+            effects[part.cells] = part.basis @ found[span].reshape(-1, part.width)
         yield steps.ordered(effects, binned.directions)
 
 

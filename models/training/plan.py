@@ -107,7 +107,8 @@ class Plan:
         self._seed = seed
         self._test = test
         is_split = self._method not in ("none", "dataset")
-        self._id_folds = id_folds(self._rows, ids, seed) if ids and is_split else []
+        tuned = recipe.family.cross_validates()
+        self._id_folds = id_folds(self._rows, ids, seed, tuned=tuned) if ids and is_split else []
         is_shuffled = self._method in ("cross_validation", "out_of_bag")
         self._time_folds = time_folds(self._rows) if is_shuffled else []
         self._extra_splits = [fold.split for fold in self._id_folds]

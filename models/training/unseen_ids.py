@@ -17,8 +17,8 @@ from models.training.evaluation import DEFAULT_FOLDS
 from models.training.pooling import Tested, pool
 from models.training.rows import LabelledRows, strata
 
-#: Folds stop once they have tested this many rows.
-_ENOUGH_ROWS = 10_000
+#: Folds stop once they have tested about this many rows, or fewer if each must tune its model anew.
+_ENOUGH_ROWS, _ENOUGH_IF_TUNED = 10_000, 2_000
 #: Those that no threshold changes, so that they hold for every version made from this one.
 _METRICS = ("auc", "auc_ci", "log_loss", "brier", "rmse", "mae", "r2")
 
@@ -29,18 +29,28 @@ class IdFold(NamedTuple):
     split: Split
 
 
-def id_folds(rows: LabelledRows, ids: Mapping[str, Integers], seed: int) -> list[IdFold]:
+def id_folds(
+    rows: LabelledRows, ids: Mapping[str, Integers], seed: int, *, tuned: bool
+) -> list[IdFold]:
     """For each column of `ids`, splits that keep an id's rows, and any copies, on one side."""
-    wanted = min(DEFAULT_FOLDS, math.ceil(_ENOUGH_ROWS * DEFAULT_FOLDS / len(rows)))
+    enough = _ENOUGH_IF_TUNED if tuned else _ENOUGH_ROWS
+    wanted = math.ceil(enough * DEFAULT_FOLDS / len(rows))
     folds = []
     for column, own in ids.items():
         groups = join_groups(own, rows.groups)
         assert groups is not None
         if count_units(len(rows), groups) >= DEFAULT_FOLDS:
             parts = deal(strata(rows), groups, [1] * DEFAULT_FOLDS, seed)
-            splits = (Split.holding_out(parts == part) for part in np.unique(parts)[:wanted])
+            splits = (Split.holding_out(parts == part) for part in _evenest(parts, wanted))
             folds += [IdFold(column, groups, split) for split in splits]
     return folds
+
+
+def _evenest(parts: Integers, count: int) -> Integers:
+    """The parts nearest an even share, since one large id can leave little to learn from."""
+    numbers, sizes = np.unique(parts, return_counts=True)
+    order = np.argsort(abs(sizes - len(parts) / DEFAULT_FOLDS), kind="stable")
+    return np.sort(numbers[order[:count]])
 
 
 def measure_unseen(

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from models.training.unseen_ids import id_folds
 from tests.support.server import checked
+from tests.training.making import rows_of, shifted
 
 
 def visits(effect, name="patient_id"):
@@ -49,6 +51,13 @@ def test_an_id_that_stays_a_feature_gets_a_figure_for_unseen_ids(api, effect, ch
     assert (unseen["column"], unseen["rows"]) == ("patient_id", 720)
     assert report["metrics"]["auc"] > 0.7
     assert unseen["metrics"]["auc"] == pytest.approx(0.5, abs=0.12)
+
+
+@pytest.mark.parametrize(("tuned", "huge"), [(False, [False] * 4 + [True]), (True, [False])])
+def test_a_tuned_model_is_tested_on_fewer_folds_of_ids_and_not_on_the_huge_one(tuned, huge):
+    ids = {"agent": np.append(np.zeros(6000, int), 1 + np.arange(4000) // 10)}
+    folds = id_folds(rows_of(*shifted(10_000)), ids, seed=0, tuned=tuned)
+    assert sorted(len(fold.split.test) >= 6000 for fold in folds) == huge
 
 
 def test_the_folds_for_unseen_ids_leave_a_holdout_model_alone(api):

@@ -5,14 +5,14 @@ rows costs the same however bent the curves are, and each column's effect can be
 """
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse, special
 from scipy.optimize import isotonic_regression
 
 from models.core.arrays import Array, Floats, Integers
+from models.ensembles.additive_parts import Part
 from models.trees.growing.bins import CODES, Bins
 from models.trees.nodes import COLUMN_SHIFT, IS_CATEGORY, MISSING_AVERAGED, Trees
 
@@ -24,42 +24,6 @@ _VALUE, _NORMAL, _WAVES, _FLAG, _LEVEL, _INTERCEPT = 1.0, 0.5, 1.0, 0.7, 2.0, 3.
 _FREQUENCIES = np.arange(2, 10)
 #: The line in the value levels off this many standard deviations from the mean.
 _REACH = 4
-#: Up to so many rows times terms, a dense product takes less time than calling a sparse one.
-_FEW_CELLS = 20_000
-
-
-@dataclass(frozen=True, eq=False)
-class Part:
-    """Some steps' share of the scores: `design @ basis @ coefficients`, in `width` columns.
-
-    `basis @ coefficients` fills the `cells` of the table of effects.
-    """
-
-    design: sparse.csr_array
-    basis: sparse.csr_array
-    width: int
-    cells: Any
-
-    @cached_property
-    def _factors(self) -> list[tuple[Any, Any]]:
-        """Each with its transpose."""
-        factors = [self.basis, self.design]
-        if self.design.shape[0] * self.basis.shape[1] <= _FEW_CELLS:
-            factors = [(self.design @ self.basis).toarray()]
-        return [(factor, factor.T) for factor in factors]
-
-    def moves(self, coefficients: Floats) -> Floats:
-        moves = coefficients.reshape(-1, self.width)
-        for factor, _ in self._factors:
-            moves = factor @ moves
-        return moves
-
-    def gradient(self, slopes: Floats) -> Floats:
-        """From the loss's `slopes` in the scores."""
-        slopes = slopes.reshape(-1, self.width)
-        for _, transposed in reversed(self._factors):
-            slopes = transposed @ slopes
-        return slopes.ravel()
 
 
 @dataclass(frozen=True, eq=False)

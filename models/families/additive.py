@@ -80,18 +80,17 @@ def _path(binned: Binned, steps: Steps, strengths: Sequence[float]) -> Iterator[
     target, weights = sample.target[rows], relative_weights(sample.weights, len(sample))[rows]
     prior = link.prior(sample)
     parts = steps.parts(binned.bins.by_row[rows], len(prior), _outputs(binned))
-    parts = [replace(part, basis=part.basis * link.unit) for part in parts]
-    edges = np.cumsum([0, *(part.basis.shape[1] * part.width for part in parts)]).tolist()
+    edges = np.cumsum([0, *(part.size for part in parts)]).tolist()
     spans = [slice(*ends) for ends in pairwise(edges)]
 
     def loss_and_gradient(flat: Floats, strength: float) -> tuple[float, Floats]:
         scores = prior
         for part, span in zip(parts, spans, strict=True):
-            scores = scores + part.moves(flat[span]).reshape(len(target), -1)
+            scores = scores + part.moves(flat[span] * link.unit).reshape(len(target), -1)
         losses, slopes = link.differentiate(scores, target)
         slopes, gradient = np.multiply(slopes, weights[:, None], order="C"), strength * flat
         for part, span in zip(parts, spans, strict=True):
-            gradient[span] += part.gradient(slopes)
+            gradient[span] += part.gradient(slopes) * link.unit
         return float(losses @ weights + strength / 2 * flat @ flat), gradient
 
     found = np.zeros(edges[-1])
@@ -102,7 +101,7 @@ def _path(binned: Binned, steps: Steps, strengths: Sequence[float]) -> Iterator[
         ).x
         effects = np.zeros((steps.basis.shape[0], len(prior)))
         for part, span in zip(parts, spans, strict=True):
-            effects[part.cells] = part.basis @ found[span].reshape(-1, part.width)
+            effects[part.cells] = part.effects(found[span]) * link.unit
         yield steps.ordered(effects, binned.directions)
 
 

@@ -166,14 +166,17 @@ def test_a_job_shows_its_progress_and_is_cancelled(visit, site):
     page = visit("write", "/ui/datasets/example-breast-cancer")
     page.get_by_label("Column to predict").select_option("diagnosis")
     page.get_by_text("More options").click()
-    page.get_by_label("The algorithm's options").fill('{"effort": "thorough"}')
+    page.get_by_label("Algorithm", exact=True).select_option("bagging")
+    # Long enough that it cannot end before a slow browser cancels it.
+    endless = '{"estimator": {"name": "logistic"}, "n_estimators": 4000}'
+    page.get_by_label("The algorithm's options").fill(endless)
     press(page, "Train")
     expect(page.get_by_role("progressbar", name="Progress")).to_be_visible()
     press(page, "Cancel")
     expect(page.locator("main")).to_contain_text("It was cancelled")
     assert site["read"].read("/jobs")["items"][0]["status"] == "cancelled"
     follow(page, "Back to the form")
-    expect(page.get_by_label("The algorithm's options")).to_have_value('{"effort": "thorough"}')
+    expect(page.get_by_label("The algorithm's options")).to_have_value(endless)
 
 
 def test_a_reader_tries_a_row_and_gets_the_apis_answer_without_adding_traffic(visit, site, model):

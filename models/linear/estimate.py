@@ -161,7 +161,7 @@ def _find_separated(
         )
         free, none = kept[:width][columns], np.zeros(part.design.width)
         found = free
-        if free[1:].any() and not identify.has_a_class_apart(part, free):
+        if free[1:].any() and not identify.has_classes_apart(part, free):
             penalty = Penalty.of(part.equations, free, none, none)
             solution = _solve(part, penalty, guess if is_whole else None)
             found = identify.separating_columns(part, penalty, solution.point)

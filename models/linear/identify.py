@@ -1,5 +1,7 @@
 """Finding the terms that maximum likelihood has no single, finite answer for."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from models.core.arrays import Floats, Integers, Mask
@@ -17,7 +19,7 @@ SUSPECT = 1e-10
 #: Among so many coefficients, a class of fewer rows than numbers all but surely separates, and
 #: proving that takes fifty times as long as the fit.
 MANY_COEFFICIENTS = 500
-_CLASSES_TRIED_ALONE = 3
+_OUTERMOST = 3
 
 
 def constant_columns(likelihood: Likelihood) -> Mask:
@@ -111,22 +113,30 @@ def one_sided_levels(likelihood: Likelihood, terms: Terms) -> Mask:
     return concerned
 
 
-def has_a_class_apart(likelihood: Likelihood, kept: Mask) -> bool:
-    """Whether a plane parts one of the outermost classes from all others, so all columns separate.
+def has_classes_apart(likelihood: Likelihood, kept: Mask) -> bool:
+    """Whether a plane parts some outlying classes from all others, so that all columns separate.
 
     That takes a fit of two classes, which is far quicker than following them all to infinity.
     """
-    design, target = likelihood.design, likelihood.target
-    members = target == np.arange(likelihood.classes)[:, None]
-    means = design.totals(members / members.sum(axis=1, keepdims=True))[:, kept]
-    gram = Cholesky(design.gram(np.ones(len(design)))[np.ix_(kept, kept)])
-    distances = [mean @ gram.solve(mean) for mean in means]
     penalty = Penalty.of(1, kept, np.zeros(len(kept)), np.zeros(len(kept)))
-    for k in np.argsort(distances, kind="stable")[-_CLASSES_TRIED_ALONE:][::-1]:
-        alone = Likelihood.of(design, members[k].astype(np.int64), None, 2)
+    for group in dict.fromkeys(_outlying_groups(likelihood, kept)):
+        inside = np.isin(likelihood.target, group).astype(np.int64)
+        alone = Likelihood.of(likelihood.design, inside, None, 2)
         if classifies_all(alone, solve(alone, penalty, tolerance=1e-6).point):
             return True
     return False
+
+
+def _outlying_groups(likelihood: Likelihood, kept: Mask) -> Iterator[tuple[int, ...]]:
+    """Each of the outermost classes: alone, and with those beyond the widest gap towards it."""
+    design, members = likelihood.design, likelihood.target == np.arange(likelihood.classes)[:, None]
+    means = design.totals(members / members.sum(axis=1, keepdims=True))[:, kept]
+    gram = Cholesky(design.gram(np.ones(len(design)))[np.ix_(kept, kept)])
+    likeness = means @ gram.inverse() @ means.T
+    for k in np.argsort(-likeness.diagonal(), kind="stable")[:_OUTERMOST].tolist():
+        order = np.argsort(likeness[k], kind="stable")
+        yield (k,)
+        yield tuple(sorted(order[1 + np.diff(likeness[k, order]).argmax() :].tolist()))
 
 
 def separating_columns(likelihood: Likelihood, penalty: Penalty, point: Point) -> Mask:

@@ -121,9 +121,10 @@ def test_a_rare_class_among_many_takes_a_ridge_at_once(columns):
     assert_allclose(fitted.scorer.predict(sample.features), ridge, atol=1e-6)
 
 
-def test_one_class_apart_from_many_puts_a_weak_ridge_on_every_term():
+@pytest.mark.parametrize("apart", [[7], [7, 8]])
+def test_classes_apart_from_many_put_a_weak_ridge_on_every_term(apart):
     values, target = overlapping(900, 15, classes=20)
-    values[target == 7, 3] += 20
+    values[np.isin(target, apart), 3] += 20
     sample, standard = sample_of(values, target), scale(values)
     fitted = fit(sample)
     assert codes(fitted) == ["separation"]

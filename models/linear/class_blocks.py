@@ -20,8 +20,11 @@ class ClassBlocks:
 
     def __init__(self, likelihood: Likelihood, free: Mask, ridge: Floats, fitted: Floats) -> None:
         design, variances = likelihood.design, likelihood.variances(fitted)
-        self._width = width = _block_width(design)
         self._kept, self._against_baseline = free[-1], ~free[0]
+        # Columns without a ridge may all but repeat one another. Unless the block holds them all,
+        # the slope between them looks too slight to follow, and the fit stops short.
+        is_loose = (self._kept & (ridge == 0))[1:].any()
+        self._width = width = design.tabular if is_loose else _block_width(design)
         ridge = ridge + 1e-12 * likelihood.least_weight
         totals = design.totals(variances)
         self._means = totals / (totals[:, :1] + ridge[0])

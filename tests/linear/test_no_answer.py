@@ -150,6 +150,17 @@ def test_a_rare_level_and_flag_among_many_classes_leave_the_others_their_tests(m
         assert_allclose(found, expected, atol=1e-5)
 
 
+def test_a_number_that_all_but_follows_a_category_is_fitted_to_the_end_among_many_classes():
+    values, target = overlapping(1500, 70, classes=5)
+    rng, rows = np.random.default_rng(0), np.arange(1500)
+    town, offset = rng.integers(8, size=1500), rng.normal(size=1500) + 0.3 * target
+    columns = {f"x{position}": cells for position, cells in enumerate(values.T)}
+    columns |= {"town": np.array(list("abcdefgh"))[town], "level": np.where(rows < 3, "z", "m")}
+    # The town's terms make up the difference, so these are one model.
+    near, plain = (sample_of(columns | {"x": x}, target) for x in (town + 1e-5 * offset, offset))
+    assert_allclose(fitted_probabilities(near), fitted_probabilities(plain), atol=1e-5)
+
+
 def test_too_many_coefficients_for_a_hessian_are_shrunk():
     fitted = fit(sample_of(*overlapping(400, 110, classes=30)))
     assert codes(fitted) == ["many_coefficients"]

@@ -23,7 +23,7 @@ from app.server.supervisor import SupervisedProcess, Supervisor
 from app.startup.libraries import import_numerical_core
 from app.startup.migrate import prepare_database
 from app.startup.sockets import listen_on
-from app.worker.fork_server import fork_server, start_from_this_process
+from app.worker.fork_server import LOADING_KERNELS, fork_server, start_from_this_process
 from models.core.jit import load_kernels
 
 #: Together they stay within the 30 s that Kubernetes allows by default.
@@ -42,6 +42,7 @@ def serve(*, host: str, port: int, processes: int, worker: bool, migrate: bool) 
     check_can_listen(runtime, host)
     runtime.engine.dispose()  # A connection must not cross a fork.
     listeners = _listen(host, port, processes)
+    logger.info(LOADING_KERNELS)
     _load_for_children()
     address = f"[{host}]" if ":" in host else host
     logger.info("Listening on http://%s:%d", address, listeners[0].getsockname()[1])

@@ -13,6 +13,7 @@ from app.core.settings import Settings
 from app.startup.libraries import limit_blas_threads
 
 FORKS = multiprocessing.get_context("forkserver")
+LOADING_KERNELS = "Loading the kernels. A first start compiles them, which takes a minute or two."
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from app.core.settings import Settings
 from app.monitoring.upkeep import expire_traffic, tidy_logs
 from app.startup.migrate import prepare_database
 from app.worker.expiry import expire_jobs, prune_workflows
-from app.worker.fork_server import fork_server, wait_until_warm
+from app.worker.fork_server import LOADING_KERNELS, fork_server, wait_until_warm
 from app.worker.heartbeat import Heartbeat
 from app.worker.probe import start_probe
 from app.worker.runner import Runner
@@ -44,6 +44,7 @@ def work(*, migrate: bool, probe_port: int | None) -> None:
     if probe_port is not None:
         start_probe(probe_port, worker.is_alive)
     signal.signal(signal.SIGINT, lambda *_: signal.raise_signal(signal.SIGTERM))
+    logger.info(LOADING_KERNELS)
     with fork_server(runtime.settings):
         worker.run()
     os._exit(0)  # A normal exit would wait for DBOS's threads, which hold the tasks.

@@ -73,6 +73,7 @@ def test_processes_share_the_load_beside_a_users_own_code_and_die_with_their_par
     settings = {"data_dir": tmp_path / "data"}
     with Server("--processes", "2", cwd=tmp_path, **settings) as server, ExitStack() as stack:
         assert answers(server.api, server.api.train(**SMALL))
+        assert "A first start compiles" in server.output().partition("Listening on")[0]
         second = refusal("serve", "--port", str(server.port), "--processes", "2", **settings)
         assert f"Port {server.port} on 127.0.0.1 is already in use" in second
 

@@ -86,8 +86,10 @@ def predict(
     reasons: Annotated[int | None, typer.Option(help="How many reasons to give a row.")] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Add every contribution.")] = False,
     output: Annotated[
-        Path | None, typer.Option(help="A .csv, .json or .parquet file. Default: CSV, printed.")
+        Path | None,
+        typer.Option("--output", "-o", help="A .csv, .json or .parquet file. Default: print CSV."),
     ] = None,
+    fields: Fields = None,
     url: Url = None,
     as_json: Annotated[bool, typer.Option("--json", help="Write JSON.")] = False,
 ) -> None:
@@ -96,7 +98,7 @@ def predict(
     flags |= {"reasons": reasons, "explain": explain or None}
     with connect(url) as client:
         client.predict_to_file(
-            model, file, output or sys.stdout.buffer, version, **request_of(flags)
+            model, file, output or sys.stdout.buffer, version, **request_of(flags, fields)
         )
 
 

@@ -28,7 +28,8 @@ class Client(Production):
 
     A table is a pandas or Polars frame, a list of rows, or a file's path or bytes. Where a method
     stores one, a string that names no file is the id of a dataset that is already there.
-    `train` also takes a list of such ids.
+    `train` also takes a list of such ids. Training, comparing and `predict` also take `upload`'s
+    keywords for reading a file.
 
     Parameters
     ----------
@@ -81,7 +82,7 @@ class Client(Production):
         versions = path("models", model, "versions")
         if isinstance(request.get("algorithm"), str):
             request["algorithm"] = {"name": request["algorithm"]}
-        with self._stored(table) as dataset:
+        with self._stored(table, request) as dataset:
             request = {"dataset": dataset["id"], "target": target, **request}
             if types := _types_lost_in_transit(table, dataset, request):
                 request["types"] = types | request.get("types", {})
@@ -113,7 +114,7 @@ class Client(Production):
             message = "A file has no answers of its own, so `sample` was not used."
             notices.append({"code": "not_compared", "message": message})
         unmeasured: Json = {"id": None, "warnings": []}
-        storing = nullcontext(unmeasured) if dataset is None else self._stored(dataset)
+        storing = nullcontext(unmeasured) if dataset is None else self._stored(dataset, {})
         with tables.opened(source) as body, storing as stored:
             params = {"dataset": stored["id"], **options}
             result = self._server.run_job(imports, body=body, params=params)["result"]
@@ -128,7 +129,7 @@ class Client(Production):
         keywords are the evaluation request's fields.
         """
         named = [_candidate(each) if isinstance(each, str) else each for each in candidates]
-        with self._stored(table) as dataset:
+        with self._stored(table, request) as dataset:
             request = {"dataset": dataset["id"], "candidates": named, **request}
             job = self._server.run_job("/evaluations", json=request)
         result = {"id": job["id"], "dataset": dataset["id"], **job["result"]}
@@ -278,13 +279,16 @@ class Client(Production):
             )
 
     @contextmanager
-    def _stored(self, table: Table) -> Iterator[Json]:
-        """The table as a dataset. One that is uploaded here is deleted again if the work fails."""
+    def _stored(self, table: Table, request: Json) -> Iterator[Json]:
+        """The table as a dataset. One that is uploaded here is deleted again if the work fails.
+
+        Such an upload takes the options for reading out of `request`.
+        """
         are_ids = isinstance(table, list) and table and all(isinstance(each, str) for each in table)
         if are_ids or (isinstance(table, str) and not Path(table).exists()):
             yield {"id": table, "warnings": [], "columns": []}
             return
-        dataset = self._upload(table, None, {})
+        dataset = self._upload(table, None, tables.pop_reading(request))
         try:
             yield dataset
         except BaseException:

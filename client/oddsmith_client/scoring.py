@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 from oddsmith_client.connection import Connection, path
 from oddsmith_client.errors import InvalidRequest, Json
+from oddsmith_client.tables import pop_reading
 
 #: The server's default limit. One request is quicker, and needs only a `predict` key.
 ONE_REQUEST_BYTES = 32 * 2**20
@@ -41,7 +42,10 @@ def _in_one_request(
 def _as_batch(
     connection: Connection, body: BinaryIO, request: Json, format: str, cleanup: ExitStack
 ) -> Iterator[bytes]:
-    dataset = connection.call("POST", "/datasets", body=body, repeatable=False)["id"]
+    reading = pop_reading(request)
+    dataset = connection.call("POST", "/datasets", body=body, params=reading, repeatable=False)[
+        "id"
+    ]
     cleanup.callback(connection.try_once, "DELETE", path("datasets", dataset))
     job = connection.run_job("/batches", json={**request, "dataset": dataset})
     batch = path("batches", job["id"])

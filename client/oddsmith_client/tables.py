@@ -147,3 +147,9 @@ def _read_for_pandas(content: bytes, index: Any, prefix: str) -> tuple[Any, list
 
 def _renamed(names: Any, prefix: str) -> dict[str, str]:
     return {name: name.removeprefix(prefix) for name in names if name.startswith(prefix)}
+
+
+def pop_reading(request: dict[str, Any]) -> dict[str, Any]:
+    """Take out the keywords that say how to read a file, which belong to its upload."""
+    names = ("encoding", "delimiter", "decimal", "missing", "sheet", "member", "header")
+    return {name: request.pop(name) for name in names if name in request}

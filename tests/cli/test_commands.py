@@ -6,6 +6,7 @@ import os
 import pty
 import subprocess
 import sys
+from zipfile import ZipFile
 
 import pandas as pd
 import pytest
@@ -76,6 +77,20 @@ def test_upload_takes_the_options_for_reading(api, tmp_path):
     dataset = result.stdout.removeprefix("Stored 3 rows as the dataset ").partition(".")[0]
     first = api.read(f"/datasets/{dataset}")["columns"][0]
     assert (first["name"], first["missing"]) == ("column_1", 1)
+
+
+def test_train_compare_and_predict_take_the_options_for_reading(api, tmp_path):
+    with ZipFile(file := tmp_path / "doses.zip", "w") as archive:
+        archive.writestr("old.csv", "dose,ill\n1,no\n")
+        archive.writestr("new.csv", "dose,ill\n" + "1,no\n2,no\n8,yes\n9,yes\n5,NA\n" * 5)
+    reading = ["--set", "member=new.csv", "--set", "missing=NA"]
+    trained = oddsmith(api.url, "train", file, "--target", "ill", "--algorithm", "tree", *reading)
+    assert "Left out 5 rows with no value in `ill`" in trained.stdout
+    assert "accuracy     1.0000" in oddsmith(api.url, "compare", file, "doses", *reading).stdout
+    for keep in ([], ["--keep", "dose"]):
+        oddsmith(api.url, "predict", "doses", file, "-o", tmp_path / "out.csv", *reading, *keep)
+        scored = pd.read_csv(tmp_path / "out.csv")
+        assert (len(scored), "dose" in scored) == (25, bool(keep))
 
 
 def test_train_names_the_winner_and_why(api, file):

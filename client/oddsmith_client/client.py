@@ -27,7 +27,7 @@ class Client(Production):
     """An Oddsmith server.
 
     A table is a pandas or Polars frame, a list of rows, or a file's path or bytes. Where a method
-    stores one, a string that names no file is the id of a dataset that is already there.
+    stores one, a string that has no dot and names no file is the id of a stored dataset.
     `train` also takes a list of such ids. Training, comparing and `predict` also take `upload`'s
     keywords for reading a file.
 
@@ -285,7 +285,7 @@ class Client(Production):
         Such an upload takes the options for reading out of `request`.
         """
         are_ids = isinstance(table, list) and table and all(isinstance(each, str) for each in table)
-        if are_ids or (isinstance(table, str) and not Path(table).exists()):
+        if are_ids or (isinstance(table, str) and "." not in table and not Path(table).exists()):
             yield {"id": table, "warnings": [], "columns": []}
             return
         dataset = self._upload(table, None, tables.pop_reading(request))

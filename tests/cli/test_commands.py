@@ -148,7 +148,7 @@ def test_a_model_is_trained_compared_promoted_rolled_back_and_deleted(api, file,
     ("arguments", "cause"),
     [
         (["train", "FILE", "--target", "targte"], "targte"),
-        (["train", "absent.csv", "--target", "y"], "absent.csv"),
+        (["train", "absent.csv", "--target", "y"], "No such file or directory: 'absent.csv'"),
         (["train", "FILE", "--target", "target", "--set", "seed"], "FIELD=VALUE"),
         (["delete", "absent", "--version", "..", "--yes"], "not a name"),
         (["predict", "absent", "FILE"], "no model 'absent'"),

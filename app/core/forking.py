@@ -2,6 +2,7 @@
 
 A fork copies neither threads nor SQLite's locks, so the caller must not yet have opened the
 database or imported Polars, whose allocator gives memory back from threads of its own.
+In a fork, SciPy's LU (`scipy.linalg.solve`, `inv`, `det`) can hang on several threads: use NumPy's.
 """
 
 import os

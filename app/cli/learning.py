@@ -132,7 +132,7 @@ def _describe_comparison(result: dict[str, Any], names: list[str]) -> list[str]:
             f"{c['column']} ({c['level']})" for c in drift["columns"] if c["level"] != "stable"
         ]
         lines.append(f"Drift for {names[drift['candidate']]}: {', '.join(moved) or 'none'}.")
-    return lines + warning_lines(result)
+    return lines + [line for line in warning_lines(result) if line not in lines]
 
 
 @cli.command("import")

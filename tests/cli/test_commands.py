@@ -86,7 +86,9 @@ def test_train_compare_and_predict_take_the_options_for_reading(api, tmp_path):
     reading = ["--set", "member=new.csv", "--set", "missing=NA"]
     trained = oddsmith(api.url, "train", file, "--target", "ill", "--algorithm", "tree", *reading)
     assert "Left out 5 rows with no value in `ill`" in trained.stdout
-    assert "accuracy     1.0000" in oddsmith(api.url, "compare", file, "doses", *reading).stdout
+    compared = oddsmith(api.url, "compare", file, "doses", *reading).stdout
+    assert "accuracy     1.0000" in compared
+    assert compared.count("Left out 5 rows") == 1
     for keep in ([], ["--keep", "dose"]):
         oddsmith(api.url, "predict", "doses", file, "-o", tmp_path / "out.csv", *reading, *keep)
         scored = pd.read_csv(tmp_path / "out.csv")

@@ -4,7 +4,7 @@ The figures have `key` and `at`; then `decided` and a column for each output, or
 The inputs have `id`, and each of the version's columns under `INPUT` and its name.
 
 The figures are an Arrow file. The inputs are a line of JSON with their names and then a dataset's
-`Part`, which is half the size; but they may be an Arrow file too.
+`Part`, which is half the size.
 """
 
 import io

@@ -250,6 +250,12 @@ def test_an_index_is_kept_as_an_identifier(api, content):
     assert [column["identifier"] for column in read(api, content)["columns"]] == [True, False]
 
 
+def test_serial_numbers_are_identifiers_but_years_amounts_and_counts_are_not(api):
+    rows = [f"{10001 + n * 4 // 3},{n * 37},{1950 + n},{9000 + n * 37},{n % 40}" for n in range(60)]
+    columns = read(api, "\n".join(["strike,Report No,year,price,cell number", *rows]))["columns"]
+    assert [column["name"] for column in columns if column["identifier"]] == ["strike", "Report No"]
+
+
 @pytest.mark.parametrize("delimiter", " ,")
 def test_row_names_from_r_are_an_identifier(api, delimiter):
     dataset = read(api, '"x" "y"\n"1" 5 "a"\n"2" 6 "b"\n"3" 6 "a"\n'.replace(" ", delimiter))

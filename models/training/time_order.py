@@ -11,6 +11,7 @@ from models.core.arrays import Floats
 from models.core.dates import spell_date
 from models.core.notice import Notice
 from models.data.splits import Split
+from models.reports.delong import difference_test, paired_test, place
 from models.reports.held_out import HeldOut
 from models.training.pooling import Tested, pool
 from models.training.rows import LabelledRows
@@ -24,6 +25,8 @@ _LEAST_KNOWN = 0.9
 _BIRTH = re.compile(r"birth|born|(?<![a-z])dob(?![a-z])", re.IGNORECASE)
 #: To be clearly worse, the squared error rises by this share, and by this many standard errors.
 _CLEAR_RISE, _CLEAR_ERRORS = 0.05, 2.5
+#: Or the AUC falls by this much, and by a one-sided test at 5%.
+_CLEAR_FALL, _TWO_SIDED_P = 0.01, 0.1
 
 
 class TimeFold(NamedTuple):
@@ -59,7 +62,7 @@ def with_time_order(
     """`held_out`, pooled from the `fits`, with the figure of the `later` rows; or those instead."""
     by_rule = held_out.thresholds is not None
     in_order = replace(pool("holdout", rows, [later], by_rule, 0), refitted=True)
-    is_worse = _is_clearly_worse(rows, fits, later)
+    is_worse = _errs_more(rows, fits, later) or _ranks_worse(rows, fits, later)
     leads = is_worse and bool(np.ptp(in_order.actual))
     figure: dict[str, Any] = {
         "column": fold.column,
@@ -73,7 +76,32 @@ def with_time_order(
     return replace(in_order if leads else held_out, extras=extras), notices
 
 
-def _is_clearly_worse(rows: LabelledRows, fits: Sequence[Tested], later: Tested) -> bool:
+def _ranks_worse(rows: LabelledRows, fits: Sequence[Tested], later: Tested) -> bool:
+    """As `_errs_more`, by AUC. A class that grows rarer can hide a loss from the squared error."""
+    tested = np.unique(np.concatenate([fit.rows for fit in fits]))
+    shared = np.isin(later.rows, tested)
+    if not rows.classes or not shared.any():
+        return False
+    shuffled = pool("holdout", rows, fits, False, 0)
+    same = shuffled.take(np.searchsorted(tested, later.rows[shared]))
+    overall, before, after = (
+        place(each.actual, each.predictions, each.positive, each.weights)
+        for each in (shuffled, same, replace(same, predictions=later.predictions[shared]))
+    )
+    if overall is None or after is None:
+        return False
+    variance = same.units.variance(after.placements, same.actual)
+    tests = (
+        paired_test(before, after, same.actual, same.units),
+        difference_test(overall.auc - after.auc, variance, same.units),
+    )
+    return all(
+        test["z"] and test["auc_difference"] > _CLEAR_FALL and test["p_value"] < _TWO_SIDED_P
+        for test in tests
+    )
+
+
+def _errs_more(rows: LabelledRows, fits: Sequence[Tested], later: Tested) -> bool:
     """Than the shuffled fits are on the same rows, and also on all rows."""
     shuffled = np.full(len(rows), np.nan)
     for fit in fits:

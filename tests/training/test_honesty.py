@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from models.data.table import Table
+from models.data.table import Column, Table
 from models.reports.report import build_report
+from models.training import pooling
+from models.training.time_order import time_folds, with_time_order
 from tests.training.making import auc, codes, rows_of, shifted, train
 
 FOREST = {"name": "random_forest", "n_estimators": 40}
@@ -109,6 +112,28 @@ def test_a_class_that_grows_commoner_does_not_flatter_a_time_ordered_report():
     assert report["metrics"]["auc"] == pytest.approx(expected)
     warned = {warning["code"] for warning in report["warnings"]}
     assert {"auc_within_periods", "no_better_than_guessing"} <= warned
+
+
+@pytest.mark.parametrize("drifts", [True, False])
+def test_a_later_loss_of_ranking_leads_though_the_squared_error_falls(drifts):
+    random, day = np.random.default_rng(0), np.arange(4000)
+    old, new = random.normal(size=(2, 4000))
+    odds = np.where(drifts & (day >= 3200), 2 * new - 4, 2 * old)
+    target = (odds + random.logistic(size=4000) > 0).astype(np.int64)
+    columns = Column("day", is_date=True), Column("old"), Column("new")
+    values = np.column_stack([86400.0 * day, old, new])
+    rows = rows_of(Table(columns, values), target)
+    # The later fit still knows how common the class is, but no longer which rows have it.
+    known = expit(odds)
+    stale = np.where(drifts, known[3200:].mean() * (1 + old[3200:] / 100), known[3200:])
+    fits = [
+        pooling.Tested(at, np.column_stack([1 - scores, scores]), 0.5)
+        for at, scores in ((day, known), (day[3200:], stale))
+    ]
+    shuffled = pooling.pool("cross_validation", rows, fits[:1], False, 0)
+    assert np.mean((stale - target[3200:]) ** 2) < 1.05 * np.mean((known - target) ** 2)
+    held_out, notices = with_time_order(shuffled, fits[:1], rows, *time_folds(rows), fits[1])
+    assert (len(held_out), len(notices)) == ((800, 1) if drifts else (4000, 0))
 
 
 def test_in_time_order_auto_is_not_won_by_recalling_neighbours():

@@ -58,7 +58,8 @@ def train(
     with connect(url) as client:
         result = client.train(model or _name_from(data), data, **request_of(flags, fields))
         choice = client.summary(result["model"], result["version"]).get("choice")
-    heading, *details = describe_new_version(result)
+        report = client.report(result["model"], result["version"]) if result["metrics"] else {}
+    heading, *details = describe_new_version(result, later=report.get("time_order"))
     reason = [choice.replace("`", "")] if choice else []
     show(result, lambda _: [heading, *reason, *details], as_json=as_json)
 
@@ -68,12 +69,23 @@ def _name_from(file: str) -> str:
     return (name if name[:1].isalpha() else f"model-{name}".rstrip("-"))[:64]
 
 
-def describe_new_version(result: dict[str, Any], verb: str = "Trained") -> list[str]:
+def describe_new_version(
+    result: dict[str, Any], verb: str = "Trained", later: dict[str, Any] | None = None
+) -> list[str]:
     heading = f"{verb} {result['model']} version {result['version']}."
     if result["serving_version"] not in (None, result["version"]):
         heading += f" Production is still version {result['serving_version']}."
-    details = *metric_lines(result["metrics"]), *warning_lines(result)
+    details = *metric_lines(result["metrics"]), *_time_order_lines(later), *warning_lines(result)
     return [heading, *details, f"Report: {result['report']}"]
+
+
+def _time_order_lines(later: dict[str, Any] | None) -> list[str]:
+    if later is None:
+        return []
+    rows = f"the {later['rows']:,} rows with `{later['column']}` from {later['start']}"
+    if later["leads"]:
+        return [f"Those figures are of {rows}, tested in time order."]
+    return [f"Tested in time order, on {rows}:", *metric_lines(later["metrics"])]
 
 
 @cli.command()

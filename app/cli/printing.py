@@ -12,6 +12,7 @@ _HEADLINES = (
     *("auc", "accuracy", "sensitivity", "specificity", "precision", "log_loss"),
     *("rmse", "mae", "r2"),
 )
+_MOST_NAMED = 5
 
 
 def show(result: Any, describe: Callable[[Any], Iterable[str]], *, as_json: bool) -> None:
@@ -49,4 +50,16 @@ def _metric_line(name: str, metrics: dict[str, Any]) -> str:
 
 
 def warning_lines(result: dict[str, Any]) -> list[str]:
-    return [f"Warning: {warning['message']}" for warning in result["warnings"]]
+    """Warnings that differ only in their column share a line."""
+    alike: dict[tuple[str, ...], dict[str, str]] = {}
+    for warning in result["warnings"]:
+        name, message = f"`{warning.get('column')}`", warning["message"]
+        alike.setdefault((warning["code"], *message.split(name)), {})[name] = message
+    return [_warning_line(messages) for messages in alike.values()]
+
+
+def _warning_line(messages: dict[str, str]) -> str:
+    first, *others = messages
+    line = f"Warning: {messages[first]}"
+    more = f" and {len(others) - _MOST_NAMED:,} more" if len(others) > _MOST_NAMED else ""
+    return f"{line} The same goes for {', '.join(others[:_MOST_NAMED])}{more}." if others else line

@@ -11,6 +11,7 @@ from models.training.trials import Trial
 
 _STATUSES = ("chosen", "blended", "finished", "untried", "failed")
 _METRICS = {"log_loss": "log loss", "auc": "AUC", "accuracy": "accuracy", "rmse": "RMSE"}
+_APART = " These scores served only to choose. The report measures its own, which can differ."
 
 
 class Member(NamedTuple):
@@ -62,7 +63,7 @@ def describe(
 
     return {
         "metric": metric,
-        "choice": _in_words(choice, candidates, _METRICS[metric]),
+        "choice": _in_words(choice, candidates, _METRICS[metric]) + _APART * bool(choice.singles),
         "selection": {"method": "cross_validation", "rows": rows if choice.singles else 0},
         "leaderboard": [line(index) for index in sorted(range(len(candidates)), key=rank)],
         "blend_score": choice.blend_score.score if choice.blend_score else None,

@@ -95,11 +95,23 @@ def test_train_compare_and_predict_take_the_options_for_reading(api, tmp_path):
         assert (len(scored), "dose" in scored) == (25, bool(keep))
 
 
+def test_train_gives_the_test_in_time_order_and_gathers_warnings(api, tmp_path):
+    frame = FRAME.sample(frac=1, random_state=0).assign(**dict.fromkeys("abcdefgh", 1))
+    frame["seen"] = pd.date_range("2024-01-01", periods=len(frame))
+    frame.to_csv(file := tmp_path / "dated.csv", index=False)
+    printed = oddsmith(api.url, "train", file, "--target", "target", "--algorithm", "tree").stdout
+    auc = api.read("/models/dated/versions/1/report")["time_order"]["metrics"]["auc"]
+    assert f"on the 114 rows with `seen` from 2025-03-31:\n  auc          {auc:.4f}" in printed
+    [line] = [line for line in printed.splitlines() if "the same in every row" in line]
+    assert line.endswith("The same goes for `b`, `c`, `d`, `e`, `f` and 2 more.")
+
+
 def test_train_names_the_winner_and_why(api, file):
     result = oddsmith(api.url, "train", file, "--target", "target", "--model", "reasoned")
     summary = api.read("/models/reasoned/versions/1/summary")
     assert result.stdout.splitlines()[1] == summary["choice"].replace("`", "")
     assert summary["winner"]["algorithm"]["name"] in result.stdout
+    assert "served only to choose" in result.stdout
 
 
 def test_predict_prints_csv(api, file, trained, expected):

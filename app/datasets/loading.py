@@ -104,6 +104,15 @@ def load_table(
     return Loader(runtime, dataset, kinds, reading).whole()
 
 
+def load_target(
+    runtime: Runtime, dataset: DatasetRow, name: str, classes: Sequence[str], trained: Reading
+) -> Table:
+    """A model's target. What meant "no label" in its training does so here too."""
+    marks = {*dataset.reading.get("missing", ()), *set(trained.get("missing", ())) - set(classes)}
+    reading = {**dataset.reading, "missing": marks}
+    return load_table(runtime, dataset, {name: "category" if classes else "number"}, reading)
+
+
 def load_rows(runtime: Runtime, dataset: DatasetRow, offset: int, limit: int) -> pl.DataFrame:
     """A page of rows, from only the parts that hold it, if it fits in a reply."""
     wanted = _as_stored(dataset, [column["name"] for column in dataset.columns])

@@ -17,7 +17,12 @@ from models.artifact import load_model
 from models.core.arrays import Floats, Mask
 from models.core.notice import Notice
 from models.reports.drift import about_drift
-from models.reports.fingerprints import as_in_training, count_copies
+from models.reports.fingerprints import (
+    NATURAL_REPEATS,
+    as_in_training,
+    count_copies,
+    may_be_natural,
+)
 from models.reports.thresholds import DEFAULT_THRESHOLD
 
 
@@ -60,15 +65,22 @@ def score_version(
     kinds = {known.name: known.kind for known in model.encoder.inputs}
     table = load_table(runtime, dataset, kinds, version.reading)
     predictions = model.predict(table)
-    drift = {"model": version.model, "version": version.number, "rows": len(table)}
-    drift |= baseline.drift(table, predictions, model.encoder)
+    evaluated, scores = table, predictions
+    if truth is not None and not truth.usable.all():
+        evaluated, scores = table.take(np.flatnonzero(truth.usable)), predictions[truth.usable]
+    # Rows with no label are often unlike the rest, so they count on both sides or on neither.
+    is_selective = any(notice["code"] == "missing_target" for notice in version.notices)
+    compared = (evaluated, scores) if is_selective else (table, predictions)
+    drift = {"model": version.model, "version": version.number, "rows": len(compared[0])}
+    drift |= baseline.drift(*compared, model.encoder)
     notices = list(about_drift(drift, _name(version)))
     if truth is not None:
-        evaluated = table if truth.usable.all() else table.take(np.flatnonzero(truth.usable))
         evaluated = as_in_training(evaluated, model.encoder)
         is_same = dataset.sha256 == version.dataset_sha256
         copies = 0 if is_same else count_copies(baseline.fingerprints, evaluated)
-        if is_same or copies:
+        if may_be_natural(baseline.fingerprints, copies, len(evaluated)):
+            notices.append(_repeats(version, copies, len(evaluated)))
+        elif is_same or copies:
             notices.insert(0, _overlap(version, copies, len(evaluated)))
     every_row = np.ones(len(table), np.bool_)
     return CandidateScores(
@@ -86,6 +98,14 @@ def _overlap(version: VersionRow, copies: int, rows: int) -> Notice:
         "test_rows_in_training",
         f"{found} that {_name(version)} was trained on, so its figures here are too good. "
         "Evaluate it on rows that it has not seen, or read its own report.",
+    )
+
+
+def _repeats(version: VersionRow, copies: int, rows: int) -> Notice:
+    return Notice(
+        "test_rows_in_training",
+        f"{copies:,} of the {rows:,} rows have the features of a row that {_name(version)} was "
+        f"trained on. {NATURAL_REPEATS}",
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from app.core.runtime import Runtime
 from app.datasets import targets
-from app.datasets.loading import load_table
+from app.datasets.loading import load_table, load_target
 from app.datasets.subgroups import load_subgroups
 from app.datasets.tables import DatasetRow
 from app.datasets.weights import counts_notice, holds_counts, require_whole
@@ -64,8 +64,11 @@ def read_truth(
     """`None` if no row has a label yet."""
     if request.target is None:
         return None
-    regresses = bool(versions) and not versions[0].classes
-    table = load_table(runtime, dataset, {request.target: "number" if regresses else "category"})
+    if versions:
+        first = versions[0]
+        table = load_target(runtime, dataset, request.target, first.classes, first.reading)
+    else:
+        table = load_table(runtime, dataset, {request.target: "category"})
     if np.isnan(table.values).all():
         return None
     weights = load_table(runtime, dataset, {request.weights: "number"}) if request.weights else None

@@ -9,7 +9,7 @@ import numpy as np
 
 from app.core.runtime import Runtime
 from app.datasets import targets
-from app.datasets.loading import load_table
+from app.datasets.loading import load_table, load_target
 from app.datasets.tables import DatasetRow
 from app.reading.cells import USUAL_MARKS
 from models.base.model import Model
@@ -53,7 +53,7 @@ def measure(
     if reading is None:
         reading = reading_of(model, dataset.reading.get("missing", ()))
     table = load_table(runtime, dataset, kinds, reading)
-    outcomes = load_table(runtime, dataset, {target: "category" if model.classes else "number"})
+    outcomes = load_target(runtime, dataset, target, model.classes, reading)
     labels = targets.read_labels(outcomes, None, model.classes)
     rows = np.flatnonzero(labels.labelled)
     if not len(rows):

@@ -14,7 +14,7 @@ from app.core.errors import NotFound
 from app.core.runtime import NotReady, Runtime
 from app.datasets import service as datasets
 from app.datasets import targets
-from app.datasets.loading import load_table
+from app.datasets.loading import load_table, load_target
 from app.datasets.tables import DatasetRow
 from app.registry.alias_schemas import Difference
 from app.registry.contents import load_baseline
@@ -113,7 +113,7 @@ class Trials:
         if is_too_large(dataset):
             return Trial(fault="The dataset is too large.")
         model, _ = self._fitted(runtime, new)
-        labels = _labels(runtime, dataset, new.target or old.target, model)
+        labels = _labels(runtime, dataset, new.target or old.target, new)
         if not len(rows := np.flatnonzero(labels.labelled)):
             return Trial(fault="No row has a label.")
         rows = np.random.default_rng(0).permutation(rows)[:_PROBED_ROWS]
@@ -129,9 +129,11 @@ def is_too_large(dataset: DatasetRow) -> bool:
     return dataset.rows > MAX_ROWS or dataset.rows * len(dataset.columns) > MAX_CELLS
 
 
-def _labels(runtime: Runtime, dataset: DatasetRow, target: str, model: Model) -> targets.Labels:
-    column = load_table(runtime, dataset, {target: "category" if model.classes else "number"})
-    return targets.read_labels(column, None, model.classes)
+def _labels(
+    runtime: Runtime, dataset: DatasetRow, target: str, version: VersionRow
+) -> targets.Labels:
+    column = load_target(runtime, dataset, target, version.classes, version.reading)
+    return targets.read_labels(column, None, version.classes)
 
 
 def _model(runtime: Runtime, version: VersionRow) -> Model:
@@ -149,7 +151,7 @@ def _score_unseen(
     """Rows that the version was trained on would flatter it, and are left out."""
     if not version.target:
         raise BadInput("target_required", "The version was imported without a `target`.")
-    labels = _labels(runtime, dataset, version.target, model)
+    labels = _labels(runtime, dataset, version.target, version)
     table = _inputs(runtime, dataset, version, model)
     seen = np.full(len(table), dataset.sha256 == version.dataset_sha256)
     respelt = as_in_training(table, model.encoder)

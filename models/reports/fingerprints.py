@@ -12,6 +12,12 @@ from models.data.encoder import Encoder, Input
 from models.data.table import Column, Table
 
 _CELLS_AT_ONCE = 2**20
+#: The largest share of matching rows that may pass for natural repeats.
+_MOST_NATURAL = 0.05
+NATURAL_REPEATS = (
+    "The training rows repeat one another about as often, so these may be natural repeats. They "
+    "flatter the model only if they are copies of the same cases."
+)
 
 
 def fingerprints(table: Table) -> Hashes:
@@ -59,8 +65,20 @@ def _matches_by_chance(known: Hashes, table: Table) -> float:
         return _count_matches(known, np.sort(fingerprints(Table(table.columns, shuffled))))
     # Shuffling a lone column changes nothing. A new row matches about as often as a training
     # row has a twin.
+    return len(table) * _share_with_twins(known)
+
+
+def may_be_natural(known: Hashes, copies: int, rows: int) -> bool:
+    """Whether the `known` rows repeat one another about as often as they match the new ones.
+
+    That proves nothing, since rows that were copied before a split look the same.
+    """
+    return copies > 0 and copies < rows * min(2 * _share_with_twins(known), _MOST_NATURAL)
+
+
+def _share_with_twins(known: Hashes) -> float:
     counts = np.unique(known, return_counts=True)[1]
-    return len(table) * counts[counts > 1].sum() / len(known)
+    return float(counts[counts > 1].sum() / len(known))
 
 
 def _count_matches(known: Hashes, hashes: Hashes) -> int:

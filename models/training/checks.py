@@ -11,7 +11,12 @@ from models.data.duplicates import Hashes, hash_rows
 from models.data.encoder import MAX_LEVELS, POOLED_LEVEL, Encoder
 from models.derived.derivation import derive
 from models.family import Context
-from models.reports.fingerprints import as_in_training, count_copies
+from models.reports.fingerprints import (
+    NATURAL_REPEATS,
+    as_in_training,
+    count_copies,
+    may_be_natural,
+)
 from models.training.rows import LabelledRows, strata
 
 #: A column is judged on about this many rows, drawn alike from each class.
@@ -121,6 +126,11 @@ def shared_rows(training: Hashes, test: LabelledRows, encoder: Encoder) -> list[
         f"{shared:,} of the {len(test):,} test rows are also training rows, so the report "
         "flatters the model. Take them out of the test set."
     )
+    if may_be_natural(training, shared, len(test)):
+        message = (
+            f"{shared:,} of the {len(test):,} test rows have the features of a training row. "
+            f"{NATURAL_REPEATS}"
+        )
     return [Notice("test_rows_in_training", message)] if shared else []
 
 

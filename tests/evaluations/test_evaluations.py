@@ -120,6 +120,20 @@ def test_training_rows_in_another_file_are_counted(api, version):
     assert "40 of the 340" in warning["message"]
 
 
+def test_a_random_split_with_unlabelled_and_repeated_rows_raises_no_false_alarm(api):
+    def survey(seed):
+        frame = loans(seed, 600)
+        frame.loc[:5, ["debt", "age", "town"]] = 0.0, 0.0, "north"
+        frame.loc[300:, ["town", "late"]] = "abroad", "NA"
+        return frame
+
+    api.train(api.upload(survey(0), missing="NA"), "late", "lda", "surveyed")
+    result = evaluate(api, survey(1), {"model": "surveyed"})
+    assert result["drift"][0]["rows"] == result["reports"][0]["rows"] == 300
+    assert codes(result) == ["missing_target", "test_rows_in_training"]
+    assert_warned(result, "test_rows_in_training", "may be natural repeats")
+
+
 def test_copies_and_groups_do_not_narrow_the_interval(api, version):
     frame = loans(1, 80).assign(customer=lambda rows: rows.index)
     once = evaluate(api, frame, RISK, DEBT)

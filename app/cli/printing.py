@@ -50,10 +50,15 @@ def _metric_line(name: str, metrics: dict[str, Any]) -> str:
 
 
 def warning_lines(result: dict[str, Any]) -> list[str]:
-    """Warnings that differ only in their column share a line."""
+    """Warnings that differ only in their column share a line.
+
+    >>> warning_lines({"warnings": [{"code": "c", "column": n, "message": repr(n)} for n in "ab"]})
+    ["Warning: 'a' The same goes for 'b'."]
+    """
     alike: dict[tuple[str, ...], dict[str, str]] = {}
     for warning in result["warnings"]:
-        name, message = f"`{warning.get('column')}`", warning["message"]
+        column, message = warning.get("column"), warning["message"]
+        name = f"`{column}`" if f"`{column}`" in message else repr(column)
         alike.setdefault((warning["code"], *message.split(name)), {})[name] = message
     return [_warning_line(messages) for messages in alike.values()]
 

@@ -47,15 +47,16 @@ class Tree(Versatile):
         features = derived.features
         weights = relative_weights(weigh_classes(self.class_weight, sample), len(sample))
         numbers = len(sample) * sum(column.kind == "number" for column in features.columns)
+        is_pruned = self.max_depth is None and self.min_samples_leaf is None
         grower = Grower(
             bin_features(features, context.threads, layers=FINE_CELLS // (numbers or 1)),
             len(sample.classes),
             max_depth=self.max_depth,
-            min_samples_leaf=self.min_samples_leaf or 1,
+            min_samples_leaf=self.min_samples_leaf or (_least_leaf(sample) if is_pruned else 1),
         )
         seed = context.branch(0).seed
         grown = grower.grow(sample.target, weights, seed, find_leaves=True)
-        if self.max_depth is None and self.min_samples_leaf is None:
+        if is_pruned:
             grown = prune(grown, derived, weights)
         tree = centre_thresholds(grown, features.values)
 
@@ -71,3 +72,8 @@ class Tree(Versatile):
         layers = min(math.ceil(shape.rows / 254), FINE_CELLS // (shape.rows * shape.columns or 1))
         tried = shape.columns * max(layers, 1)
         return growing_cost(shape, 2, tried, self.max_depth, self.min_samples_leaf or 1)
+
+
+def _least_leaf(sample: Sample) -> int:
+    """Squared error would first split off a few extreme rows, where pruning cannot undo it."""
+    return 1 if sample.classes or sample.counted else max(math.isqrt(len(sample)) // 2, 1)

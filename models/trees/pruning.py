@@ -131,11 +131,19 @@ def _by_classes(
 def _by_values(
     nodes: _Nodes, leaves: Array, target: Array, weights: Floats, sizes: Floats, split_costs: Floats
 ) -> tuple[Mask, Floats]:
-    """The nodes that split, and each one's squared sum over its size. The noise is normal."""
-    centred = target - np.average(target, weights=weights)
-    centred /= abs(centred).max() or 1
-    squares = nodes.sums(leaves, weights * centred) ** 2 / sizes
-    total = float(weights @ centred**2)
+    """The nodes that split, and each one's squared sum over its size.
+
+    The target's ranks are what is stated, or each extreme value would pay for a leaf of its own.
+    """
+
+    def squared_sums(values: Floats) -> tuple[Floats, float]:
+        centred = values - np.average(values, weights=weights)
+        centred /= abs(centred).max() or 1
+        return nodes.sums(leaves, weights * centred) ** 2 / sizes, float(weights @ centred**2)
+
+    places = np.unique(target, return_inverse=True)[1]
+    ties = np.bincount(places, weights)
+    squares, total = squared_sums((ties.cumsum() - ties / 2)[places])
     noise = total / sizes[0]
     for _ in range(_ROUNDS):
         noise = max(noise, 1e-12)
@@ -143,7 +151,7 @@ def _by_values(
         ends = nodes.reached(splits) & ~splits
         # Each split has used up the freedom of a mean and of a cut.
         noise = (total - squares[ends].sum()) / max(sizes[0] - 2 * np.count_nonzero(ends), 1)
-    return splits, squares
+    return splits, squared_sums(target)[0]
 
 
 def _shares(leaves: Integers, target: Integers, weights: Floats, classes: int) -> Floats:

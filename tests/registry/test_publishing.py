@@ -122,14 +122,14 @@ def test_a_trial_holds_no_lock_and_is_run_again_if_the_alias_moves_meanwhile(
         db.add(GateRow(model="risk", alias="production", created_by="test", **rules))
     rivals = []
 
-    def try_out(trials, key, runtime, dataset, new, old):
+    def try_out(trials, runtime, new, old, dataset):
         rivals.append(old.number)
         with runtime.transaction() as db:
             service.lock_model(db, "risk")
             db.get(AliasRow, ("risk", "production")).number = 2
-        trials._done[key] = Trial(fault="It lost." if old.number == 2 else None)
+        return Trial(fault="It lost." if old.number == 2 else None)
 
-    monkeypatch.setattr(Trials, "_run", try_out)
+    monkeypatch.setattr(Trials, "_try", try_out)
     staged = stage(runtime, replace(new_version, alias="production"))
     result = runtime.transact(partial(publish, runtime, staged=staged))
     assert rivals == [1, 2]

@@ -24,6 +24,7 @@ from models.trees.scoring.scorer import TreeScorer
 
 #: One tree can afford finer bins: numbers are coded in as many layers as fit in this many cells.
 FINE_CELLS = 1_000_000
+_REGRESSION_LEAF = 5
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -76,4 +77,6 @@ class Tree(Versatile):
 
 def _least_leaf(sample: Sample) -> int:
     """Squared error would first split off a few extreme rows, where pruning cannot undo it."""
-    return 1 if sample.classes or sample.counted else max(math.isqrt(len(sample)) // 2, 1)
+    if sample.classes or sample.counted:
+        return 1
+    return min(max(math.isqrt(len(sample)) // 2, 1), _REGRESSION_LEAF)

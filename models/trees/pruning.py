@@ -22,8 +22,8 @@ from models.trees.scoring.tracing import Branches
 _PRIOR_ROWS = 3.0
 #: What it costs to name a cut, beyond its column, and to place one more level of a category.
 _CUT_NATS, _LEVEL_NATS = 2.0, 0.35
-#: A regression's noise is estimated from the pruned tree, and the tree then pruned again.
-_ROUNDS = 8
+#: A side's variance counts as at least this share of its parent's, since the cut was chosen for it.
+_LEAST_NOISE = 0.8
 #: Larger groups are blocks of time, whose rows are far from being copies.
 _LARGEST_GROUP = 20
 
@@ -133,25 +133,19 @@ def _by_values(
 ) -> tuple[Mask, Floats]:
     """The nodes that split, and each one's squared sum over its size.
 
-    The target's ranks are what is stated, or each extreme value would pay for a leaf of its own.
+    A split saves half the square of Welch's t. Each side is judged by its own noise, so one
+    extreme value cannot pay for a split, while a few rows that are all extreme can.
     """
-
-    def squared_sums(values: Floats) -> tuple[Floats, float]:
-        centred = values - np.average(values, weights=weights)
-        centred /= abs(centred).max() or 1
-        return nodes.sums(leaves, weights * centred) ** 2 / sizes, float(weights @ centred**2)
-
-    places = np.unique(target, return_inverse=True)[1]
-    ties = np.bincount(places, weights)
-    squares, total = squared_sums((ties.cumsum() - ties / 2)[places])
-    noise = total / sizes[0]
-    for _ in range(_ROUNDS):
-        noise = max(noise, 1e-12)
-        splits = nodes.cheapest(np.log1p(sizes) / 2 - squares / noise / 2, split_costs)
-        ends = nodes.reached(splits) & ~splits
-        # Each split has used up the freedom of a mean and of a cut.
-        noise = (total - squares[ends].sum()) / max(sizes[0] - 2 * np.count_nonzero(ends), 1)
-    return splits, squared_sums(target)[0]
+    centred = target - np.average(target, weights=weights)
+    centred /= abs(centred).max() or 1
+    means = nodes.sums(leaves, weights * centred) / sizes
+    variances = (nodes.sums(leaves, weights * centred**2) / sizes - means**2).clip(1e-24)
+    forks = np.flatnonzero(nodes.is_split)
+    sides = np.array([forks + 1, nodes.rights[forks]])
+    noise = np.maximum(variances[sides], _LEAST_NOISE * variances[forks]) / sizes[sides]
+    savings = np.zeros(len(sizes))
+    savings[forks] = (means[sides[0]] - means[sides[1]]) ** 2 / noise.sum(axis=0) / 2
+    return nodes.cheapest(np.log1p(sizes) / 2, split_costs - savings), sizes * means**2
 
 
 def _shares(leaves: Integers, target: Integers, weights: Floats, classes: int) -> Floats:

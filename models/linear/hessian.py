@@ -14,8 +14,9 @@ from models.linear.likelihood import Likelihood, Point
 MAX_EXACT = 3000
 #: From so many coefficients among many classes, one costs as much as dozens of steps without it.
 COSTLY_COEFFICIENTS = 300
-#: A ridge of at least this, in rows' worth of weight, is firm, as are all that tuning tries.
-FIRM = 5e-5
+#: A ridge of at least this, in rows' worth of weight, is firm. Under a weaker one, steps without a
+#: Hessian stop short among correlated columns, and tuning would choose another strength.
+FIRM = 0.01
 REMEMBERED_STEPS = 10
 
 

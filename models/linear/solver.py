@@ -1,5 +1,6 @@
 """Penalized maximum likelihood by Newton's method."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ FLAT = 1e-10
 MAX_NEWTON_STEPS, MAX_STEPS = 200, 2000
 #: Without a whole Hessian, its stand-in is renewed after these numbers of steps.
 _RENEWALS = (3, 8, 20, 45, 90, 180, 360)
+#: A fit that has crawled so far without a whole Hessian takes one, if one fits.
+_PATIENCE = 180
 
 
 class WarmStart(NamedTuple):
@@ -46,7 +49,10 @@ def minimize(
     flat = max(FLAT * likelihood.least_weight, 1e-18 * likelihood.null_loss)
     unpenalized = not (penalty.ridge.any() or penalty.lasso.any())
     last_gain, renewed, wait = np.inf, 0, 1 if penalty.lasso.any() else _least_wait(likelihood)
+    loose = replace(penalty, firm=False)
     for count in range(MAX_NEWTON_STEPS * wait if exact else MAX_STEPS):
+        if count == _PATIENCE and not exact and is_exact(likelihood, loose):
+            return minimize(likelihood, loose, point, tolerance)
         gradient = penalty.gradient(point)
         step = hessian.step(point, gradient)
         gain = -float(np.vdot(gradient, step))

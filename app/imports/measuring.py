@@ -73,7 +73,9 @@ def measure(
         "This model was fitted elsewhere. Its figures are too good if it saw any of these rows.",
     )
     notices = [unchecked, *targets.unlabelled_notice(target, labels.labelled)]
-    baseline = replace(Baseline.learn(table, predictions), fingerprints=_NO_ROWS)
+    # As in training, the rows with no label are no part of the reference for drift.
+    baseline = Baseline.learn(table.take(rows), predictions[rows])
+    baseline = replace(baseline, fingerprints=_NO_ROWS)
     return Measured(baseline, typical_row(table), reading, held_out, notices)
 
 

@@ -71,6 +71,15 @@ def test_a_dataset_gives_a_report_and_the_spaces_in_names(each_api, champion):
     ]
 
 
+def test_a_partly_labelled_dataset_has_not_drifted_from_itself(api, odds, champion):
+    file, rows, _ = champion
+    dataset = api.upload(rows.assign(outcome=rows.outcome.where(rows.age < 55)))
+    name = new_name()
+    odds.import_model(name, file.encode(), dataset=dataset, target="outcome", classes=LABELS)
+    [drift] = odds.compare(dataset, name)["drift"]
+    assert {column["level"] for column in drift["columns"]} == {"stable"}
+
+
 def test_it_is_a_version_like_any_other(api, odds, champion):
     (file, rows, expected), name = champion, new_name()
     train, outcomes = loans()

@@ -45,6 +45,8 @@ def read_rows(
     predictor: Predictor, content: bytes, query: PredictQuery, call: Call
 ) -> tuple[Table, ScoringOptions]:
     """The rows, and the options that the body and the query give between them. Sets `call.ids`."""
+    if query.missing or query.decimal:  # Only the reader of files knows these, and it reads JSON.
+        return _file(predictor, content, query, call), query
     return _plain(predictor, content, query, call) or _any(predictor, content, query, call)
 
 

@@ -52,7 +52,7 @@ def read_table(
         chunks = [chunk.select(*kept) for chunk in source.chunks]
     proven = {n: _proven_decimal(chunks, k) for n, k in keys.items() if kinds[n] == "number"}
     agreed = agreed_decimal([source.reading.get("decimal"), *proven.values()])
-    own = source.reading | {"missing": options.missing or ()}
+    own = source.reading | {"missing": options.missing or (), "marks_named": True}
     wanted = [
         Wanted(
             name,

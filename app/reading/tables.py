@@ -46,7 +46,7 @@ def rule_for(
     would raise no error, so there the table's own comes first, if it has enough `distinct` dates.
     """
     rule = CellRule.of(own if trained is None else trained, name)
-    named = frozenset(own.get("missing", ())) - USUAL_MARKS
+    named = frozenset(own.get("missing", ())) - (set() if own.get("marks_named") else USUAL_MARKS)
     orders = [each for each in (rule.order, CellRule.of(own, name).order) if each]
     is_own_first = "year_first" in orders and distinct >= TELLING_DATES
     order = orders[-1 if is_own_first else 0] if orders else None

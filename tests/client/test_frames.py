@@ -34,6 +34,23 @@ def either_way(request, monkeypatch, odds):
     assert (len(odds.jobs(kind="batch")) > before[1]) == (request.param == "batch")
 
 
+@pytest.fixture(scope="module")
+def gapped(odds):
+    rows = b"north,1,no\n" * 20 + b"south,2,no\n" * 20 + b",2,yes\n" * 20 + b"north,,yes\n" * 20
+    return odds.train("gapped", b"town,debt,late\n" + rows, "late", algorithm="tree")["model"]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [b"town,debt\nNA,2\nnorth,-9\n", [{"town": "NA", "debt": 2}, {"town": "north", "debt": -9}]],
+)
+def test_the_marks_that_a_caller_names_are_missing(odds, gapped, table, either_way):
+    answers = odds.predict(gapped, table, missing="NA,-9")
+    # A leaf of 20 late rows, and three more in the overall shares.
+    assert [row["probability_yes"] for row in answers] == pytest.approx([21.5 / 23] * 2)
+    assert not any(row["warnings"] for row in answers)
+
+
 def test_each_kind_of_table_comes_back_as_itself(odds, credit, either_way):
     risk = pytest.approx(expected_risk(NEW), abs=1e-8)
     frame = odds.predict_proba(credit, NEW)

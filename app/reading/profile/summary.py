@@ -86,6 +86,7 @@ def profile(source: Source, columns: ColumnSource, rows: int, options: ReadOptio
         "decimal": decimal,
         "thousands": "," if groups_by_comma else None,
         "missing": sorted(rule.missing),
+        "marks_named": options.missing is not None,
         "columns": particulars,
     }
     return Profile(described, reading, [notice.to_json() for notice in notices[:MAX_WARNINGS]])

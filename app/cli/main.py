@@ -1,5 +1,6 @@
 """The `oddsmith` command. Each command imports what it needs, which keeps `--help` quick."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -95,5 +96,7 @@ def compile_kernels() -> None:
 
 
 def run() -> None:
+    # Child processes must not import an `app.py` or `models/` from the working folder.
+    os.environ["PYTHONSAFEPATH"] = "1"
     with reporting_failures():
         cli(prog_name="oddsmith")

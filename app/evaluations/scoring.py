@@ -17,12 +17,7 @@ from models.artifact import load_model
 from models.core.arrays import Floats, Mask
 from models.core.notice import Notice
 from models.reports.drift import about_drift
-from models.reports.fingerprints import (
-    NATURAL_REPEATS,
-    as_in_training,
-    count_copies,
-    may_be_natural,
-)
+from models.reports.fingerprints import about_copies, as_in_training, count_copies
 from models.reports.thresholds import DEFAULT_THRESHOLD
 
 
@@ -73,41 +68,14 @@ def score_version(
     compared = (evaluated, scores) if is_selective else (table, predictions)
     drift = {"model": version.model, "version": version.number, "rows": len(compared[0])}
     drift |= baseline.drift(*compared, model.encoder)
-    notices = list(about_drift(drift, _name(version)))
+    name = f"version {version.number} of {version.model!r}"
+    notices = list(about_drift(drift, name))
     if truth is not None:
-        evaluated = as_in_training(evaluated, model.encoder)
-        is_same = dataset.sha256 == version.dataset_sha256
-        copies = 0 if is_same else count_copies(baseline.fingerprints, evaluated)
-        if may_be_natural(baseline.fingerprints, copies, len(evaluated)):
-            notices.append(_repeats(version, copies, len(evaluated)))
-        elif is_same or copies:
-            notices.insert(0, _overlap(version, copies, len(evaluated)))
+        known, copies = baseline.fingerprints, len(evaluated)
+        if dataset.sha256 != version.dataset_sha256:
+            copies = count_copies(known, as_in_training(evaluated, model.encoder))
+        notices[:0] = about_copies(known, copies, len(evaluated), name)
     every_row = np.ones(len(table), np.bool_)
     return CandidateScores(
         predictions, every_row, model.positive, version.threshold, notices, drift
     )
-
-
-def _overlap(version: VersionRow, copies: int, rows: int) -> Notice:
-    found = (
-        f"{copies:,} of the {rows:,} rows have the features of a row"
-        if copies
-        else "This is the dataset"
-    )
-    return Notice(
-        "test_rows_in_training",
-        f"{found} that {_name(version)} was trained on, so its figures here are too good. "
-        "Evaluate it on rows that it has not seen, or read its own report.",
-    )
-
-
-def _repeats(version: VersionRow, copies: int, rows: int) -> Notice:
-    return Notice(
-        "test_rows_in_training",
-        f"{copies:,} of the {rows:,} rows have the features of a row that {_name(version)} was "
-        f"trained on. {NATURAL_REPEATS}",
-    )
-
-
-def _name(version: VersionRow) -> str:
-    return f"version {version.number} of {version.model!r}"

@@ -70,8 +70,6 @@ def _load_for_children() -> None:
 
 
 def _supervise(listeners: list[socket.socket], *, worker: bool) -> None:
-    # Helper processes must not import an `app.py` or `models/` from the working folder.
-    os.environ["PYTHONSAFEPATH"] = "1"
     mailboxes.create(len(listeners) + 1)
     apis = [
         SupervisedProcess("API process", partial(_run_api, listeners, position), API_STOP_SECONDS)

@@ -21,8 +21,6 @@ def fork_server(settings: Settings) -> Iterator[None]:
     """Sets it up. It starts as a new interpreter when it is needed, and again if it is killed."""
     limit_blas_threads(settings.job_threads)
     os.environ["POLARS_MAX_THREADS"] = str(settings.job_threads)
-    # Or it would import an `app.py` or `models/` that the user keeps in the working folder.
-    os.environ["PYTHONSAFEPATH"] = "1"
     FORKS.set_forkserver_preload(["app.worker.preload"])
     with ScratchFolder(in_memory=True) as folder:
         # Its socket would otherwise be in a folder that only a normal exit removes.
@@ -38,8 +36,10 @@ def start_from_this_process() -> None:
 
     resource_tracker.ensure_running()  # First, since it is started by the same function.
     spawn, util.spawnv_passfds = util.spawnv_passfds, run_in_fork  # type: ignore[assignment]
-    forkserver.ensure_running()
-    util.spawnv_passfds = spawn
+    try:
+        forkserver.ensure_running()
+    finally:
+        util.spawnv_passfds = spawn
 
 
 def wait_until_warm() -> None:

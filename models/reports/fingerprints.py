@@ -7,6 +7,7 @@ import numpy as np
 
 from models.core.arrays import Floats
 from models.core.labels import loose_key
+from models.core.notice import Notice
 from models.data.duplicates import Hashes, hash_rows
 from models.data.encoder import Encoder, Input
 from models.data.table import Column, Table
@@ -14,10 +15,6 @@ from models.data.table import Column, Table
 _CELLS_AT_ONCE = 2**20
 #: The largest share of matching rows that may pass for natural repeats.
 _MOST_NATURAL = 0.05
-NATURAL_REPEATS = (
-    "The training rows repeat one another about as often, so these may be natural repeats. They "
-    "flatter the model only if they are copies of the same cases."
-)
 
 
 def fingerprints(table: Table) -> Hashes:
@@ -68,12 +65,19 @@ def _matches_by_chance(known: Hashes, table: Table) -> float:
     return len(table) * _share_with_twins(known)
 
 
-def may_be_natural(known: Hashes, copies: int, rows: int) -> bool:
-    """Whether the `known` rows repeat one another about as often as they match the new ones.
-
-    That proves nothing, since rows that were copied before a split look the same.
-    """
-    return copies > 0 and copies < rows * min(2 * _share_with_twins(known), _MOST_NATURAL)
+def about_copies(known: Hashes, copies: int, rows: int, model: str) -> list[Notice]:
+    """The warning, if any of the `rows` tested on are `copies` of the `model`'s `known` ones."""
+    if not copies:
+        return []
+    meaning = "So its figures here are too good: test it on rows that it has not seen."
+    # This proves nothing, since rows that were copied before a split look the same.
+    if copies < rows * _MOST_NATURAL and copies < rows * 2 * _share_with_twins(known):
+        meaning = (
+            "The training rows repeat one another about as often, so these may be natural repeats. "
+            "They flatter the model only if they are copies of the same cases."
+        )
+    found = f"{copies:,} of the {rows:,} rows have the features of a row"
+    return [Notice("test_rows_in_training", f"{found} that {model} was trained on. {meaning}")]
 
 
 def _share_with_twins(known: Hashes) -> float:

@@ -11,12 +11,7 @@ from models.data.duplicates import Hashes, hash_rows
 from models.data.encoder import MAX_LEVELS, POOLED_LEVEL, Encoder
 from models.derived.derivation import derive
 from models.family import Context
-from models.reports.fingerprints import (
-    NATURAL_REPEATS,
-    as_in_training,
-    count_copies,
-    may_be_natural,
-)
+from models.reports.fingerprints import about_copies, as_in_training, count_copies
 from models.training.rows import LabelledRows, strata
 
 #: A column is judged on about this many rows, drawn alike from each class.
@@ -122,16 +117,7 @@ def _gives_away(cells: Floats, is_ordered: bool, target: Array, has_classes: boo
 
 def shared_rows(training: Hashes, test: LabelledRows, encoder: Encoder) -> list[Notice]:
     shared = count_copies(training, as_in_training(test.table, encoder))
-    message = (
-        f"{shared:,} of the {len(test):,} test rows are also training rows, so the report "
-        "flatters the model. Take them out of the test set."
-    )
-    if may_be_natural(training, shared, len(test)):
-        message = (
-            f"{shared:,} of the {len(test):,} test rows have the features of a training row. "
-            f"{NATURAL_REPEATS}"
-        )
-    return [Notice("test_rows_in_training", message)] if shared else []
+    return about_copies(training, shared, len(test), "the model")
 
 
 def never_left_out(rows: int, method: str) -> list[Notice]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from models.core.arrays import Floats
+from models.core.arrays import Floats, Integers
 from models.core.dates import spell_date
 from models.core.notice import Notice
 from models.data.splits import Split
@@ -62,7 +62,8 @@ def with_time_order(
     """`held_out`, pooled from the `fits`, with the figure of the `later` rows; or those instead."""
     by_rule = held_out.thresholds is not None
     in_order = replace(pool("holdout", rows, [later], by_rule, 0), refitted=True)
-    is_worse = _errs_more(rows, fits, later) or _ranks_worse(rows, fits, later)
+    tested = np.unique(np.concatenate([fit.rows for fit in fits]))
+    is_worse = _errs_more(rows, fits, later) or _ranks_worse(held_out, tested, later)
     leads = is_worse and bool(np.ptp(in_order.actual))
     figure: dict[str, Any] = {
         "column": fold.column,
@@ -76,13 +77,11 @@ def with_time_order(
     return replace(in_order if leads else held_out, extras=extras), notices
 
 
-def _ranks_worse(rows: LabelledRows, fits: Sequence[Tested], later: Tested) -> bool:
+def _ranks_worse(shuffled: HeldOut, tested: Integers, later: Tested) -> bool:
     """As `_errs_more`, by AUC. A class that grows rarer can hide a loss from the squared error."""
-    tested = np.unique(np.concatenate([fit.rows for fit in fits]))
     shared = np.isin(later.rows, tested)
-    if not rows.classes or not shared.any():
+    if not shuffled.classes or not shared.any():
         return False
-    shuffled = pool("holdout", rows, fits, False, 0)
     same = shuffled.take(np.searchsorted(tested, later.rows[shared]))
     overall, before, after = (
         place(each.actual, each.predictions, each.positive, each.weights)

@@ -1,11 +1,14 @@
 """Getting each candidate's scores for the rows of a dataset."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from app.core.errors import NotFound
 from app.core.runtime import Runtime
+from app.datasets import service as datasets
 from app.datasets.loading import load_table
 from app.datasets.tables import DatasetRow
 from app.evaluations.reversal import Reversal
@@ -19,6 +22,9 @@ from models.core.notice import Notice
 from models.reports.drift import about_drift
 from models.reports.fingerprints import about_copies, as_in_training, count_copies
 from models.reports.thresholds import DEFAULT_THRESHOLD
+
+#: Two shares of unlabelled rows are alike if their odds differ by at most this factor.
+_ALIKE_ODDS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +69,7 @@ def score_version(
     evaluated, scores = table, predictions
     if truth is not None and not truth.usable.all():
         evaluated, scores = table.take(np.flatnonzero(truth.usable)), predictions[truth.usable]
-    # Rows with no label are often unlike the rest, so they count on both sides or on neither.
-    is_selective = any(notice["code"] == "missing_target" for notice in version.notices)
+    is_selective = _lacked_as_many_labels(runtime, version, 1 - len(evaluated) / len(table))
     compared = (evaluated, scores) if is_selective else (table, predictions)
     drift = {"model": version.model, "version": version.number, "rows": len(compared[0])}
     drift |= baseline.drift(*compared, model.encoder)
@@ -79,3 +84,18 @@ def score_version(
     return CandidateScores(
         predictions, every_row, model.positive, version.threshold, notices, drift
     )
+
+
+def _lacked_as_many_labels(runtime: Runtime, version: VersionRow, share: float) -> bool:
+    """Whether training left out about this `share` of its rows, or more, for want of a label.
+
+    Such rows are often unlike the rest, so drift leaves them out on both sides. Where far more
+    lack one now, their outcomes are only late, and leaving them out would hide the newest rows.
+    """
+    if not any(notice["code"] == "missing_target" for notice in version.notices):
+        return False
+    with suppress(NotFound), runtime.transaction() as db:
+        trained = datasets.get(db, version.dataset)
+        lacked = datasets.column(trained, version.target)["missing"] / trained.rows
+        return share * (1 - lacked) <= _ALIKE_ODDS * lacked * (1 - share)
+    return False

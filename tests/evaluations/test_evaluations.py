@@ -120,6 +120,17 @@ def test_training_rows_in_another_file_are_counted(api, version):
     assert "40 of the 340" in warning["message"]
 
 
+def test_one_unlabelled_training_row_does_not_hide_drift_in_rows_whose_labels_are_late(api):
+    earlier, later = loans(0), loans(1, 1000)
+    earlier.loc[0, "late"] = None
+    later.loc[200:, "debt"] += 3
+    later.loc[200:, "late"] = None
+    api.train(api.upload(earlier), "late", "lda", "awaited")
+    (drift,) = evaluate(api, later, {"model": "awaited"})["drift"]
+    assert drift["rows"] == 1000
+    assert drift["scores"]["psi"] > 0.25
+
+
 def test_a_random_split_with_unlabelled_and_repeated_rows_raises_no_false_alarm(api):
     def survey(seed):
         frame = loans(seed, 600)

@@ -139,7 +139,7 @@ def test_unlabelled_rows_are_left_out_and_counted(api, loans):
 def test_test_rows_that_were_trained_on_are_counted(api, loans):
     past, later = api.upload(loans[:150]), api.upload(loans[130:])
     path = api.train(past, "risk", "lda", evaluation={"method": "dataset", "dataset": later})
-    assert any("20 of the 70 test rows" in w["message"] for w in api.read(path)["warnings"])
+    assert any("20 of the 70 rows" in w["message"] for w in api.read(path)["warnings"])
 
 
 def test_a_regression_predicts_values(api, dataset):

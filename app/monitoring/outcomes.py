@@ -73,7 +73,7 @@ class _Reader:
         names = with_invented_names(source.names)
         ids, outcomes = map(key, match_names([self._id_column, target], names))
         for chunk in source.chunks:
-            own = source.reading | {"missing": self._options.missing or ()}
+            own = source.reading | {"missing": self._options.missing or (), "marks_named": True}
             decimal = self._options.decimal or source.reading.get("decimal")
             rule = rule_for(own, self._version.reading, decimal, target)
             frame = pl.DataFrame(

@@ -107,6 +107,8 @@ def test_bad_outcomes_are_refused_whole_and_gaps_are_reported(model):
     assert reply["rows"] == model.api.read(f"{model.path}/logging")["outcomes"] == 1
     assert_warned(reply, "missing_target", "1 rows")
     assert_warned(reply, "missing_id", "1 rows")
+    marked = checked(post(outcomes, params={"missing": "NA"}, content="loan,default\n3,NA\n4,No"))
+    assert marked["rows"] == 1
 
 
 def test_labelled_rows_become_a_dataset_to_train_on(model):

@@ -49,6 +49,10 @@ class Part:
         """From the loss's `slopes` in the scores."""
         return self._multiply(self._from_scores, slopes).ravel()
 
+    def curvature(self, curves: Floats) -> Floats:
+        """The Hessian's diagonal, from the loss's `curves` in the scores."""
+        return self._multiply([factor**2 for factor in self._from_scores], curves).ravel()
+
     def _multiply(self, factors: list[Any], values: Floats) -> Floats:
         values = values.reshape(-1, self._width)
         for factor in factors:

@@ -13,7 +13,7 @@ from scipy.optimize import isotonic_regression
 
 from models.core.arrays import Array, Floats, Integers
 from models.ensembles.additive_parts import Part
-from models.trees.growing.bins import CODES, Bins
+from models.trees.growing.bins import CODES, Bins, count_codes
 from models.trees.nodes import COLUMN_SHIFT, IS_CATEGORY, MISSING_AVERAGED, Trees
 
 #: A step spans this much of a number's normal scores, which leaves the tails finely cut.
@@ -40,15 +40,16 @@ class Steps:
     @classmethod
     def learn(cls, bins: Bins, rows: int) -> Self:
         """From the first `rows` of the bins."""
-        tallies = [np.bincount(codes[:rows], minlength=CODES) for codes in bins.by_column]
-        counts = np.array(tallies, np.int64).reshape(-1, CODES)
-        present = counts * (np.arange(CODES) > 0)
+        width = min(int(count_codes(bins).max(initial=0)) + 2, CODES)
+        tallies = [np.bincount(codes[:rows], minlength=width) for codes in bins.by_column]
+        counts, edges = np.array(tallies, np.int64).reshape(-1, width), bins.edges[:, :width]
+        present = counts * (np.arange(width) > 0)
         known = present.sum(axis=1, keepdims=True).clip(1)
         ranks = ((present.cumsum(axis=1) - present / 2) / known).clip(0.5 / known, 1 - 0.5 / known)
         rises = np.diff(np.floor(special.ndtri(ranks) / _STEP), axis=1, prepend=0) > 0
-        rises[:, 1:] &= np.isfinite(bins.edges[:, :-1])
+        rises[:, 1:] &= np.isfinite(edges[:, :-1])
         is_number = bins.levels == 0
-        opens = np.where(is_number[:, None], rises, np.arange(CODES) <= bins.levels[:, None])
+        opens = np.where(is_number[:, None], rises, np.arange(width) <= bins.levels[:, None])
         opens[:, :2] = True
         of_codes = opens.cumsum().reshape(opens.shape) - 1
         owners, firsts = np.nonzero(opens)
@@ -59,7 +60,7 @@ class Steps:
             return np.bincount(of_codes.ravel(), (cells * shares).ravel())[on_curve]
 
         on_curve = is_number[owners] & (firsts > 0)
-        rank, value = mean_in_steps(ranks), mean_in_steps(_middles(bins.edges))
+        rank, value = mean_in_steps(ranks), mean_in_steps(_middles(edges))
         curves = _curve_terms(owners[on_curve], sizes[on_curve], rank, value)
         return cls(of_codes, sizes, _basis(curves, owners, on_curve, sizes))
 

@@ -16,6 +16,7 @@ from models.trees.scoring.scorer import Link as LinkName
 
 #: No class is less likely than this many rows would make it.
 _LEAST_ROWS = 0.05
+_LONG_ROW = 32
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,9 @@ class Link:
             return scores
         if self.name == "logistic":
             return expit(scores * [-1, 1])
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        odds = _below_top(scores)
+        odds /= np.exp(odds, out=odds).sum(axis=1, keepdims=True)
+        return np.ascontiguousarray(odds)
 
     def scores(self, predictions: Floats) -> Floats:
         if self.name == "identity":
@@ -81,11 +83,15 @@ class Link:
             odds = np.exp(-abs(log_odds))
             losses = np.log1p(odds) + log_odds.clip(0) - log_odds * target
             return losses, (np.where(log_odds > 0, 1, odds) / (1 + odds) - target)[:, None]
-        # Classes run down the first axis, along which NumPy reduces far faster.
-        odds, own = scores.T.copy(), (target, np.arange(len(target)))
-        odds -= odds.max(axis=0)
+        odds, own = _below_top(scores), (np.arange(len(target)), target)
         losses = -odds[own]
-        totals = np.exp(odds, out=odds).sum(axis=0)
-        odds /= totals
+        totals = np.exp(odds, out=odds).sum(axis=1)
+        odds *= 1 / totals[:, None]
         odds[own] -= 1
-        return losses + np.log(totals), odds.T
+        return losses + np.log(totals), odds
+
+
+def _below_top(scores: Floats) -> Floats:
+    """Each score less its row's highest. NumPy is slow along short rows, so those are turned."""
+    scores = np.asfortranarray(scores) if scores.shape[1] < _LONG_ROW else scores
+    return scores - scores.max(axis=1, keepdims=True)

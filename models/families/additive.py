@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
@@ -73,36 +73,65 @@ class Additive(Tuned):
         return Cost(80 * one_pass, memory + 5000 * shape.columns * (8 + scores))
 
 
+class _Objective:
+    """The penalised loss, as a function of all the parts' coefficients end to end."""
+
+    def __init__(self, binned: Binned, steps: Steps) -> None:
+        sample, self._link = binned.sample, binned.link
+        rows = scattered(len(sample), _MOST_ROWS)
+        self._target, self._prior = sample.target[rows], self._link.prior(sample)
+        self._weights = relative_weights(sample.weights, len(sample))[rows]
+        self._shape = (steps.basis.shape[0], len(self._prior))
+        parts = steps.parts(binned.bins.by_row[rows], len(self._prior), _outputs(binned))
+        edges = np.cumsum([0, *(part.size for part in parts)]).tolist()
+        self._parts = list(zip(parts, starmap(slice, pairwise(edges)), strict=True))
+        self.size = edges[-1]
+
+    def minimum(self, start: Floats, strength: float, precision: dict[str, float]) -> Floats:
+        """Rare classes and levels curve the loss less, so each coefficient has its own scale."""
+        # Only half the way to equal curvatures, which are others at the answer.
+        scales = (self._curvature(start) + strength) ** -0.25
+
+        def loss_and_gradient(scaled: Floats) -> tuple[float, Floats]:
+            flat = scaled * scales
+            losses, slopes = self._differentiate(flat)
+            slopes = np.multiply(slopes, self._weights[:, None] * self._link.unit, order="C")
+            pulls = np.concatenate([part.gradient(slopes) for part, _ in self._parts])
+            loss = losses @ self._weights + strength / 2 * flat @ flat
+            return float(loss), (pulls + strength * flat) * scales
+
+        found = minimize(loss_and_gradient, start / scales, (), "L-BFGS-B", True, options=precision)
+        return found.x * scales
+
+    def effects(self, flat: Floats) -> Floats:
+        effects = np.zeros(self._shape)
+        for part, span in self._parts:
+            effects[part.cells] = part.effects(flat[span]) * self._link.unit
+        return effects
+
+    def _differentiate(self, flat: Floats) -> tuple[Floats, Floats]:
+        scores, rows = self._prior, len(self._target)
+        for part, span in self._parts:
+            scores = scores + part.moves(flat[span] * self._link.unit).reshape(rows, -1)
+        return self._link.differentiate(scores, self._target)
+
+    def _curvature(self, flat: Floats) -> Floats:
+        curves = self._weights[:, None]
+        if self._link.name != "identity":
+            misses = abs(self._differentiate(flat)[1])
+            curves = curves * misses * (1 - misses)
+        return np.concatenate([part.curvature(curves) for part, _ in self._parts])
+
+
 def _path(binned: Binned, steps: Steps, strengths: Sequence[float]) -> Iterator[Floats]:
     """Each step's effect on each score, at each strength in turn."""
-    sample, link = binned.sample, binned.link
-    rows = scattered(len(sample), _MOST_ROWS)
-    target, weights = sample.target[rows], relative_weights(sample.weights, len(sample))[rows]
-    prior = link.prior(sample)
-    parts = steps.parts(binned.bins.by_row[rows], len(prior), _outputs(binned))
-    edges = np.cumsum([0, *(part.size for part in parts)]).tolist()
-    spans = [slice(*ends) for ends in pairwise(edges)]
-
-    def loss_and_gradient(flat: Floats, strength: float) -> tuple[float, Floats]:
-        scores = prior
-        for part, span in zip(parts, spans, strict=True):
-            scores = scores + part.moves(flat[span] * link.unit).reshape(len(target), -1)
-        losses, slopes = link.differentiate(scores, target)
-        slopes, gradient = np.multiply(slopes, weights[:, None], order="C"), strength * flat
-        for part, span in zip(parts, spans, strict=True):
-            gradient[span] += part.gradient(slopes) * link.unit
-        return float(losses @ weights + strength / 2 * flat @ flat), gradient
-
-    found = np.zeros(edges[-1])
+    objective = _Objective(binned, steps)
     precision = _ON_A_PATH if len(strengths) > 1 else _ALONE
+    found = before = np.zeros(objective.size)
     for strength in strengths:
-        found = minimize(
-            loss_and_gradient, found, (strength,), "L-BFGS-B", True, options=precision
-        ).x
-        effects = np.zeros((steps.basis.shape[0], len(prior)))
-        for part, span in zip(parts, spans, strict=True):
-            effects[part.cells] = part.effects(found[span]) * link.unit
-        yield steps.ordered(effects, binned.directions)
+        # Started from the last answer itself, the solver gains so little that it stops at once.
+        before, found = found, objective.minimum(2 * found - before, strength, precision)
+        yield steps.ordered(objective.effects(found), binned.directions)
 
 
 def _outputs(binned: Binned) -> Integers:

@@ -14,7 +14,7 @@ from models.trees.boosted.workspace import (
     make_rows,
     make_view,
 )
-from models.trees.growing.bins import Bins
+from models.trees.growing.bins import Bins, count_codes
 from models.trees.nodes import Trees
 
 
@@ -59,11 +59,6 @@ class Booster:
         """The scores so far of the rows that it does not learn from."""
         fitted = self._rows.fitted[len(self._rows.target) :]
         return fitted.copy() if self._regression else np.log(fitted)
-
-
-def count_codes(bins: Bins) -> Integers:
-    """How many codes each column has, besides the one for gaps."""
-    return np.where(bins.levels > 0, bins.levels, np.isfinite(bins.edges).sum(axis=1) + 1)
 
 
 def as_trees(grown: Grown, unit: float) -> Trees:

@@ -50,6 +50,11 @@ BINS_TYPE = types.NamedTuple(
 )
 
 
+def count_codes(bins: Bins) -> Integers:
+    """How many codes each column has, besides the one for gaps."""
+    return np.where(bins.levels > 0, bins.levels, np.isfinite(bins.edges).sum(axis=1) + 1)
+
+
 def bin_features(
     features: Features, threads: int = 1, layers: int = 1, learned: int | None = None
 ) -> Bins:

@@ -201,6 +201,8 @@ def _boosters(shape: Shape, effort: Effort) -> list[GradientBoosting]:
         return [GradientBoosting(learning_rate=min(3 * rate, 0.5), max_bins=32)]
     # With many classes a bin is dear to search, and more bins than a class has rows add nothing.
     bins = max(shape.rows // shape.outputs, 32) if shape.outputs > _FEW_CLASSES else 128
+    if shape.columns > shape.rows:  # Then bins, and not rows, take the time.
+        bins = min(bins, max(shape.rows // 4, 8))
     fine = GradientBoosting(
         max_leaves=max(leaves, 24),
         learning_rate=round(1.4 * rate, 3),
@@ -210,7 +212,9 @@ def _boosters(shape: Shape, effort: Effort) -> list[GradientBoosting]:
     )
     # With few bins, drawn anew for each tree, thresholds are as good as random.
     rough = replace(fine, max_leaves=max(leaves, 32), max_bins=4, min_samples_leaf=3)
-    shallow = GradientBoosting(max_leaves=3, learning_rate=2 * rate, max_bins=32, subsample=0.6)
+    shallow = GradientBoosting(
+        max_leaves=3, learning_rate=2 * rate, max_bins=min(bins, 32), subsample=0.6
+    )
     if effort == "normal":
         return [shallow, rough, fine][bisect(_FEWER_BOOSTERS_FROM_ROWS, shape.rows) :]
     cautious = GradientBoosting(max_leaves=6, max_bins=16, l2=10, subsample=0.6)

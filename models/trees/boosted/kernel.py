@@ -33,11 +33,12 @@ from models.trees.boosted.workspace import (
     View,
 )
 from models.trees.growing.bins import BINS_TYPE, CODES, Bins
-from models.trees.intrinsics import advance, bits_of, pointer
+from models.trees.intrinsics import add_lanes, advance, bits_of, load, pointer, repeat
 from models.trees.nodes import COLUMN_SHIFT, IS_CATEGORY, MISSING_AVERAGED, MISSING_RIGHT
 
 #: Odds and probabilities are multiplied, not worked out anew, so they must never reach 0.
 _TINY = 1e-100
+_DOT_LANES = 8
 
 
 @inlined
@@ -64,6 +65,18 @@ def _differentiate(rows: Rows, regression: bool) -> None:
 
 
 @inlined
+def _dot(first: Any, second: Any, size: int) -> float:
+    """In lanes, since the compiler may not reorder a sum."""
+    whole, sums = size - size % _DOT_LANES, repeat(0.0, _DOT_LANES)
+    for at in range(0, whole, _DOT_LANES):
+        sums = sums + load(advance(first, at), _DOT_LANES) * load(advance(second, at), _DOT_LANES)
+    total = add_lanes(sums)
+    for at in range(whole, size):
+        total += first[at] * second[at]
+    return total
+
+
+@inlined
 def _take_steps(rows: Rows, regression: bool, nodes: Nodes) -> None:
     """A leaf's factor is the exponential of its step, so that no row needs one of its own."""
     scores, leaves = rows.fitted.shape[1], pointer(rows.leaves)
@@ -75,10 +88,7 @@ def _take_steps(rows: Rows, regression: bool, nodes: Nodes) -> None:
         elif scores == 1:
             fitted[0] = min(max(fitted[0] * factors[0], _TINY), 1 / _TINY)
         else:
-            total = 0.0
-            for score in range(scores):
-                total += fitted[score] * factors[score]
-            scale = 1 / total
+            scale = 1 / _dot(fitted, factors, scores)
             for score in range(scores):
                 fitted[score] = max(fitted[score] * factors[score] * scale, _TINY)
 

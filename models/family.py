@@ -2,10 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import Field, dataclass, field, fields, replace
-from typing import Any, ClassVar, Self, get_args
+from typing import Any, ClassVar, Self, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +20,11 @@ from models.core.arrays import Array, Floats, Integers
 from models.core.errors import BadInput
 from models.core.labels import label_of
 from models.core.notice import Notice
+from models.core.threads import map_in_threads
 from models.data.table import Column, Features, Kind
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,15 +80,16 @@ class Sample:
 
 @dataclass(frozen=True)
 class Context:
-    """How to run one fit. Of these, only `seed` may change the model.
+    """How to run one fit. Of these, only `seed` and `is_fold` may change the model.
 
-    `start` is the same family fitted on similar rows, for a solver to start from. `progress`
-    takes the share of this fit that is done.
+    A fit that `is_fold` is tested and never served. `start` is the same family fitted on similar
+    rows, for a solver to start from. `progress` takes the share of this fit that is done.
     """
 
     seed: int = 0
     threads: int = 1
     out_of_bag: bool = False
+    is_fold: bool = False
     start: "Fitted | None" = None
     progress: Callable[[float], None] = lambda share: None
 
@@ -92,6 +97,19 @@ class Context:
         """The context of one fold or member, whose seed depends on nothing but the keys."""
         seed = int(np.random.SeedSequence([self.seed, *keys]).generate_state(1)[0])
         return type(self)(seed=seed, threads=self.threads)
+
+    def side_by_side(
+        self, work: Callable[[T, Self], R], tasks: Sequence[T], most: int | None = None
+    ) -> Iterator[R]:
+        """Each task's result, in order. Up to `most` run at once, and share the threads."""
+        at_once = max(min(self.threads, len(tasks), most or len(tasks)), 1)
+        last = len(tasks) % at_once
+
+        def run(place: int) -> R:
+            sharing = last if place >= len(tasks) - last else at_once
+            return work(tasks[place], replace(self, threads=self.threads // sharing))
+
+        return map_in_threads(run, range(len(tasks)), at_once)
 
 
 @dataclass(frozen=True, eq=False)

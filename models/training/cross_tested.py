@@ -3,21 +3,28 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
-from models.core.threads import map_in_threads
 from models.ensembles.link import Link
 from models.ensembles.tree_sum import Binned, Staged
 from models.family import Context, Cost, Family, Fitted, Sample, Shape, ShardedFamily, Versatile
 from models.training.candidate_scores import Metric
 from models.training.selection import NestedFold, Selected, Selection
-from models.training.trials import FOLDS, Trial, best_setting, deal_folds, pairs_of, run_trial
+from models.training.trials import (
+    FOLDS,
+    Trial,
+    best_setting,
+    deal_folds,
+    one_trial_suffices,
+    pairs_of,
+    room_for_fits,
+    run_trial,
+)
 
 #: The share of the rows that a trial learns from, and of a job's time that trials take.
 _TRIAL_ROWS, _TRIAL_TIME = 1 - 2 / FOLDS, 0.75
 #: Five regrown folds take about so many whole fits, since each grows only what it chose.
 _REGROWN_FITS = 2
-#: Trials run side by side while their copies of the rows stay within this.
-_SPARE_BYTES = 2**30
 
 
 class CrossTested(ShardedFamily):
@@ -47,13 +54,10 @@ class CrossTested(ShardedFamily):
             return []
         candidates = self.contenders(sample)
         pairs = pairs_of(members, self.tries_every_pair(len(sample), sample.outputs))
-        room = 1 + _SPARE_BYTES // (4 * sample.features.values.nbytes + 200 * len(sample))
-        at_once = min(context.threads, room)
-        each = replace(context, threads=context.threads // at_once)
-        trials = []
-        for trial in map_in_threads(
-            lambda pair: run_trial(candidates, sample, parts, pair, each), pairs, at_once
-        ):
+        if context.is_fold and one_trial_suffices(sample):
+            pairs = pairs[:1]
+        trials, run = [], partial(run_trial, candidates, sample, parts)
+        for trial in context.side_by_side(run, pairs, room_for_fits(sample)):
             trials.append(trial)
             context.progress(_TRIAL_TIME * len(trials) / len(pairs))
         return trials

@@ -124,6 +124,8 @@ class Plan:
         folds = range(index, self._refits, count)
         steps = self._refits
         at_once = fits_at_once(self._recipe.family, shape_of(self._rows), threads)
+        if self._resampling.by_family:  # Its final fit is most of the work, and needs every thread.
+            at_once = 1
         with one_blas_thread():
             final = self._final_task(index, count)
             lead = self._lead_fit(threads) if folds else None
@@ -289,7 +291,7 @@ class Plan:
         seed = Context(self._seed).branch(_FOLD_BRANCH, index).seed
         start = None if lead is None else lead.fitted
         trained = self._recipe.fit(
-            rows, Context(seed, context.threads, start=start), overwrite=True
+            rows, Context(seed, context.threads, is_fold=True, start=start), overwrite=True
         )
         model, threshold = trained.model, trained.adjustment.threshold
         del rows, trained  # The test rows take their place.

@@ -14,7 +14,7 @@ from models.family import Context, Family, Fitted, Sample
 from models.training.blending import Blend, fit_blend
 from models.training.candidate_scores import CandidateScore, Metric
 from models.training.inner_cv import INNER_BRANCH, OutOfFold, fit_and_predict
-from models.training.trials import FOLDS, Trial
+from models.training.trials import FOLDS, Trial, room_for_fits
 
 
 class Evidence(NamedTuple):
@@ -97,8 +97,8 @@ class Selection:
         self._link, self._trials = Link.of(sample), trials
         self._rows = [np.flatnonzero(parts == fold) for fold in range(FOLDS)]
         self._measurable = _measurable(sample)
-        self._tested = [self._test(fold) for fold in range(FOLDS)]
-        self._all = _join(self._tested)
+        self._tested = {fold: self._test(fold) for fold in range(FOLDS) if self._holding(fold)}
+        self._all = _join([*self._tested.values()])
         self.choice = self._choose(self._all, trials)
 
     def judged(self) -> Judged:
@@ -110,20 +110,21 @@ class Selection:
         The choice is then fitted on all the other folds, which is as near as can be to the model
         to be served. Unless told to `regrow`, a staged one keeps its trials' scores instead.
         """
-        folds = []
-        for fold, tested in enumerate(self._tested):
-            held = self._holding(fold)
+
+        def nested_fold(fold: int, shared: Context) -> NestedFold:
+            held, tested = self._holding(fold), self._tested[fold]
             inner = _join([self._evidence(trial, 1 - side, 1 - side) for trial, side in held])
             choice = self._choose(inner, [trial for trial, _ in held])
-            own = context.branch(INNER_BRANCH, fold)
+            own = shared.branch(INNER_BRANCH, fold)
             if not isinstance(leader := self._candidates[choice.leader], Staged):
                 predictions = fit_and_predict(leader, *self._split(fold), own)
             elif regrow and choice.singles:
                 predictions = self._regrow(choice.taken, fold, own)
             else:
                 predictions = self._predict(choice.taken, tested)
-            folds.append(NestedFold(tested.rows, predictions, self._judge(choice, inner)))
-        return folds
+            return NestedFold(tested.rows, predictions, self._judge(choice, inner))
+
+        return list(context.side_by_side(nested_fold, range(FOLDS), room_for_fits(self._sample)))
 
     def _regrow(self, blend: Blend, fold: int, context: Context) -> Floats:
         """Each member stops where the other folds of this fold's trials found best."""

@@ -7,7 +7,6 @@ cross-validation, at five or ten fits in place of twenty.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from models.data.splits import count_units, deal
 from models.ensembles.link import Link
 from models.ensembles.tree_sum import Binned, Stage, Staged
 from models.family import Context, Family, Sample
+from models.reports.intervals import Units
 from models.training.inner_cv import INNER_BRANCH, fit_and_predict
 from models.training.rows import LabelledRows, pick, strata
 
@@ -25,6 +25,10 @@ FOLDS = 5
 _FEWEST_UNITS = 2 * FOLDS
 #: A stage must lower the best loss by this share to take its place.
 _LEAST_GAIN = 3e-4
+#: A trial holds out 1,000 of so many rows, which is enough to choose a stage and a blend on.
+_AMPLE_ROWS = 2_500
+#: Fits run side by side while their copies of the rows stay within this.
+_SPARE_BYTES = 2**30
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +70,19 @@ def pairs_of(folds: range, every_pair: bool) -> list[tuple[int, int]]:
     return [(fold, (fold + gap) % FOLDS) for fold in folds for gap in range(1, 2 + every_pair)]
 
 
+def one_trial_suffices(sample: Sample) -> bool:
+    """The commonest class does not count, nor does half of a regression's rows."""
+    if sample.classes:
+        telling = sample.target != sample.class_totals().argmax()
+    else:
+        telling = sample.target > np.median(sample.target)
+    return Units(sample.weights, sample.groups).effective(telling) >= _AMPLE_ROWS
+
+
+def room_for_fits(sample: Sample) -> int:
+    return 1 + _SPARE_BYTES // (4 * sample.features.values.nbytes + 200 * len(sample))
+
+
 def run_trial(
     candidates: Sequence[Family],
     sample: Sample,
@@ -77,19 +94,22 @@ def run_trial(
     train = sample.take(np.flatnonzero(~np.isin(parts, pair)))
     held, link = sample.take(np.concatenate(sides)), Link.of(sample)
     context = context.branch(INNER_BRANCH, *pair)
-    binned = cache(lambda: Binned.of(train, link, context, held.features))
+    if any(isinstance(family, Staged) for family in candidates):
+        binned = Binned.of(train, link, context, held.features)
 
-    def attempt(index: int, family: Family) -> Attempt:
-        own = context.branch(index)
+    def attempt(index: int, shared: Context) -> Attempt:
+        family, own = candidates[index], shared.branch(index)
         try:
             if isinstance(family, Staged):
-                stages = family.stages(binned(), own.seed)
+                stages = family.stages(binned, own.seed)
                 return _watch(family, stages, held, len(sides[0]), link)
             return Attempt((link.scores(fit_and_predict(family, train, held, own)),))
         except BadInput as failure:
             return Attempt(failure=failure.detail)
 
-    return Trial(pair, link.prior(train), tuple(map(attempt, range(len(candidates)), candidates)))
+    slowest_first = range(len(candidates))[::-1]
+    attempts = tuple(context.side_by_side(attempt, slowest_first, room_for_fits(sample)))
+    return Trial(pair, link.prior(train), attempts[::-1])
 
 
 def _watch(family: Staged, stages: Iterator[Stage], held: Sample, cut: int, link: Link) -> Attempt:

@@ -1,3 +1,4 @@
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -8,6 +9,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from models.core import stored
 from models.core.errors import BadInput
+from models.families.auto import Auto
 from models.family import Cost, Family
 from models.training.bias_variance import split_error
 from models.training.evaluation import Evaluation
@@ -86,6 +88,7 @@ class Spy(Family):
     """Notes the first column of the rows that it is fitted on."""
 
     name: ClassVar[str] = "spy"
+    complexity: ClassVar[int] = 1
     seen: list
 
     def learn(self, sample, context):
@@ -94,6 +97,22 @@ class Spy(Family):
 
     def cost(self, shape):
         return Cost(0, 0)
+
+
+@pytest.mark.parametrize(("rare", "trials"), [(4000, 1), (2000, 5)])
+def test_a_fold_with_ample_rows_of_the_rarer_class_tunes_on_one_trial(rare, trials):
+    values = np.random.default_rng(0).normal(size=(10_000, 1))
+    rows, spy = rows_of(values, np.arange(10_000) < rare), Spy(seen=[])
+    Plan(rows, Recipe(Auto(candidates=[spy])), Evaluation(folds=4)).run()
+    # A trial learns from three fifths: of a fold's 7,500 rows, or of the served model's 10,000.
+    sizes = Counter(round(len(seen), -2) for seen in spy.seen)
+    assert (sizes[4500], sizes[6000]) == (4 * trials, 5)
+
+
+def test_regrown_folds_do_not_depend_on_the_threads():
+    rows = rows_of(*shifted(rows=150, classes=3))
+    alone, shared = (plan(rows, "auto").run(threads).held_out for threads in (1, 7))
+    assert (alone.predictions == shared.predictions).all()
 
 
 def test_time_ordered_folds_fit_only_on_the_past():

@@ -109,14 +109,16 @@ def cell_readings(text: str, order: Order | None = None) -> list[float]:
         hour = hour % 12 + 12 * (parts["half"] == "p")
     zone = zone_hour * 60 + zone_minute * (-1 if "-" in parts.get("zone_hour", "") else 1)
     clock = (hour * 60 + minute - zone) * 60 + second
-    readings, orders = [], _orders(found.re.pattern, len(parts.get("day", "")), order)
+    readings, orders = {}, _orders(found.re.pattern, len(parts.get("day", "")), order)
     for each in orders[:1] if found.re.pattern == _NAMED_SHORT else orders:
         year, month, day = (parts.get(name, "1") for name in _PARTS[each])
         century = 0 if len(year) > 2 else 1900 if int(year) >= _PIVOT else 2000
         with suppress(KeyError, ValueError):
             days = (date(century + int(year), _MONTHS[month], int(day)) - date(1970, 1, 1)).days
-            readings.append(days * _DAY_SECONDS + clock)
-    return list(dict.fromkeys(readings))
+            readings[each] = days * _DAY_SECONDS + clock
+    if [*readings] == ["year_first"] != orders and 1 <= int(parts["day"]) <= 31:
+        return []  # A slip such as 31/04/23 is no proof that the year comes first.
+    return list(dict.fromkeys(readings.values()))
 
 
 def proven_order(texts: pl.Series) -> Order | None:
@@ -179,7 +181,8 @@ def _plausible(readings: dict[Order, pl.Series], *, is_named: bool) -> dict[Orde
     others = dict(readings)
     first = others.pop("year_first")
     if_first, if_last = _span(first), min(map(_span, others.values()))
-    if first.n_unique() >= TELLING_DATES and if_last >= max(_MISREAD_SPAN, _CLOSER * if_first):
+    is_gathered = if_last >= max(_MISREAD_SPAN, _CLOSER * if_first)
+    if (is_gathered and first.n_unique() >= TELLING_DATES) or _is_yearly(first):
         return {"year_first": first}
     is_scattered = if_first >= max(_MISREAD_SPAN - 365, _CLOSER * if_last)
     is_series = any(map(_is_series, others.values()))
@@ -195,6 +198,12 @@ def _is_series(days: pl.Series) -> bool:
     """Whether they come at even steps, such as months or quarters. Misread, those make clumps."""
     gaps = np.diff(np.unique(days.to_numpy()))
     return len(gaps) >= _SERIES_GAPS and np.abs(gaps / np.median(gaps) - 1).mean() < _SERIES_STRAY
+
+
+def _is_yearly(days: pl.Series) -> bool:
+    """On each year's first or last day. Misread, they fill one month of 2001 or 2031."""
+    days_of_year = days.cast(pl.Date).dt.strftime("%m-%d")
+    return _is_series(days) and days_of_year.is_in(["01-01", "12-31"]).all()
 
 
 def _match(text: str) -> re.Match[str] | None:

@@ -81,6 +81,19 @@ def test_a_year_that_could_be_at_either_end_is_not_guessed(days):
         CellRule().date(texts[-1])
 
 
+@pytest.mark.parametrize("days", [("2010-01-01", 14, "YS"), ("2015-12-31", 6, "YE")])
+def test_yearly_dates_have_their_year_first(days):
+    texts, seconds = spelt("%y-%m-%d", *days)
+    assert [reading.to_list() for reading in date_readings(texts)] == [seconds]
+
+
+def test_a_lone_cell_has_its_year_first_only_if_that_is_no_day():
+    assert cell_readings("31/04/23") == []
+    assert cell_readings("70/01/02") == [86_400]
+    assert cell_readings("01/13/70") == [12 * 86_400]
+    assert cell_readings("31/04/23", "year_first") == [pd.Timestamp("2031-04-23").timestamp()]
+
+
 def test_a_table_with_its_years_first_is_not_read_as_the_models_were():
     own, trained = ({"columns": {"on": {"order": o}}} for o in ("year_first", "day_first"))
     assert rule_for(own, trained, None, "on", distinct=50).date("70-01-02") == 86_400

@@ -18,8 +18,8 @@ from models.base.model import Model
 from models.core.arrays import Floats
 
 HOUR_NANOSECONDS = 3600 * 10**9
-#: How many cells, and rows of a model that reads text, a sample holds before it starts to thin.
-_WHOLE_CELLS, _WHOLE_TEXTS = 2**20, 1000
+#: A sample starts to thin at twice so many cells, rows of a model that reads text, or requests.
+_WHOLE_CELLS, _WHOLE_TEXTS, _WHOLE_REQUESTS = 2**20, 1000, 2000
 
 
 class Slot(NamedTuple):
@@ -43,16 +43,17 @@ class Sample:
         cells = len(model.encoder.inputs) + len(model.classes)
         self.rows, self.earlier, self._model = 0, earlier, model
         self._whole = _WHOLE_TEXTS if model.encoder.texts else max(_WHOLE_CELLS // cells, 1000)
-        self._piles = {1: Pile(model)}
+        self._piles, self._requests = {1: Pile(model)}, 0
 
     def add(self, seen: Seen) -> int:
         """Returns roughly how many bytes that takes."""
         before, rows = self.earlier + self.rows, len(seen.decided)
         self.rows += rows
-        if before + rows <= self._whole:
+        self._requests += 1
+        fullness = max((before + rows) // self._whole, self._requests // _WHOLE_REQUESTS)
+        if fullness < 2:
             return self._piles[1].add(seen)
-        # An odd step, since rows often take turns in twos or tens.
-        step = (1 << ((before + rows) // self._whole).bit_length()) - 1
+        step = (1 << fullness.bit_length()) - 1  # Odd, since rows often take turns in twos or tens.
         if (first := -before % step) >= rows:
             return 0
         if step not in self._piles:

@@ -176,6 +176,21 @@ def test_a_second_that_is_stored_in_parts_is_one_even_sample(sqlite_server, monk
     assert (model.version()["rows"], binned) == (1600, 1000 + 3 * len(range(1002, 1600, 3)))
 
 
+def test_many_small_requests_are_thinned_and_stand_for_all(sqlite_server, monkeypatch):
+    model = Watched.train(sqlite_server.api).log()
+    writer = Writer(sqlite_server, model)
+    monkeypatch.setattr(traffic, "_WHOLE_REQUESTS", 10)
+    frame = live_loans(39)
+    for row in range(39):
+        writer.record(frame[row : row + 1])
+    assert writer.recorder.flush()
+    with writer.runtime.transaction() as db:
+        stored = db.scalars(select(TrafficRow.counts).filter_by(model=model.name)).one()
+    binned = traffic.read_counts(stored)[:320].sum()
+    assert (model.version()["rows"], binned) == (39, 19 + 3 * len(range(21, 39, 3)))
+    assert sum(segment.rows for segment in writer.segments()) == 39
+
+
 def test_periods_split_the_rows_and_old_ones_are_merged_and_expire(shared):
     model, frame = Watched.train(shared.api).log(keep_days=30), live_loans(600)
     writer = Writer(shared, model)

@@ -11,12 +11,13 @@ import numpy as np
 from scipy.special import expit
 
 from models.core.arrays import Array, Floats
+from models.core.jit import kernel, reads, writes
 from models.family import Sample
+from models.linear.scorer import softmax
 from models.trees.scoring.scorer import Link as LinkName
 
 #: No class is less likely than this many rows would make it.
 _LEAST_ROWS = 0.05
-_LONG_ROW = 32
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,7 @@ class Link:
             return scores
         if self.name == "logistic":
             return expit(scores * [-1, 1])
-        odds = _below_top(scores)
-        odds /= np.exp(odds, out=odds).sum(axis=1, keepdims=True)
-        return np.ascontiguousarray(odds)
+        return softmax(scores)
 
     def scores(self, predictions: Floats) -> Floats:
         if self.name == "identity":
@@ -83,15 +82,38 @@ class Link:
             odds = np.exp(-abs(log_odds))
             losses = np.log1p(odds) + log_odds.clip(0) - log_odds * target
             return losses, (np.where(log_odds > 0, 1, odds) / (1 + odds) - target)[:, None]
-        odds, own = _below_top(scores), (np.arange(len(target)), target)
+        odds, own = _below_top(np.ascontiguousarray(scores)), (np.arange(len(target)), target)
         losses = -odds[own]
-        totals = np.exp(odds, out=odds).sum(axis=1)
-        odds *= 1 / totals[:, None]
+        totals = _to_shares(np.exp(odds, out=odds))
         odds[own] -= 1
         return losses + np.log(totals), odds
 
 
+# NumPy is slow along each of many rows, and a kernel is slow at exponentials, so they take turns.
+_IN_LANES = {"reassoc", "nnan", "nsz"}
+
+
+@kernel((reads(float, 2),), fastmath=_IN_LANES)
 def _below_top(scores: Floats) -> Floats:
-    """Each score less its row's highest. NumPy is slow along short rows, so those are turned."""
-    scores = np.asfortranarray(scores) if scores.shape[1] < _LONG_ROW else scores
-    return scores - scores.max(axis=1, keepdims=True)
+    below = np.empty(scores.shape)
+    for row in range(len(scores)):
+        top = scores[row, 0]
+        for output in range(scores.shape[1]):
+            top = scores[row, output] if scores[row, output] > top else top
+        for output in range(scores.shape[1]):
+            below[row, output] = scores[row, output] - top
+    return below
+
+
+@kernel((writes(float, 2),), fastmath=_IN_LANES)
+def _to_shares(odds: Floats) -> Floats:
+    """Divide each row by its total, and return the totals."""
+    totals = np.empty(len(odds))
+    for row in range(len(odds)):
+        total = 0.0
+        for output in range(odds.shape[1]):
+            total += odds[row, output]
+        totals[row], scale = total, 1 / total
+        for output in range(odds.shape[1]):
+            odds[row, output] *= scale
+    return totals

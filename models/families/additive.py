@@ -20,7 +20,7 @@ from models.trees.bootstrap import relative_weights
 _STRENGTHS = 3000 * 3.0 ** -np.arange(12)
 _USUAL_STRENGTH = 10.0
 #: Each strength of a path starts from the last one's answer, so it needs less precision.
-_ON_A_PATH, _ALONE = {"ftol": 1e-4, "maxiter": 40}, {"ftol": 1e-6, "maxiter": 200}
+_ON_A_PATH, _ALONE = {"ftol": 1e-4, "maxiter": 40}, {"ftol": 1e-5, "maxiter": 200}
 #: With more rows than this, the curves are learned from a share of them.
 _MOST_ROWS = 100_000
 #: With more classes, a text's score for a class moves that class alone. Else the coefficients
@@ -95,7 +95,7 @@ class _Objective:
         def loss_and_gradient(scaled: Floats) -> tuple[float, Floats]:
             flat = scaled * scales
             losses, slopes = self._differentiate(flat)
-            slopes = np.multiply(slopes, self._weights[:, None] * self._link.unit, order="C")
+            slopes *= self._weights[:, None] * self._link.unit
             pulls = np.concatenate([part.gradient(slopes) for part, _ in self._parts])
             loss = losses @ self._weights + strength / 2 * flat @ flat
             return float(loss), (pulls + strength * flat) * scales
@@ -112,7 +112,8 @@ class _Objective:
     def _differentiate(self, flat: Floats) -> tuple[Floats, Floats]:
         scores, rows = self._prior, len(self._target)
         for part, span in self._parts:
-            scores = scores + part.moves(flat[span] * self._link.unit).reshape(rows, -1)
+            moves = part.moves(flat[span] * self._link.unit).reshape(rows, -1)
+            scores = np.add(moves, scores, out=moves)
         return self._link.differentiate(scores, self._target)
 
     def _curvature(self, flat: Floats) -> Floats:

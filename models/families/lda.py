@@ -52,6 +52,9 @@ class LDA(Discriminant):
     extreme_values: ExtremeValues = "cap"
 
     def cost(self, shape: Shape) -> Cost:
+        if shape.terms > max(shape.rows, 1000) and not self.stepwise:
+            cells = shape.rows * shape.terms
+            return Cost(seconds=cells * (1e-6 + 1e-9 * shape.rows), memory=120 * cells)
         return moments_cost(shape, covariances=1, factorizations=5 if self.stepwise else 2)
 
     def _fit(self, sample: Sample, seed: int) -> Fitted:

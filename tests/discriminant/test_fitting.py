@@ -10,8 +10,10 @@ from scipy import special, stats
 from sklearn.covariance import oas
 from sklearn.datasets import load_wine
 
+from models.core import stored
 from models.core.errors import BadInput
 from models.data.table import Features
+from models.families import lda
 from models.families.lda import LDA
 from models.families.naive_bayes import NaiveBayes
 from models.families.qda import QDA
@@ -151,6 +153,51 @@ def test_rda_keeps_a_group_in_one_fold():
 def test_lda_shrinkage_is_towards_the_diagonal():
     got = LDA(shrinkage=0.3).fit(X, Y).predict_proba(X)
     assert_allclose(got, rda_posteriors(X, Y, X, blend=1, gamma=0.3), atol=1e-10)
+
+
+def wide(terms=40):
+    y = np.arange(18) % 3
+    x = np.random.default_rng(0).normal(y[:, None] / 3, 1, (18, terms)) * np.arange(1, terms + 1)
+    return x + 2 * x[:, :1], y
+
+
+def test_lda_of_more_terms_than_rows_follows_its_formula_and_stores_no_square(monkeypatch):
+    monkeypatch.setattr(lda, "MAX_SCATTER_CELLS", 0)
+    x, y = wide(200)
+    frame = pd.DataFrame(x).add_prefix("x").assign(y=y)
+    fitted, new = fit(LDA(shrinkage=0.3), frame), (x + np.roll(x, 1, axis=0)) / 2
+    got = fitted.predict(pd.DataFrame(new).add_prefix("x"))
+    assert_allclose(got, rda_posteriors(x, y, new, blend=1, gamma=0.3), atol=1e-10)
+    content = stored.dump(fitted.model.scorer)
+    assert len(content) < 8 * 200**2 / 2
+    stored.load(content, trusted=False).check(fitted.features(frame), 3)
+
+
+def numbers_in(value):
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return [number for item in items for number in numbers_in(item)]
+    return [value] if isinstance(value, int | float) else []
+
+
+@pytest.mark.parametrize("change", ["nothing", "a separating term", "only copies", "weights"])
+def test_more_terms_than_rows_give_the_tables_of_the_whole_covariance(monkeypatch, change):
+    x, y = wide()
+    x = {"a separating term": np.c_[x, y], "only copies": np.tile(x[:, :4], 10)}.get(change, x)
+    frame = pd.DataFrame(x).add_prefix("x").assign(y=y)
+    weights = 1.0 + np.arange(18) % 4 if change == "weights" else None
+
+    def results():
+        fitted = fit(LDA(), frame, weights=weights)
+        summary = fitted.summary()
+        # Only the whole has each class's scatter, and components beyond the rank are arbitrary.
+        del summary["covariances"]["by_class"], summary["assumptions"]["box_m"]
+        del summary["principal_components"]["axes"][17:]
+        return set(fitted.warnings), numbers_in([summary, fitted.explain(frame, 0).describe()])
+
+    warnings, expected = results()
+    monkeypatch.setattr(lda, "MAX_SCATTER_CELLS", 0)
+    assert results() == (warnings, pytest.approx(expected, rel=1e-7, abs=1e-9))
 
 
 def test_automatic_shrinkage_is_the_oracle_approximation():

@@ -9,7 +9,6 @@ from models.core.arrays import Floats, Integers
 from models.gaussian.discriminant.covariance import independent_terms, whitener
 from models.gaussian.discriminant.groups import Groups
 from models.gaussian.discriminant.moments import term_chunks
-from models.gaussian.quadratic import quadratic_scores
 
 MAX_SHAPIRO_TESTS = 500
 OUTLIER_P_VALUE = 0.001
@@ -65,8 +64,8 @@ def normality(groups: Groups, drawn: list[Integers]) -> list[dict[str, Any]]:
     return table
 
 
-def outliers(groups: Groups, whiteners: Floats) -> dict[str, Any] | None:
-    """Rows that lie far from their own class's mean. `whiteners` has one matrix, or one a class."""
+def outliers(groups: Groups, whiteners: Floats | None) -> dict[str, Any] | None:
+    """Rows that lie far from their own class's mean. `whiteners` is `None` if they are pooled."""
     sample, terms = groups.measured.sample, len(groups.used)
     if not terms:
         return None
@@ -92,17 +91,17 @@ def outliers(groups: Groups, whiteners: Floats) -> dict[str, Any] | None:
     }
 
 
-def _own_distances(groups: Groups, whiteners: Floats, matrix: Floats, target: Integers) -> Floats:
+def _own_distances(
+    groups: Groups, whiteners: Floats | None, matrix: Floats, target: Integers
+) -> Floats:
     """Each row's D² from the mean of its class."""
     squares = np.empty(len(matrix))
     for k in np.flatnonzero(np.bincount(target)):
         rows = np.flatnonzero(target == k)
-        means = groups.moments.means[k : k + 1]
-        whitening = whiteners if len(whiteners) == 1 else whiteners[k : k + 1]
-        scores = quadratic_scores(
-            matrix.take(rows, 0), groups.used, groups.scales, means, whitening, np.zeros(1)
-        )
-        squares[rows] = -2 * scores[:, 0]
+        whitening = groups.whitener if whiteners is None else whiteners[k]
+        deviations = matrix.take(rows, 0).take(groups.used, 1) - groups.moments.means[k]
+        whitened = deviations / groups.scales @ whitening.T
+        squares[rows] = np.einsum("ij,ij->i", whitened, whitened)
     return squares
 
 

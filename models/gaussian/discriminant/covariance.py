@@ -28,10 +28,11 @@ def shrink(covariance: Floats, amount: float) -> Floats:
     return (1 - amount) * covariance + amount * target
 
 
-def estimate_shrinkage(correlation: Floats, freedom: float) -> float:
-    """Oracle approximating shrinkage (Chen, Wiesel, Eldar and Hero, 2010), as scikit-learn's."""
-    terms = len(correlation)
-    squares = float(np.square(correlation).sum())
+def estimate_shrinkage(terms: int, squares: float, freedom: float) -> float:
+    """Oracle approximating shrinkage (Chen, Wiesel, Eldar and Hero, 2010), as scikit-learn's.
+
+    `squares` is the sum of all the squared correlations.
+    """
     if squares <= terms:
         return 1.0
     estimate = (squares + terms**2) / ((freedom + 1) * (squares - terms))
@@ -44,3 +45,7 @@ def whitener(covariance: Floats) -> Floats:
         return covariance
     inverse, _ = lapack.dtrtri(np.linalg.cholesky(covariance), lower=True)
     return np.ascontiguousarray(inverse)
+
+
+def whiteners_of(covariances: Floats) -> Floats:
+    return np.stack([whitener(covariance) for covariance in covariances])

@@ -12,11 +12,13 @@ from models.core.arrays import Floats, Integers
 from models.core.notice import Notice, listing
 from models.family import Sample
 from models.gaussian.discriminant.covariance import (
+    TOLERANCE,
     estimate_shrinkage,
     independent_terms,
     shrink,
     whitener,
 )
+from models.gaussian.discriminant.low_rank import LowRank
 from models.gaussian.discriminant.moments import Moments, class_moments
 from models.gaussian.variances import borrowed_share, pooled_variances
 from models.linear.terms import Terms
@@ -55,23 +57,28 @@ class Groups:
 
     Covariances are in units of `scales`, the pooled standard deviations, so that nothing depends
     on a column's units. `pooled` is `correlation` after `shrinkage`, and can be inverted.
+    With more terms than rows, `low_rank` is the same in far fewer numbers.
     """
 
     measured: Measured
     used: Integers
     moments: Moments
     scales: Floats
-    correlation: Floats
     shrinkage: float
     notices: Sequence[Notice]
+    low_rank: LowRank | None = None
+
+    @cached_property
+    def correlation(self) -> Floats:
+        return _correlation(self.moments, self.scales)
 
     @cached_property
     def pooled(self) -> Floats:
         return shrink(self.correlation, self.shrinkage)
 
     @cached_property
-    def whitener(self) -> Floats:
-        return whitener(self.pooled)
+    def whitener(self) -> Floats | LowRank:
+        return self.low_rank.inverse_root() if self.low_rank else whitener(self.pooled)
 
     @cached_property
     def centre(self) -> Floats:
@@ -107,11 +114,19 @@ def measure(sample: Sample, priors: Priors, max_scatter_cells: float = np.inf) -
 def form_groups(measured: Measured, candidates: Integers, shrinkage: Shrinkage = None) -> Groups:
     """Drop candidates that repeat others. If that leaves a singular matrix, shrink instead."""
     moments = measured.moments.select(candidates)
-    total = moments.total
-    scales = np.sqrt(pooled_variances(moments.within.diagonal(), total.diagonal(), moments.freedom))
-    correlation = moments.within / np.outer(scales, scales) / (moments.freedom or 1)
-    np.fill_diagonal(correlation, 1)
-    kept = np.flatnonzero(independent_terms(total))
+    variances = pooled_variances(moments.within_squares, moments.total_squares, moments.freedom)
+    scales, amount = np.sqrt(variances), shrinkage if isinstance(shrinkage, float | int) else 0.0
+    if low_rank := _wide_correlation(moments, scales):
+        notices = _term_notices(measured, candidates, candidates)
+        if amount <= TOLERANCE:
+            squares = low_rank.values @ low_rank.values
+            amount = estimate_shrinkage(len(scales), float(squares), moments.freedom)
+            cause = f"there are only {len(moments.spread)} rows"
+            notices += [] if shrinkage == "auto" else [_pooled_notice(len(scales), cause, amount)]
+        low_rank = low_rank.shrunk(float(amount))
+        return Groups(measured, candidates, moments, scales, amount, notices, low_rank)
+    correlation = _correlation(moments, scales)
+    kept = np.flatnonzero(independent_terms(moments.total))
     # With more terms than rows, the later terms look redundant although they are not.
     too_wide = len(kept) < len(candidates) and len(kept) >= moments.rows.sum() - 1
     singular = too_wide or not independent_terms(correlation[np.ix_(kept, kept)]).all()
@@ -120,13 +135,35 @@ def form_groups(measured: Measured, candidates: Integers, shrinkage: Shrinkage =
     correlation, used = correlation[np.ix_(kept, kept)], candidates[kept]
 
     notices = _term_notices(measured, candidates, used)
-    amount = shrinkage if isinstance(shrinkage, float | int) else 0.0
     forced = singular and shrinkage != "auto" and not _can_invert(shrink(correlation, amount))
     if forced or shrinkage == "auto":
-        amount = estimate_shrinkage(correlation, moments.freedom)
+        amount = estimate_shrinkage(len(used), float(np.square(correlation).sum()), moments.freedom)
     if forced:
-        notices.append(_pooled_notice(measured.names(used), correlation, amount))
-    return Groups(measured, used, moments.select(kept), scales[kept], correlation, amount, notices)
+        dependent = listing(measured.names(used[~independent_terms(correlation)]))
+        cause = f"within the classes, the other terms determine {dependent}"
+        notices.append(_pooled_notice(len(used), cause, amount))
+    return Groups(measured, used, moments.select(kept), scales[kept], amount, notices)
+
+
+def _correlation(moments: Moments, scales: Floats) -> Floats:
+    correlation = moments.within / np.outer(scales, scales) / (moments.freedom or 1)
+    np.fill_diagonal(correlation, 1)
+    return correlation
+
+
+def _wide_correlation(moments: Moments, scales: Floats) -> LowRank | None:
+    """`_correlation` of more terms than rows, unless dropping copies of terms could mend it."""
+    if not moments.is_wide or len(scales) <= len(moments.spread):
+        return None
+    flat = np.flatnonzero(moments.within_squares <= 0)
+    root = moments.spread / scales / np.sqrt(moments.freedom or 1)
+    correlation = LowRank.of(np.vstack([root, flat[:, None] == np.arange(len(scales))]))
+    # It stays singular if the classes' means differ in a direction in which no class varies.
+    axes, gaps = correlation.axes[correlation.values > TOLERANCE], moments.gaps / scales
+    beyond = np.square(gaps - gaps @ axes.T @ axes).sum()
+    return (
+        correlation if beyond > TOLERANCE * np.square(gaps).sum() or not moments.freedom else None
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,13 +203,6 @@ def class_covariances(groups: Groups, blend: float, gamma: float) -> ClassCovari
     return ClassCovariances(covariances, shares, groups.measured.names(groups.used[dependent]))
 
 
-def whiteners_of(groups: Groups, covariances: Floats | None) -> Floats:
-    """One whitener for each of the classes' `covariances`, or else the pooled one alone."""
-    if covariances is None:
-        return groups.whitener[None]
-    return np.stack([whitener(covariance) for covariance in covariances])
-
-
 def _can_invert(covariance: Floats) -> bool:
     return bool(independent_terms(covariance).all())
 
@@ -188,7 +218,7 @@ def _term_notices(measured: Measured, candidates: Integers, used: Integers) -> l
         ),
         (
             "separation",
-            used[moments.within.diagonal()[used] <= 0],
+            used[moments.within_squares[used] <= 0],
             "Constant within each class, so given a small variance in place of 0",
         ),
     )
@@ -199,12 +229,11 @@ def _term_notices(measured: Measured, candidates: Integers, used: Integers) -> l
     ]
 
 
-def _pooled_notice(names: list[str], correlation: Floats, amount: float) -> Notice:
-    dependent = [names[term] for term in np.flatnonzero(~independent_terms(correlation))]
+def _pooled_notice(terms: int, cause: str, amount: float) -> Notice:
     return Notice(
         "covariance_shrunk",
-        f"The pooled covariance of {len(names)} terms is singular: within the classes, the other "
-        f"terms determine {listing(dependent)}. It was shrunk by {amount:.3g} to its diagonal.",
+        f"The pooled covariance of {terms} terms is singular: {cause}. "
+        f"It was shrunk by {amount:.3g} to its diagonal.",
     )
 
 

@@ -28,13 +28,15 @@ class Moments:
 
     `within` is the sum of the `scatters`: each class's sums of squares and products about its
     mean, of shape (n_classes, n_terms, n_terms), or `None` if they were not asked for.
+    `spread` is `within`, or if that `is_wide`, the rows of which it is the sum of products.
     """
 
     sizes: Floats
     rows: Floats
     means: Floats
-    within: Floats
+    spread: Floats
     scatters: Floats | None
+    is_wide: bool = False
 
     @cached_property
     def freedoms(self) -> Floats:
@@ -51,50 +53,83 @@ class Moments:
         return self.means[0] + self.sizes @ (self.means - self.means[0]) / self.sizes.sum()
 
     @cached_property
+    def gaps(self) -> Floats:
+        """The rows of which `between` is the sum of products."""
+        return (self.means - self.grand_mean) * np.sqrt(self.sizes)[:, None]
+
+    @cached_property
+    def within(self) -> Floats:
+        return self.spread.T @ self.spread if self.is_wide else self.spread
+
+    @cached_property
     def between(self) -> Floats:
-        gaps = self.means - self.grand_mean
-        return (gaps.T * self.sizes) @ gaps
+        return self.gaps.T @ self.gaps
 
     @cached_property
     def total(self) -> Floats:
         return self.within + self.between
 
+    @cached_property
+    def within_squares(self) -> Floats:
+        return np.square(self.spread).sum(axis=0) if self.is_wide else self.spread.diagonal()
+
+    @cached_property
+    def between_squares(self) -> Floats:
+        return np.square(self.gaps).sum(axis=0)
+
+    @property
+    def total_squares(self) -> Floats:
+        return self.within_squares + self.between_squares
+
     @property
     def varies(self) -> Mask:
-        return self.total.diagonal() > LEAST_SQUARES
+        return self.total_squares > LEAST_SQUARES
 
     def select(self, terms: Integers) -> Self:
-        if np.array_equal(terms, np.arange(len(self.within))):
+        if np.array_equal(terms, np.arange(self.means.shape[1])):
             return self
         return replace(
             self,
             means=self.means.take(terms, 1),
-            within=self.within[np.ix_(terms, terms)],
+            spread=self.spread[:, terms] if self.is_wide else self.spread[np.ix_(terms, terms)],
             scatters=None if self.scatters is None else self.scatters.take(terms, 1).take(terms, 2),
         )
 
 
 def class_moments(terms: Terms, sample: Sample, *, by_class: bool) -> Moments:
     """The moments of a sample in which every class has a row."""
-    classes, width = len(sample.classes), len(terms)
     # Sums about a row of the class itself lose few digits, and are exactly 0 for a constant.
     weights = sample.row_weights()
-    heaviest, rows, sizes = _survey(sample.target, weights, classes)
+    heaviest, rows, sizes = _survey(sample.target, weights, len(sample.classes))
     origins = terms.matrix(sample.features.take(heaviest))
-    sums = np.zeros((classes, width))
-    products = np.zeros((classes if by_class else 1, width, width))
     with np.errstate(over="ignore", invalid="ignore"):
-        for span, matrix in term_chunks(terms, sample.features):
-            grouped, ends, chunk_sums = _group(matrix, sample.target[span], weights[span], origins)
-            sums += chunk_sums
-            for k, block in enumerate(np.split(grouped, ends[:-1]) if by_class else [grouped]):
-                products[k] += block.T @ block
-        offsets = sums / sizes[:, None]
-        within = products.sum(axis=0) - sums.T @ offsets
-        scatters = products - sums[:, :, None] * offsets[:, None, :] if by_class else None
-        moments = Moments(sizes, rows, origins + offsets, within, scatters)
-        refuse_overflow(np.isfinite(moments.total.diagonal()), terms.names)
+        if not by_class and len(terms) > len(sample):
+            matrix = terms.matrix(sample.features)
+            means = origins + _group(matrix, sample.target, weights, origins)[2] / sizes[:, None]
+            spread = (matrix - means[sample.target]) * np.sqrt(weights)[:, None]
+            moments = Moments(sizes, rows, means, spread, None, is_wide=True)
+        else:
+            sums, products = _sums_and_products(terms, sample, origins, by_class=by_class)
+            offsets = sums / sizes[:, None]
+            within = products.sum(axis=0) - sums.T @ offsets
+            scatters = products - sums[:, :, None] * offsets[:, None, :] if by_class else None
+            moments = Moments(sizes, rows, origins + offsets, within, scatters)
+        refuse_overflow(np.isfinite(moments.total_squares), terms.names)
     return moments
+
+
+def _sums_and_products(
+    terms: Terms, sample: Sample, origins: Floats, *, by_class: bool
+) -> tuple[Floats, Floats]:
+    """Of the deviations from each class's origin."""
+    sums, weights = np.zeros(origins.shape), sample.row_weights()
+    products = np.zeros((len(origins) if by_class else 1, len(terms), len(terms)))
+    for span, matrix in term_chunks(terms, sample.features):
+        grouped, ends, chunk_sums = _group(matrix, sample.target[span], weights[span], origins)
+        sums += chunk_sums
+        for k, block in enumerate(np.split(grouped, ends[:-1]) if by_class else [grouped]):
+            products[k] += block.T @ block
+    return sums, products
 
 
 def term_chunks(terms: Terms, features: Features) -> Iterator[tuple[slice, Floats]]:

@@ -7,6 +7,7 @@ from scipy import linalg
 
 from models.core.arrays import Floats, Integers
 from models.gaussian.discriminant.groups import Groups
+from models.gaussian.discriminant.low_rank import LowRank
 from models.gaussian.quadratic import FARTHEST
 
 #: As in MASS::lda, an axis counts if its singular value is at least this share of the first.
@@ -25,7 +26,7 @@ def fisher_axes(groups: Groups) -> tuple[Floats, Floats]:
     spread = weights[:, None] * (groups.offsets @ groups.whitener.T)
     _, values, directions = np.linalg.svd(spread, full_matrices=False)
     rank = min(np.count_nonzero(values > RANK_TOLERANCE * values.max(initial=0)), classes - 1)
-    return _oriented(groups.whitener.T @ directions[:rank].T, groups), values[:rank]
+    return _oriented((directions[:rank] @ groups.whitener).T, groups), values[:rank]
 
 
 def describe_projections(
@@ -40,11 +41,12 @@ def describe_projections(
     matrix = groups.measured.terms.matrix(sample.features.take(rows))[:, groups.used]
     points = np.clip((matrix - groups.centre) / groups.scales, -FARTHEST, FARTHEST)
     labels = [sample.classes[k] for k in sample.target[rows]]
+    covariance = (groups.low_rank or groups.pooled) if covariances is None else covariances
 
     def plane(axes: Floats) -> dict[str, Any]:
         first = axes[:, :2]
-        spreads = first.T @ (groups.pooled[None] if covariances is None else covariances) @ first
-        spreads = np.broadcast_to(spreads, (len(drawn), *spreads.shape[1:]))
+        spreads = first.T @ covariance @ first
+        spreads = np.broadcast_to(spreads, (len(drawn), *spreads.shape[-2:]))
         places = (points @ first).tolist()
         return {
             "centres": dict(zip(sample.classes, (groups.offsets @ first).tolist(), strict=True)),
@@ -85,14 +87,19 @@ def _fisher_table(groups: Groups, axes: Floats, values: Floats) -> list[dict[str
 
 def _principal_components(groups: Groups) -> tuple[Floats, list[dict[str, Any]]]:
     """The leading eigenvectors of the overall correlations, which know nothing of the classes."""
-    total, terms = groups.moments.total, len(groups.used)
+    moments, terms = groups.moments, len(groups.used)
     if not terms:
         return np.zeros((0, 0)), []
-    roots = np.sqrt(total.diagonal())
-    leading = (max(0, terms - MAX_AXES), terms - 1)
-    variances, loadings = linalg.eigh(total / np.outer(roots, roots), subset_by_index=leading)
+    roots = np.sqrt(moments.total_squares)
+    if groups.low_rank:
+        total = LowRank.of(np.vstack([moments.spread, moments.gaps]) / roots)
+        variances, loadings = total.values[:MAX_AXES], total.axes[:MAX_AXES].T
+    else:
+        leading, units = (max(0, terms - MAX_AXES), terms - 1), np.outer(roots, roots)
+        variances, loadings = linalg.eigh(moments.total / units, subset_by_index=leading)
+        variances, loadings = variances[::-1], loadings[:, ::-1]
     to_overall_sds = groups.scales / roots * np.sqrt(groups.moments.sizes.sum() - 1)
-    axes = _oriented(loadings[:, ::-1] * to_overall_sds[:, None], groups)
+    axes = _oriented(loadings * to_overall_sds[:, None], groups)
     table = [
         {
             "name": f"PC{i + 1}",
@@ -100,7 +107,7 @@ def _principal_components(groups: Groups) -> tuple[Floats, list[dict[str, Any]]]
             **_unstandardized(groups, axis),
             "loadings": dict(zip(groups.names, (axis / to_overall_sds).tolist(), strict=True)),
         }
-        for i, (variance, axis) in enumerate(zip(variances[::-1], axes.T, strict=True))
+        for i, (variance, axis) in enumerate(zip(variances, axes.T, strict=True))
     ]
     return axes, table
 

@@ -11,7 +11,9 @@ from models.base.scorer import Explanation, Scorer
 from models.core.arrays import Array, Floats, Integers
 from models.core.stored import Stored, require
 from models.data.table import Features
-from models.gaussian.discriminant.groups import Groups, whiteners_of
+from models.gaussian.discriminant.covariance import whiteners_of
+from models.gaussian.discriminant.groups import Groups
+from models.gaussian.discriminant.low_rank import LowRank
 from models.gaussian.discriminant.moments import LEAST_CHUNK_ROWS, term_chunks
 from models.gaussian.discriminant.projection import MAX_AXES, fisher_axes
 from models.gaussian.quadratic import FARTHEST, quadratic_scores, require_fit
@@ -24,7 +26,8 @@ class Gaussians(Stored, tag="gaussians"):
     """A normal distribution for each class, over the `used` terms.
 
     `whiteners` (one in all, or one a class) and Fisher's `axes` apply to deviations in units of
-    `scales`. A class that training did not see has a log prior of minus infinity.
+    `scales`. A class that training did not see has a log prior of minus infinity. With more terms
+    than rows, the one whitener is `low_rank` instead.
     """
 
     terms: Terms
@@ -35,10 +38,17 @@ class Gaussians(Stored, tag="gaussians"):
     means: Floats
     whiteners: Floats
     axes: Floats
+    low_rank: LowRank | None = None
 
     @classmethod
     def of(cls, groups: Groups, covariances: Floats | None) -> Self:
-        measured, whiteners = groups.measured, whiteners_of(groups, covariances)
+        measured, low_rank = groups.measured, None
+        if covariances is not None:
+            whiteners = measured.for_every_class(whiteners_of(covariances))
+        elif isinstance(groups.whitener, LowRank):
+            whiteners, low_rank = np.zeros((0, *2 * groups.used.shape)), groups.whitener
+        else:
+            whiteners = groups.whitener[None]
         return cls(
             measured.terms,
             groups.used,
@@ -46,8 +56,9 @@ class Gaussians(Stored, tag="gaussians"):
             groups.scales,
             measured.for_every_class(np.log(measured.priors), absent=-np.inf),
             measured.for_every_class(groups.moments.means),
-            whiteners if covariances is None else measured.for_every_class(whiteners),
+            whiteners,
             np.ascontiguousarray(fisher_axes(groups)[0][:, :MAX_AXES]),
+            low_rank,
         )
 
     def deviations(self, matrix: Floats, origin: Floats) -> Floats:
@@ -75,7 +86,11 @@ class Gaussians(Stored, tag="gaussians"):
 
     def check(self, features: Features, outputs: int, covariances: int) -> None:
         self.terms.check(features)
-        size = len(self.used)
+        size, shaped = len(self.used), []
+        if low_rank := self.low_rank:
+            rank = low_rank.values.size
+            shaped = [(low_rank.axes, (rank, size)), (low_rank.values, (rank,))]
+            shaped.append((np.array([low_rank.rest], np.float64), (1,)))
         require_fit(
             self.used,
             len(self.terms),
@@ -85,6 +100,7 @@ class Gaussians(Stored, tag="gaussians"):
             (self.means, (outputs, size)),
             (self.whiteners, (covariances, size, size)),
             (self.axes, (size, *self.axes.shape[-1:])),
+            *shaped,
         )
         require((self.scales > 0).all(), "a term has no spread")
 
@@ -116,7 +132,7 @@ class PooledScorer(Scorer, tag="pooled_discriminant"):
         self, features: Features, explained: Integers, classes: tuple[str, ...]
     ) -> Explanation:
         model = self.gaussians
-        matrix, whitening = model.terms.matrix(features), model.whiteners[0].T
+        matrix, whitening = model.terms.matrix(features), (model.low_rank or model.whiteners[0]).T
         rows = model.deviations(matrix, model.centre) @ whitening
         means = (model.means - model.centre) / model.scales @ whitening
         squares = distance.cdist(rows, means, "sqeuclidean")
@@ -129,7 +145,7 @@ class PooledScorer(Scorer, tag="pooled_discriminant"):
 
     def check(self, features: Features, outputs: int) -> None:
         self.linear.check(features, outputs)
-        self.gaussians.check(features, outputs, covariances=1)
+        self.gaussians.check(features, outputs, covariances=0 if self.gaussians.low_rank else 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ MAX_PAIRS = 500
 def univariate_tests(measured: Measured, sandwich: MeanSandwich | None) -> list[dict[str, Any]]:
     """A one-way analysis of variance for each term that varies."""
     moments, varying = measured.moments, measured.varying
-    within, between = moments.within.diagonal()[varying], moments.between.diagonal()[varying]
+    within, between = moments.within_squares[varying], moments.between_squares[varying]
     df1, df2 = len(moments.sizes) - 1, moments.freedom
     tests = [
         {
@@ -47,7 +47,7 @@ def pair_distances(groups: Groups, sandwich: MeanSandwich | None) -> list[dict[s
     """Mahalanobis D² between the closest pairs of classes, with Hotelling's test."""
     classes, sizes = groups.measured.sample.classes, groups.moments.sizes
     terms, freedom = len(groups.used), groups.moments.freedom
-    testable = not groups.shrinkage and freedom and groups.moments.within.diagonal().all()
+    testable = not groups.shrinkage and freedom and groups.moments.within_squares.all()
     firsts, seconds = np.triu_indices(len(classes), 1)
     squares = distance.pdist(groups.offsets @ groups.whitener.T, "sqeuclidean")
     pairs = []

@@ -7,7 +7,8 @@ import numpy as np
 from models.core.arrays import Floats, Integers
 from models.core.notice import Notice
 from models.gaussian.discriminant import assumptions, significance
-from models.gaussian.discriminant.groups import Groups, whiteners_of
+from models.gaussian.discriminant.covariance import whiteners_of
+from models.gaussian.discriminant.groups import Groups
 from models.gaussian.discriminant.projection import describe_projections
 from models.gaussian.discriminant.sandwich import MeanSandwich
 
@@ -20,7 +21,7 @@ DRAWN_FROM_CLASS, DRAWN_IN_ALL = 1000, 20_000
 def summarize(groups: Groups, covariances: Floats | None, seed: int) -> dict[str, Any]:
     """`covariances` are the model's own for each class, or `None` if it uses the pooled one."""
     measured, classes = groups.measured, groups.measured.sample.classes
-    whiteners = whiteners_of(groups, covariances)
+    whiteners = None if covariances is None else whiteners_of(covariances)
     drawn, sandwich = _draw_rows(groups, seed), MeanSandwich.of(measured)
     tables = {
         "terms": groups.names,
@@ -33,7 +34,7 @@ def summarize(groups: Groups, covariances: Floats | None, seed: int) -> dict[str
         "mean_tests": significance.univariate_tests(measured, sandwich),
         "shrinkage": float(groups.shrinkage),
         "covariances": _covariances(groups, covariances),
-        "discriminant_functions": _functions(groups, whiteners, linear=covariances is None),
+        "discriminant_functions": _functions(groups, whiteners),
         "boundaries": _boundaries(groups) if covariances is None else None,
         "distances": significance.pair_distances(groups, sandwich),
         **describe_projections(groups, covariances, drawn),
@@ -56,30 +57,32 @@ def _draw_rows(groups: Groups, seed: int) -> list[Integers]:
 
 def _covariances(groups: Groups, covariances: Floats | None) -> dict[str, Any]:
     """In the terms' own units. For LDA, `by_class` has the sample covariances that it pools."""
+    if len(groups.used) ** 2 > MAX_MATRIX_CELLS:
+        return {"pooled": None, "by_class": None}
     classes, units = groups.measured.sample.classes, np.outer(groups.scales, groups.scales)
     by_class, freedoms = None, groups.moments.freedoms
     if groups.moments.scatters is not None and len(classes) * units.size <= MAX_MATRIX_CELLS:
         if covariances is None:
             covariances = groups.class_scatters() / np.where(freedoms, freedoms, 1)[:, None, None]
         by_class = dict(zip(classes, (covariances * units).tolist(), strict=True))
-    pooled = (groups.pooled * units).tolist() if units.size <= MAX_MATRIX_CELLS else None
-    return {"pooled": pooled, "by_class": by_class}
+    return {"pooled": (groups.pooled * units).tolist(), "by_class": by_class}
 
 
-def _functions(groups: Groups, whiteners: Floats, *, linear: bool) -> list[dict[str, Any]]:
-    """Each class's score as intercept + coefficients · x, plus x' quadratic x unless linear."""
+def _functions(groups: Groups, whiteners: Floats | None) -> list[dict[str, Any]]:
+    """Each class's score as intercept + coefficients · x, plus x' quadratic x unless pooled."""
     functions = []
-    small = len(groups.offsets) * groups.pooled.size <= MAX_MATRIX_CELLS
+    small = len(groups.offsets) * len(groups.used) ** 2 <= MAX_MATRIX_CELLS
     for k, label in enumerate(groups.measured.sample.classes):
-        if k == 0 or not linear:
-            whitening = whiteners[k] / groups.scales
-        mean = whitening @ groups.moments.means[k]
+        whitener = groups.whitener if whiteners is None else whiteners[k]
+        mean = groups.moments.means[k] / groups.scales @ whitener.T
+        coefficients = mean @ whitener / groups.scales
         function: dict[str, Any] = {
             "class": label,
             "intercept": float(np.log(groups.measured.priors[k]) - mean @ mean / 2),
-            "coefficients": dict(zip(groups.names, (mean @ whitening).tolist(), strict=True)),
+            "coefficients": dict(zip(groups.names, coefficients.tolist(), strict=True)),
         }
-        if not linear:
+        if whiteners is not None:
+            whitening = whiteners[k] / groups.scales
             function["intercept"] += float(np.log(whitening.diagonal()).sum())
             function["quadratic"] = (whitening.T @ whitening / -2).tolist() if small else None
         functions.append(function)

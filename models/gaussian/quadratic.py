@@ -79,6 +79,51 @@ def quadratic_scores(
 
 
 @kernel(
+    (_MATRIX, reads(np.int64), _VECTOR, _VECTOR, _MATRIX, reads(np.float64, 3), _VECTOR),
+    serving=True,
+    fastmath={"contract", "reassoc"},
+)
+def sparse_quadratic_scores(
+    values: Floats,
+    used: Integers,
+    scales: Floats,
+    usual: Floats,
+    at_usual: Floats,
+    transposed: Floats,
+    constants: Floats,
+) -> Floats:
+    """As `quadratic_scores`, for rows that differ from a `usual` one in few of their terms.
+
+    `at_usual` is that row's whitened deviation from each class, and `transposed` the whiteners.
+    """
+    rows, size = len(values), len(used)
+    places, moves = np.empty((rows, size), np.int64), np.empty((rows, size))
+    counts = np.zeros(rows, np.int64)
+    for row in range(rows):
+        for j in range(size):
+            move = values[row, used[j]] - usual[j]
+            if move != 0:
+                places[row, counts[row]] = j
+                moves[row, counts[row]] = min(max(move / scales[j], -FARTHEST), FARTHEST)
+                counts[row] += 1
+    scores, whitened = np.empty((rows, len(constants))), np.empty(size)
+    for k in range(len(constants)):
+        for row in range(rows):
+            for i in range(size):
+                whitened[i] = at_usual[k, i]
+            for entry in range(counts[row]):
+                j, move = places[row, entry], moves[row, entry]
+                # Unsigned indices need no test for a negative one, so the loop vectorizes.
+                for i in range(np.uint64(j - j % 16), np.uint64(size)):
+                    whitened[i] += move * transposed[k, j, i]
+            square = 0.0
+            for i in range(size):
+                square += whitened[i] * whitened[i]
+            scores[row, k] = constants[k] - square / 2
+    return scores
+
+
+@kernel(
     (_MATRIX, reads(np.int64), _VECTOR, _MATRIX, _MATRIX, _MATRIX, writes(np.float64, 2)),
     serving=True,
     fastmath={"reassoc", "contract"},

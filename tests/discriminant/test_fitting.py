@@ -134,6 +134,32 @@ def test_costly_tuning_scores_only_the_first_folds(monkeypatch):
     assert trial["brier"] == pytest.approx(np.square(errors).sum(axis=2).mean())
 
 
+def test_rda_of_many_levels_follows_its_formula():
+    random = np.random.default_rng(0)
+    y, levels = np.arange(600) % 3, random.integers(10, 60, 600)
+    frame = pd.DataFrame({"level": [f"l{n}" for n in levels], "x": random.normal(100 + y)})
+    x = pd.get_dummies(frame, drop_first=True).to_numpy(float)
+    got = fit(RDA(lambda_=0.4, gamma=0.1), frame.assign(y=y)).predict(frame)
+    assert_allclose(got, rda_posteriors(x, y, x, 0.4, 0.1), atol=1e-10)
+
+
+@pytest.mark.parametrize(("spread", "stops"), [(1, True), (1.2, False)])
+def test_many_terms_stop_at_a_lambda_that_clearly_loses(monkeypatch, spread, stops):
+    random = np.random.default_rng(0)
+    y = (np.arange(1500) % 10 == 0).astype(int)
+    x = random.normal(0, 1 + (spread - 1) * y[:, None], (1500, 100))
+    # Rare flags, which a class's own covariance takes for impossible.
+    x = np.c_[x[:, :2], random.random((1500, 98)) < 0.01] if stops else x
+    frame = pd.DataFrame(x).add_prefix("x").assign(y=y)
+    early = fit(RDA(), frame).summary()
+    monkeypatch.setattr(tuning, "MANY_TERMS", 1000)
+    whole = fit(RDA(), frame).summary()
+    assert (early["lambda"], early["gamma"]) == (whole["lambda"], whole["gamma"])
+    assert (early["lambda"] >= 0.9) == stops
+    assert early["tuning"] == whole["tuning"][: len(early["tuning"])]
+    assert len(early["tuning"]) < len(whole["tuning"]) or not stops
+
+
 def test_rda_finds_unequal_covariances_when_one_class_is_rare():
     random = np.random.default_rng(0)
     y = (np.arange(30_000) < 150).astype(int)

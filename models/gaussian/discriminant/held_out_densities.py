@@ -1,8 +1,8 @@
 """Held-out rows' log densities in each class, for a whole grid of RDA's lambdas and gammas."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -18,24 +18,24 @@ MANY_TERMS = 100
 class Densities:
     points: Floats
     pooled: Floats
-    lambdas: Sequence[float]
     gammas: Sequence[float]
 
-    def of_class(self, mean: Floats, own: Floats) -> Floats:
-        """Shape (n_lambdas, n_gammas, n_rows); NaN where the covariance is singular."""
+    def of_class(self, mean: Floats, own: Floats) -> Callable[[float], Floats]:
+        """From a lambda to shape (n_gammas, n_rows); NaN where the covariance is singular."""
         rows, terms = self.points.shape
         if terms >= MANY_TERMS:
             root = _root(own)
             rank = len(root)
             if rank < terms and 5 * rank * (rank + rows) < terms * (10 * terms + rows):
-                return self._of_low_rank(mean, root)
-        blends = [(1 - blend) * own + blend * self.pooled for blend in self.lambdas]
-        return np.array([self._of_covariance(self.points - mean, blended) for blended in blends])
+                return partial(self._of_low_rank, mean, root @ self._on_pooled_axes[1])
+        return partial(self._of_full_rank, mean, own)
 
-    def _of_covariance(self, deviations: Floats, covariance: Floats) -> Floats:
+    def _of_full_rank(self, mean: Floats, own: Floats, blend: float) -> Floats:
         """Every gamma has the same eigenvectors."""
-        variances, axes = np.linalg.eigh(covariance)
-        return _log_densities(deviations @ axes, self._shrunk(variances, variances.mean()))
+        variances, axes = np.linalg.eigh((1 - blend) * own + blend * self.pooled)
+        return _log_densities(
+            (self.points - mean) @ axes, self._shrunk(variances, variances.mean())
+        )
 
     def _shrunk(self, variances: Floats, mean: float) -> Floats:
         amounts = np.array(self.gammas)[:, None]
@@ -47,24 +47,21 @@ class Densities:
         variances, axes = np.linalg.eigh(self.pooled)
         return variances, axes, self.points @ axes
 
-    def _of_low_rank(self, mean: Floats, root: Floats) -> Floats:
+    def _of_low_rank(self, mean: Floats, root: Floats, blend: float) -> Floats:
         """On the pooled axes each covariance is a diagonal plus a few rows' products.
 
         So by Woodbury's identity, one eigendecomposition serves every class, lambda and gamma.
         """
         variances, axes, points = self._on_pooled_axes
-        deviations, root = points - mean @ axes, root @ axes
-        own_variance, by_lambda = np.square(root).sum() / len(axes), []
-        for blend in self.lambdas:
-            average = (1 - blend) * own_variance + blend * variances.mean()
-            diagonals = self._shrunk(blend * variances, average)
-            densities = _log_densities(deviations, diagonals)
-            for row, diagonal, gamma in zip(densities, diagonals, self.gammas, strict=True):
-                share = (1 - blend) * (1 - gamma)
-                if share and len(root) and np.isfinite(diagonal).all():
-                    row += _correction(deviations, diagonal, np.sqrt(share) * root)
-            by_lambda.append(densities)
-        return np.array(by_lambda)
+        deviations, own_variance = points - mean @ axes, np.square(root).sum() / len(axes)
+        average = (1 - blend) * own_variance + blend * variances.mean()
+        diagonals = self._shrunk(blend * variances, average)
+        densities = _log_densities(deviations, diagonals)
+        for row, diagonal, gamma in zip(densities, diagonals, self.gammas, strict=True):
+            share = (1 - blend) * (1 - gamma)
+            if share and len(root) and np.isfinite(diagonal).all():
+                row += _correction(deviations, diagonal, np.sqrt(share) * root)
+        return densities
 
 
 def _root(covariance: Floats) -> Floats:

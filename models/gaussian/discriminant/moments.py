@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from models.core.arrays import Floats, Integers, Mask
-from models.core.jit import kernel, reads
+from models.core.jit import kernel, reads, writes
 from models.data.table import Features
 from models.family import Sample
 from models.gaussian.variances import degrees_of_freedom, refuse_overflow
@@ -20,6 +20,8 @@ CHUNK_CELLS = 320_000
 LEAST_CHUNK_ROWS = 2048
 #: A smaller sum of squares counts as none: its inverse could overflow.
 LEAST_SQUARES = 1e-250
+#: With so many terms for each column, it pays to skip a row's zeros when summing products.
+SPARSE_TERMS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +130,10 @@ def _sums_and_products(
         grouped, ends, chunk_sums = _group(matrix, sample.target[span], weights[span], origins)
         sums += chunk_sums
         for k, block in enumerate(np.split(grouped, ends[:-1]) if by_class else [grouped]):
-            products[k] += block.T @ block
+            if len(terms) >= SPARSE_TERMS * len(terms.known):
+                _add_sparse_products(block, products[k])
+            else:
+                products[k] += block.T @ block
     return sums, products
 
 
@@ -175,3 +180,16 @@ def _group(
             sums[k, term] += weight * deviation
             grouped[place, term] = root * deviation
     return grouped, places[:-1], sums
+
+
+@kernel((reads(np.float64, 2), writes(np.float64, 2)))
+def _add_sparse_products(block: Floats, products: Floats) -> None:
+    places = np.empty(block.shape[1], np.uint64)
+    for row in block:
+        count = 0
+        for term in range(len(row)):
+            places[count] = term
+            count += row[term] != 0
+        for i in places[:count]:
+            for j in places[:count]:
+                products[i, j] += row[i] * row[j]

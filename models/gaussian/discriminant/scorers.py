@@ -1,5 +1,6 @@
 """Scoring and explaining a row by its distance from each class."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -16,9 +17,17 @@ from models.gaussian.discriminant.groups import Groups
 from models.gaussian.discriminant.low_rank import LowRank
 from models.gaussian.discriminant.moments import LEAST_CHUNK_ROWS, term_chunks
 from models.gaussian.discriminant.projection import MAX_AXES, fisher_axes
-from models.gaussian.quadratic import FARTHEST, quadratic_scores, require_fit
+from models.gaussian.quadratic import (
+    FARTHEST,
+    quadratic_scores,
+    require_fit,
+    sparse_quadratic_scores,
+)
 from models.linear.scorer import LinearScorer, softmax, split_log_odds
 from models.linear.terms import Terms
+
+#: With so many more terms than twice the columns, it pays to skip the levels that a row lacks.
+SPARE_TERMS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,11 +164,11 @@ class QuadraticScorer(Scorer, tag="quadratic_discriminant"):
     gaussians: Gaussians
 
     def predict(self, features: Features) -> Floats:
-        terms, score = self.gaussians.terms, quadratic_scores.compiled
+        terms, (score, arrays) = self.gaussians.terms, self._kernel
         if len(features) <= LEAST_CHUNK_ROWS:
-            return softmax(score(terms.matrix(features), *self._arrays))
+            return softmax(score(terms.matrix(features), *arrays))
         chunks = term_chunks(terms, features)
-        return softmax(np.concatenate([score(matrix, *self._arrays) for _, matrix in chunks]))
+        return softmax(np.concatenate([score(matrix, *arrays) for _, matrix in chunks]))
 
     def explain(
         self, features: Features, explained: Integers, classes: tuple[str, ...]
@@ -189,6 +198,14 @@ class QuadraticScorer(Scorer, tag="quadratic_discriminant"):
         return model.log_priors + logs.sum(axis=1)
 
     @cached_property
-    def _arrays(self) -> tuple[Array, ...]:
+    def _kernel(self) -> tuple[Callable[..., Floats], tuple[Array, ...]]:
         model = self.gaussians
-        return model.used, model.scales, model.means, model.whiteners, self.constants
+        used, scales, terms = model.used, model.scales, model.terms
+        if len(used) < 2 * len(terms.known) + SPARE_TERMS:
+            arrays = model.means, model.whiteners, self.constants
+            return quadratic_scores.compiled, (used, scales, *arrays)
+        usual = np.where(terms.is_number, terms.fills, 0.0)[used]
+        transposed = np.ascontiguousarray(np.tril(model.whiteners).transpose(0, 2, 1))
+        at_usual = np.einsum("kj,kji->ki", (usual - model.means) / scales, transposed)
+        arrays = at_usual, transposed, self.constants
+        return sparse_quadratic_scores.compiled, (used, scales, usual, *arrays)

@@ -12,7 +12,7 @@ from models.family import Cost, Sample, Shape
 from models.gaussian.discriminant.cost import moments_cost
 from models.gaussian.discriminant.covariance import TOLERANCE
 from models.gaussian.discriminant.groups import Groups
-from models.gaussian.discriminant.held_out_densities import Densities
+from models.gaussian.discriminant.held_out_densities import MANY_TERMS, Densities
 from models.gaussian.quadratic import FARTHEST
 from models.gaussian.variances import degrees_of_freedom
 
@@ -25,6 +25,8 @@ HELD_OUT_ROWS = 4000
 #: From so many classes times terms cubed, a fold takes seconds. Then only the first folds run:
 #: two, or as many as hold this many rows.
 COSTLY, _ENOUGH_ROWS = 2e8, 200
+#: With many terms, no lambda is tried beyond one that loses by so many standard errors.
+CLEAR_LOSS = 4.0
 # Lower odds, or their squares, would be subnormal numbers, which are slow.
 _LOWEST_SCORE = -200.0
 
@@ -66,7 +68,7 @@ def choose(groups: Groups, lambdas: Sequence[float], gammas: Sequence[float], se
 def _brier_scores(
     groups: Groups, lambdas: Sequence[float], gammas: Sequence[float], seed: int
 ) -> Floats:
-    """The held-out Brier score of each (lambda, gamma); infinite where a covariance is singular.
+    """The held-out Brier score of each (lambda, gamma); infinite if singular or not tried.
 
     A fold's moments are those of all rows less its own, so no row is read twice.
     """
@@ -78,7 +80,7 @@ def _brier_scores(
     points = np.clip((matrix - groups.centre) / groups.scales, -FARTHEST, FARTHEST)
     weights = held.row_weights()
     shares = weights * (measured.priors / np.maximum(held.class_totals(), 1e-300))[held.target]
-    losses = np.zeros((len(lambdas), len(gammas)))
+    errors = np.zeros((len(lambdas), len(gammas), len(held)))
     for fold in np.unique(folds):
         inside = folds == fold
         scored, target = points[inside], held.target[inside]
@@ -87,12 +89,29 @@ def _brier_scores(
             continue
         truth = target == np.flatnonzero(left)[:, None]
         log_priors = np.log(measured.priors[left])
-        densities = Densities(scored, pooled, lambdas, gammas)
-        scores = np.array([densities.of_class(means[k], own[k]) for k in np.flatnonzero(left)])
-        scores += log_priors[:, None, None, None]
-        for i in range(len(lambdas)):
-            losses[i] += _squared_errors(scores[:, i], truth) @ shares[inside]
-    return np.where(np.isnan(losses), np.inf, losses)
+        densities = Densities(scored, pooled, gammas)
+        by_class = [densities.of_class(means[k], own[k]) for k in np.flatnonzero(left)]
+        for i, blend in enumerate(lambdas):
+            scores = np.array([of_class(blend) for of_class in by_class])
+            squares = _squared_errors(scores + log_priors[:, None, None], truth)
+            errors[i][:, inside] = np.where(np.isnan(squares), np.inf, squares * shares[inside])
+            if i and len(pooled) >= MANY_TERMS and _has_lost(errors[: i + 1]):
+                lambdas, errors[i + 1 :] = lambdas[: i + 1], np.inf
+                break
+    return errors.sum(axis=2)
+
+
+def _has_lost(errors: Floats) -> bool:
+    """Whether the last lambda is clearly worse than an earlier one, each at its best gamma.
+
+    `errors` has shape (n_lambdas, n_gammas, n_rows).
+    """
+    losses = errors.sum(axis=2)
+    if not np.isfinite(losses.min(axis=1)).all():
+        return False
+    best = errors[np.arange(len(errors)), losses.argmin(axis=1)]
+    excess = best[-1] - best[losses.min(axis=1).argmin()]
+    return bool(excess.sum() > CLEAR_LOSS * np.linalg.norm(excess))
 
 
 def _folds_run(rows: int, classes: int, terms: int) -> int:

@@ -98,6 +98,7 @@ def _profile(profiles: Sequence[Profile], rows: Sequence[int]) -> Profile:
         "missing": sum(rows) - sum(filled),
         "distinct": sum(counts) if lead["identifier"] else max(*counts, len(known)),
     }
+    joined["unlogged"] = any(profile.get("unlogged") for profile in profiles)
     if doubts := [p["doubtful_class"] for p in profiles if "doubtful_class" in p]:
         joined["doubtful_class"] = doubts[0]
     if lead["type"] == "number":

@@ -55,6 +55,9 @@ def run(job: JobContext) -> Publish:
         file, notices = read_log(runtime, name, span, partial(_write, job, folder))
         staged = ingest(runtime, file, ReadOptions())
     staged.profile.warnings.extend(notice.to_json() for notice in notices)
+    for column in staged.profile.columns:
+        if not column["distinct"] and column["name"] not in job.payload["features"]:
+            column["unlogged"] = True
     if job.payload["id_column"] not in job.payload["features"]:
         staged.profile.columns[0]["identifier"] = True  # Even if it looks like a measurement.
 

@@ -126,6 +126,9 @@ def _useless(column: Profile) -> Notice | None:
     name, keep = column["name"], "To use it, name it in `features` or `types`."
     if column["distinct"] + (column["missing"] > 0) < 2:
         return Notice("constant_column", f"Left out `{name}`: it is the same in every row.", name)
+    if column.get("unlogged"):  # It may well have been excluded as a leak.
+        message = f"Left out `{name}`: the served version did not read it, so no log has it. {keep}"
+        return Notice("column_left_out", message, name)
     if column.get("spill"):
         message = f"Left out `{name}`: it has no name and is mostly empty. {keep}"
         return Notice("column_left_out", message, name)

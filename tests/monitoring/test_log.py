@@ -125,6 +125,19 @@ def test_labelled_rows_become_a_dataset_to_train_on(model):
     assert [feature["name"] for feature in api.read(path)["features"]] == FEATURES
 
 
+def test_training_on_logged_rows_does_not_bring_an_excluded_column_back(model):
+    api, frame = model.api, live_loans(120)
+    api.train(model.dataset, "default", "lda", model.name, exclude=["income"], alias="production")
+    model.log().predict(frame)
+    model.label(frame)
+    made = checked(api.post(f"{model.path}/logging/dataset?wait=60"))["result"]["dataset"]
+    version = api.read(api.train([model.dataset, made], "default", "lda", model.name))
+    assert [feature["name"] for feature in version["features"]] == [
+        name for name in FEATURES if name != "income"
+    ]
+    assert_warned(version, "column_left_out", "`income`")
+
+
 def test_a_dataset_has_no_blank_for_a_cell_that_was_never_logged(model):
     api, frame = model.api, live_loans(50)
     narrow = api.train(model.dataset, "default", "lda", model.name, features=["balance", "student"])

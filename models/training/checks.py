@@ -22,6 +22,8 @@ _GIVEAWAY_VARIANCE = 0.01
 #: With fewer disagreeing neighbours expected by chance, luck could pass for a giveaway.
 _ENOUGH_CHANCES = 10
 _MOST_GIVEAWAYS = 10
+#: A column that fewer rows have moves a report little, and could sort them by luck.
+_FILLED_SHARE = 0.25
 #: A date is one class's own if at least this many sampled rows have it.
 _ENOUGH_DATED = 30
 
@@ -96,7 +98,15 @@ def _balanced_sample(rows: LabelledRows) -> Integers:
 
 
 def _gives_away(cells: Floats, is_ordered: bool, target: Array, has_classes: bool) -> bool:
-    cells = np.where(np.isnan(cells), np.inf, cells)
+    """On all rows, or on those that have a value."""
+    known = ~np.isnan(cells)
+    if _sorts_target(np.where(known, cells, np.inf), is_ordered, target, has_classes):
+        return True
+    has_enough = len(cells) > int(known.sum()) >= _FILLED_SHARE * len(cells)
+    return has_enough and _sorts_target(cells[known], is_ordered, target[known], has_classes)
+
+
+def _sorts_target(cells: Floats, is_ordered: bool, target: Array, has_classes: bool) -> bool:
     ordered = np.sort(cells)
     ties = ordered[1:] == ordered[:-1]
     # The quicker sort leaves ties in an order that depends on the processor.

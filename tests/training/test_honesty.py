@@ -172,8 +172,10 @@ def test_giveaways_are_named_whatever_their_form():
         "filled_in_later": np.where(target, noisy, np.nan),
         "status": np.where(target, "closed", random.choice(["new", "open"], 4000)).tolist(),
         "many_levels": [f"v{row % 1900}" for row in range(4000)],
+        "half_known": np.where(np.arange(4000) % 2, 9 * target + noisy, np.nan),
+        "half_known_noise": np.where(np.arange(4000) % 2, noisy, np.nan),
     }
-    assert giveaways(cells, target) == ["band", "filled_in_later", "status"]
+    assert giveaways(cells, target) == ["band", "filled_in_later", "status", "half_known"]
 
 
 def test_a_regressions_giveaway_is_named():

@@ -25,6 +25,7 @@ from models.base.model import decide
 from models.core.errors import BadInput
 from models.core.notice import Notice
 from models.reports.delong import Placed, paired_test, place
+from models.reports.held_out import HeldOut
 from models.reports.report import Report, build_report
 from models.reports.thresholds import Rule, apply_rule
 
@@ -103,14 +104,17 @@ def _compare(truth: Truth, scored: dict[int, CandidateScores]) -> Iterator[dict[
     """Each pair is tested on the rows that both have a score for."""
     with_gaps = {index for index, one in scored.items() if not one.rows.all()}
 
-    def place_beside(index: int, other: int) -> Placed | None:
+    def beside(index: int, other: int) -> HeldOut:
         rows = truth.usable & scored[index].rows & scored[other].rows
-        shared = truth.beside(scored[index].predictions, rows)
+        return truth.beside(scored[index].predictions, rows).testable()
+
+    def place_beside(index: int, other: int) -> Placed | None:
+        shared = beside(index, other)
         return place(shared.actual, shared.predictions, shared.positive, shared.weights)
 
     place_alone = cache(lambda index: place_beside(index, index))
     for a, b in combinations(scored, 2):
-        shared = truth.beside(scored[a].predictions, truth.usable & scored[a].rows & scored[b].rows)
+        shared = beside(a, b)
         first = place_beside(a, b) if b in with_gaps else place_alone(a)
         second = place_beside(b, a) if a in with_gaps else place_alone(b)
         test = paired_test(first, second, shared.actual, shared.units)

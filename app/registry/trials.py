@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 from sqlalchemy.orm import Session
 
 from app.core.errors import NotFound
@@ -25,11 +24,10 @@ from models.core.arrays import Mask
 from models.core.errors import BadInput
 from models.core.notice import Notice
 from models.data.table import Table
-from models.reports.delong import paired_test, place
+from models.reports.comparing import compare
 from models.reports.drift import Baseline
 from models.reports.fingerprints import as_in_training, count_copies, fingerprints
 from models.reports.held_out import HeldOut
-from models.reports.intervals import Units
 from models.reports.report import build_report
 
 #: A request waits for its trial, which the API process runs, so both time and memory are bounded.
@@ -177,29 +175,7 @@ def _compare(
         raise BadInput("classes_differ", f"Version {version.number} predicts other classes.")
     predictions = model.predict(_inputs(runtime, dataset, version, model))[rows]
     old = HeldOut("dataset", model.classes, model.positive, new.actual, predictions)
-    test = _auc_difference if model.classes else _mse_difference
-    return build_report(old, version.threshold)["metrics"], test(new, old)
-
-
-def _auc_difference(new: HeldOut, old: HeldOut) -> Difference:
-    first, second = (place(each.actual, each.predictions, new.positive) for each in (new, old))
-    test = paired_test(first, second, new.actual, Units())
-    return Difference(
-        metric="auc",
-        difference=test["auc_difference"],
-        difference_ci=test["auc_difference_ci"],
-        p_value=test["p_value"],
-    )
-
-
-def _mse_difference(new: HeldOut, old: HeldOut) -> Difference:
-    """Student's paired test of the squared errors."""
-    first, second = (np.square(each.predictions[:, 0] - each.actual) for each in (new, old))
-    gaps, freedom = first - second, len(new) - 1
-    mean, error = gaps.mean(), gaps.std(ddof=1) / np.sqrt(len(new)) if freedom else np.nan
-    if not np.isfinite(error):
-        return Difference(metric="mse", difference=None, difference_ci=None, p_value=None)
-    margin = stdtrit(freedom, 0.975) * error
-    p_value = 2 * stdtr(freedom, -abs(mean) / error) if error else float(mean == 0)
-    interval = [mean - margin, mean + margin]
-    return Difference(metric="mse", difference=mean, difference_ci=interval, p_value=p_value)
+    test, metric = compare(new, old, paired=True), "auc" if model.classes else "mse"
+    named = {name.removeprefix(f"{metric}_"): figure for name, figure in test.items()}
+    difference = Difference.model_validate({"metric": metric, **named})
+    return build_report(old, version.threshold)["metrics"], difference

@@ -17,6 +17,7 @@ def compare(a: HeldOut, b: HeldOut, *, paired: bool) -> dict[str, Any]:
     if not a.classes:
         errors = [np.square(each.predictions[:, 0] - each.actual) for each in (a, b)]
         return _mean_test([errors[0] - errors[1]] if paired else [errors[0], -errors[1]])
+    a, b = a.testable(), b.testable()
     first, second = (
         place(each.actual, each.predictions, each.positive) if len(each) else None
         for each in (a, b)

@@ -78,6 +78,13 @@ class HeldOut(Stored, tag="held_out"):
             return self
         return self.take(np.flatnonzero(~np.isin(self.actual, self.lone_classes)))
 
+    def testable(self) -> Self:
+        """Without any class of one row or group among many, whose variance no test can know."""
+        if len(self.classes) <= 2 or not len(self):
+            return self
+        is_lone = self.units.by_class(self.actual) == 1
+        return self.take(np.flatnonzero(~is_lone[self.actual])) if is_lone.any() else self
+
     def for_storage(self) -> Self:
         """The least from which a report at any other threshold can be built."""
         return replace(

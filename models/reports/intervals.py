@@ -7,6 +7,7 @@ Summing those within a group before squaring makes a group of copies count once.
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import erfc, isfinite, sqrt
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -78,7 +79,7 @@ class Units:
 
     def _between_units(self, placements: Floats, actual: Integers) -> float:
         shares = shares_of_class(actual, self.weights)
-        counts = self._count_by_class(actual, shares > 0)
+        counts = self.by_class(actual)
         if (counts == 1).any():
             return np.nan
         unbiased = np.sqrt(counts / np.maximum(counts - 1, 1))
@@ -89,7 +90,9 @@ class Units:
     def _by_group(self, values: Floats) -> Floats:
         return values if self.groups is None else np.bincount(self.groups, values).astype(float)
 
-    def _count_by_class(self, actual: Integers, weighs: Mask) -> Integers:
+    def by_class(self, actual: Integers) -> Integers:
+        """How many rows or groups with any weight each class has."""
+        weighs: Any = slice(None) if self.weights is None else self.weights > 0
         width = int(actual.max()) + 1
         if self.groups is None:
             return np.bincount(actual[weighs], minlength=width)
@@ -145,11 +148,12 @@ def refitted_interval(
     """Wilson's interval for an AUC, which unlike a symmetric one stays honest near 1.
 
     Its upper end is that of an AUC of `hoped`. One imagined row of each class, placed at random,
-    keeps a few rows that happen to be ranked well from making it narrow.
+    keeps a few rows that happen to be ranked well from making it narrow. Among many classes, those
+    rows' errors partly cancel.
     """
     if not isfinite(variance):
         return None
-    imagined = 2 * float(np.mean(1 / class_rows))
+    imagined = 2 * float(np.mean(1 / class_rows)) * sqrt(2 / len(class_rows))
     rows = (auc * (1 - auc) + imagined / 2) / (variance + imagined**2 / 3)
     rows *= (Z_95 / units.quantile) ** 2
     lower, upper = wilson_interval(auc, rows), wilson_interval(min(hoped, 1.0), rows)

@@ -120,6 +120,22 @@ def test_training_rows_in_another_file_are_counted(api, version):
     assert "40 of the 340" in warning["message"]
 
 
+def test_a_class_of_one_row_is_left_out_of_the_test_between_models(api):
+    def graded(seed):
+        frame = loans(seed)
+        return frame.assign(
+            late=pd.cut(frame.debt, [-9, -1, 0, 1, 9], labels=[*"abcd"]).astype(str)
+        )
+
+    candidates = [{"model": name} for name in ("graded-well", "graded-badly")]
+    for candidate, features in zip(candidates, (["debt"], ["age"]), strict=True):
+        api.train(api.upload(graded(0)), "late", "lda", candidate["model"], features=features)
+    common, rare = graded(1).query("late != 'd'"), graded(1).query("late == 'd'")
+    (with_one,) = evaluate(api, pd.concat([common, rare[:1]]), *candidates)["comparisons"]
+    assert [with_one] == evaluate(api, common, *candidates)["comparisons"]
+    assert with_one["p_value"] < 0.001
+
+
 def test_one_unlabelled_training_row_does_not_hide_drift_in_rows_whose_labels_are_late(api):
     earlier, later = loans(0), loans(1, 1000)
     earlier.loc[0, "late"] = None

@@ -51,6 +51,26 @@ def test_a_cross_validated_interval_covers_the_served_models_auc(rows, effects, 
     assert np.mean(widths) < 0.45
 
 
+@pytest.mark.parametrize("spread", [0, 0.5])
+def test_the_interval_over_many_small_classes_covers_and_still_shows_a_signal(spread):
+    centres = np.random.default_rng(0).normal(0, spread, (40, 3))
+
+    def draw(seed, sizes):
+        target = np.repeat(np.arange(40), sizes)
+        return centres[target] + np.random.default_rng(seed).normal(size=(len(target), 3)), target
+
+    new_values, new_target = draw(10**6, 50)
+    covered, lows = [], []
+    for seed in range(40):
+        outcome = train(rows_of(*draw(seed, 5 + np.arange(40) % 4)), "lda")
+        low, high = build_report(outcome.held_out, None)["metrics"]["auc_ci"]
+        served = outcome.model.predict(table_of(new_values))
+        covered.append(low <= place(new_target, served, None).auc <= high)
+        lows.append(low)
+    assert np.mean(covered) >= 0.93
+    assert (np.median(lows) > 0.5) == bool(spread)
+
+
 def test_a_test_over_a_dozen_groups_keeps_its_level():
     random, groups, rejected = np.random.default_rng(0), np.arange(360) // 30, []
     for _ in range(500):

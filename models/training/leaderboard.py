@@ -89,8 +89,8 @@ def _in_words(choice: Choice, candidates: Sequence[Family], metric: str) -> str:
     rival, rival_score = _name(candidates[best]), singles[best]
     if choice.blend_score and choice.is_blend and len(choice.taken.members) == 1:
         return (
-            f"Chose {name}, with its scores multiplied by {choice.taken.weights[0]:.2f}. Its "
-            f"held-out {metric} is {_figure(choice.blend_score)}, and no other adds to it."
+            f"Chose {name}, rescaled by {choice.taken.weights[0]:.2f} to fit held-out rows. Its "
+            f"held-out {metric} is {_figure(choice.blend_score)}, and no blend does better."
         )
     if choice.blend_score and choice.is_blend:
         return (
@@ -111,13 +111,13 @@ def _in_words(choice: Choice, candidates: Sequence[Family], metric: str) -> str:
 
 
 def _shares(choice: Choice, candidates: Sequence[Family]) -> str:
-    """Such as "gradient boosting (70%, in 2 variants) and additive (30%)"."""
+    """Such as "2 variants of `gradient_boosting` (70%) and `additive` (30%)"."""
     names = [_name(candidates[index]) for index in choice.taken.members]
     shares = choice.taken.weights / (choice.taken.weights.sum() or 1)
     parts = []
     for name, count in Counter(names).most_common():
         share = sum(share for other, share in zip(names, shares, strict=True) if other == name)
-        parts.append(f"{name} ({share:.0%}{f', in {count} variants' * (count > 1)})")
+        parts.append(f"{count} variants of " * (count > 1) + f"{name} ({share:.0%})")
     return " and ".join(parts)
 
 

@@ -136,6 +136,7 @@ def _worse_notice(figure: dict[str, Any]) -> Notice:
         f"Fitted on the rows whose `{column}` is before {figure['start']}, the model does clearly "
         f"worse on the later ones, where {headline(figure['metrics'])}. In shuffled splits, "
         f"{headline(figure['shuffled']['metrics'])}. New rows will be later too, so the report "
-        f"{lead}. To learn without this date, make it `evaluation.time`."
+        f"{lead}. Rows later still may do worse again. To learn without this date, make it "
+        "`evaluation.time`."
     )
     return Notice("worse_in_time_order", message, column)

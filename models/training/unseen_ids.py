@@ -81,8 +81,8 @@ def headline(metrics: dict[str, Any]) -> str:
 def unseen_notice(figure: dict[str, Any]) -> Notice:
     column = figure["column"]
     message = (
-        f"The values of `{column}` repeat, so the report is for new rows of ids that the model "
-        f"knows. For ids that it never saw, {headline(figure['metrics'])}. "
-        "If those are what it will score, make this column `evaluation.group`."
+        f"The values of `{column}` repeat, so the report tests ids that training saw too. "
+        f"In shuffled splits that keep each id on one side, {headline(figure['metrics'])}. "
+        "If the model will score new ids, make this column `evaluation.group`."
     )
     return Notice("repeated_ids", message, column)

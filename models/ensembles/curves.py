@@ -13,6 +13,7 @@ from scipy.optimize import isotonic_regression
 
 from models.core.arrays import Array, Floats, Integers
 from models.ensembles.additive_parts import Part
+from models.ensembles.tree_sum import Binned
 from models.trees.growing.bins import CODES, Bins, count_codes
 from models.trees.nodes import COLUMN_SHIFT, IS_CATEGORY, MISSING_AVERAGED, Trees
 
@@ -21,6 +22,8 @@ _STEP = 0.15
 #: A curve is a line in the value, a line in its normal score, and waves along its ranks. These are
 #: their sizes under one ridge, and those of a number with two values, a level and the intercept.
 _VALUE, _NORMAL, _WAVES, _FLAG, _LEVEL, _INTERCEPT = 1.0, 0.5, 1.0, 0.7, 2.0, 3.0
+#: The size of a slope that all classes share, which the ridge then hardly shrinks.
+_COMMON = 10.0
 _FREQUENCIES = np.arange(2, 10)
 #: The line in the value levels off this many standard deviations from the mean.
 _REACH = 4
@@ -72,20 +75,34 @@ class Steps:
         starts = np.arange(rows + 1) * (columns + 1)
         return sparse.csr_array((np.ones(places.size), places.ravel(), starts), (rows, size))
 
-    def parts(self, codes: Array, scores: int, outputs: Integers) -> list[Part]:
+    def parts(self, binned: Binned, rows: Integers, scores: int, outputs: Integers) -> list[Part]:
         """A column moves only the score that `outputs` gives it, or every score if that is -1."""
-        design = self.design(codes)
+        design = self.design(binned.bins.by_row[rows])
         if (outputs < 0).all():
             return [Part(design, self.basis, scores, slice(None))]
         of_steps = np.append(outputs.repeat(np.ptp(self.of_codes, axis=1) + 1), -1)
         shared, own = np.flatnonzero(of_steps < 0), np.flatnonzero(of_steps >= 0)
-        rows, steps = design[:, own].nonzero()
-        places = rows.astype(np.int64) * scores + of_steps[own[steps]], steps
-        by_score = sparse.csr_array((np.ones(len(rows)), places), (len(codes) * scores, len(own)))
+        at, steps = design[:, own].nonzero()
+        places = at.astype(np.int64) * scores + of_steps[own[steps]], steps
+        by_score = sparse.csr_array((np.ones(len(at)), places), (len(rows) * scores, len(own)))
+        slopes = self._common_slopes(binned, outputs)[own]
+        basis = sparse.hstack([self._basis_of(own), sparse.csr_array(slopes)], "csr")
         return [
             Part(design[:, shared], self._basis_of(shared), scores, shared),
-            Part(by_score, self._basis_of(own), 1, (own[:, None], of_steps[own, None])),
+            Part(by_score, basis, 1, (own[:, None], of_steps[own, None])),
         ]
+
+    def _common_slopes(self, binned: Binned, outputs: Integers) -> Floats:
+        """For each text, one line in all its scores. A rare class could not learn its own."""
+        texts = np.cumsum(outputs == 0) - 1
+        terms = np.zeros((len(self.sizes), texts[-1] + 1))
+        for column in np.flatnonzero(outputs >= 0):
+            cells = binned.sample.features.values[:, column]
+            known = np.flatnonzero(~np.isnan(cells))
+            steps, cells = self.of_codes[column, binned.bins.by_column[column, known]], cells[known]
+            centred = cells - cells.sum() / max(len(cells), 1)
+            np.add.at(terms[:, texts[column]], steps, centred / np.bincount(steps)[steps])
+        return _COMMON * terms
 
     def _basis_of(self, steps: Integers) -> sparse.csr_array:
         basis = self.basis[steps]

@@ -82,7 +82,7 @@ class _Objective:
         self._target, self._prior = sample.target[rows], self._link.prior(sample)
         self._weights = relative_weights(sample.weights, len(sample))[rows]
         self._shape = (steps.basis.shape[0], len(self._prior))
-        parts = steps.parts(binned.bins.by_row[rows], len(self._prior), _outputs(binned))
+        parts = steps.parts(binned, rows, len(self._prior), _outputs(binned))
         edges = np.cumsum([0, *(part.size for part in parts)]).tolist()
         self._parts = list(zip(parts, starmap(slice, pairwise(edges)), strict=True))
         self.size = edges[-1]

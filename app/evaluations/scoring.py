@@ -64,7 +64,7 @@ def score_version(
     model = load_model(runtime.blobs.read(version.artifact_blob))
     baseline = load_baseline(runtime, version)
     kinds = {known.name: known.kind for known in model.encoder.inputs}
-    table = load_table(runtime, dataset, kinds, version.reading)
+    table = model.encoder.with_gaps(load_table(runtime, dataset, kinds, version.reading))
     predictions = model.predict(table)
     evaluated, scores = table, predictions
     if truth is not None and not truth.usable.all():

@@ -11,9 +11,9 @@ from app.core.runtime import Runtime
 from app.datasets import targets
 from app.datasets.loading import load_table, load_target
 from app.datasets.tables import DatasetRow
-from app.reading.cells import USUAL_MARKS
 from models.base.model import Model
 from models.core.errors import BadInput
+from models.core.labels import USUAL_MARKS
 from models.core.notice import Notice
 from models.data.duplicates import find_copies
 from models.data.encoder import Input
@@ -52,7 +52,7 @@ def measure(
     kinds = {known.name: known.kind for known in model.encoder.inputs}
     if reading is None:
         reading = reading_of(model, dataset.reading.get("missing", ()))
-    table = load_table(runtime, dataset, kinds, reading)
+    table = model.encoder.with_gaps(load_table(runtime, dataset, kinds, reading))
     outcomes = load_target(runtime, dataset, target, model.classes, reading)
     labels = targets.read_labels(outcomes, None, model.classes)
     rows = np.flatnonzero(labels.labelled)

@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from app.reading.cells import USUAL_MARKS, CellRule
+from app.reading.cells import CellRule
 from app.reading.source import EXACT_WHOLE
 from app.reading.tables import spell_all
 from models.core.arrays import Integers
 from models.core.jit import BYTES, inlined, kernel, reads, writes
+from models.core.labels import USUAL_MARKS
 
 Keys = NDArray[np.uint64]
 Places = NDArray[np.int32]

@@ -113,7 +113,8 @@ class Pile:
                 cells = np.where(cells == UNKNOWN, len(column.levels), cells)
                 column = Column(column.name, "category", (*column.levels, ""))
             built.append((column, cells))
-        return Table(tuple(column for column, _ in built), np.column_stack([c for _, c in built]))
+        table = Table(tuple(column for column, _ in built), np.column_stack([c for _, c in built]))
+        return encoder.with_gaps(table)
 
     def _texts(self, position: int) -> tuple[Column, Floats]:
         texts = tuple(text for _, cells in self.spelt[position] for text in cells)

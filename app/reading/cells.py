@@ -9,17 +9,9 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 from app.reading.dates import Order, cell_readings, iso_seconds
-from models.core.labels import TRUTHS, label_of, normalized
+from models.core.labels import TRUTHS, USUAL_MARKS, label_of, normalized
 
 Mark = Literal[".", ","]
-
-SPREADSHEET_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
-#: What stands for a missing value where it is found among numbers or dates.
-USUAL_MARKS = frozenset(
-    spelling
-    for mark in ("NA", "N/A", "NaN", "NaT", "Null", "None", "?", "#N/A", "<NA>", "n.a.")
-    for spelling in (mark, mark.lower(), mark.upper(), mark.capitalize())
-).union(SPREADSHEET_ERRORS, ["\\N", "."])
 
 CURRENCY = r"(?:[A-Z]{0,2}\$|[¢£¥€₹₩₽₺₪₫฿₱₦₴]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|zł|Kč|kr)"
 _DECORATED = re.compile(

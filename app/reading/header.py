@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 
-from app.reading.cells import USUAL_MARKS, listed, parse_number
+from app.reading.cells import listed, parse_number
 from app.reading.dates import cell_readings
 from app.reading.layout import Row, find_header
 from app.reading.names import with_invented_names
-from models.core.labels import loose_key, normalized
+from models.core.labels import USUAL_MARKS, loose_key, normalized
 from models.core.notice import Notice
 
 #: What one cell shows: from surely a name, to likely a value.

@@ -6,7 +6,8 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from app.reading.cells import USUAL_MARKS, parse_number, quoted
+from app.reading.cells import parse_number, quoted
+from models.core.labels import USUAL_MARKS
 from models.core.notice import Notice
 
 #: A tie goes to the earlier, since commas and spaces also turn up inside cells.

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from app.reading import repeats
-from app.reading.cells import USUAL_MARKS, CellRule, Mark, quoted
+from app.reading.cells import CellRule, Mark, quoted
 from app.reading.dates import TELLING_DATES, date_readings
 from app.reading.numbers import fill_from, plain_numbers
 from app.reading.source import PLACE, Unit, as_text
 from models.core.arrays import Floats
 from models.core.errors import MAX_LISTED, BadInput
-from models.core.labels import sort_labels
+from models.core.labels import USUAL_MARKS, sort_labels
 from models.data.table import Column, Kind, Table
 
 #: Matches every tidied text that `cells.spell` would change, and few others.

@@ -14,6 +14,13 @@ _PILE = re.compile(r"((?:[^\w\x00-\u02ff]|[\uff9e\uff9f]){100})")
 #: The ways to write yes and no, without case.
 TRUTHS = dict.fromkeys(("true", "yes", "t", "y", "1"), True)
 TRUTHS |= dict.fromkeys(("false", "no", "f", "n", "0"), False)
+SPREADSHEET_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+#: What stands for a missing value among numbers or dates, or among a model's levels.
+USUAL_MARKS = frozenset(
+    spelling
+    for mark in ("NA", "N/A", "NaN", "NaT", "Null", "None", "?", "#N/A", "<NA>", "n.a.")
+    for spelling in (mark, mark.lower(), mark.upper(), mark.capitalize())
+).union(SPREADSHEET_ERRORS, ["\\N", "."])
 
 
 def normalized(text: str, form: Literal["NFC", "NFKC"] = "NFC") -> str:

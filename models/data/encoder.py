@@ -9,10 +9,10 @@ import numpy as np
 
 from models.core.arrays import Floats, Integers
 from models.core.jit import kernel, reads, writes
-from models.core.labels import LevelIndex, label_of
+from models.core.labels import USUAL_MARKS, LevelIndex, label_of
 from models.core.stored import Stored
 from models.data.table import UNKNOWN, Column, Features, Kind, Table
-from models.data.text import Words
+from models.data.text import Words, tokenize
 from models.data.vocabulary import Vocabulary
 
 #: A category keeps this many levels, so that a level fits in a tree's one-byte bin.
@@ -62,6 +62,12 @@ class Input(Stored, tag="input"):
         match = None if self.exact else self._index.find(level)
         return UNKNOWN if match is None else self.codes[match]
 
+    def is_gap(self, mark: str) -> bool:
+        """Whether a usual mark is a missing cell here: it is, unless training may have seen it."""
+        if self.kind == "text":
+            return any(word not in self.codes for word in tokenize(mark))
+        return self.code(mark) == UNKNOWN
+
 
 @dataclass(frozen=True, eq=False)
 class Encoder(Stored, tag="encoder"):
@@ -98,6 +104,7 @@ class Encoder(Stored, tag="encoder"):
         """
         if table.columns is self.columns:
             return Features(self.columns, table.values)
+        table = self.with_gaps(table)
         values, texts, dense = table.values, [], 0
         if self.texts:
             values = values.take(self._dense, axis=1)
@@ -110,6 +117,25 @@ class Encoder(Stored, tag="encoder"):
                 _recode.compiled(values, dense, np.array([*map(known.code, column.levels)], float))
             dense += 1
         return Features(self.columns, values, self.texts, Words.join(texts) if texts else None)
+
+    def with_gaps(self, table: Table) -> Table:
+        """The table, or a copy in which marks such as `NA` that training never saw are missing."""
+        columns, values = table.columns, table.values
+        for position, known in self._worded:
+            levels = columns[position].levels
+            if levels is known.levels or USUAL_MARKS.isdisjoint(levels):
+                continue
+            if gaps := set(filter(known.is_gap, USUAL_MARKS.intersection(levels))):
+                values = values.copy() if values is table.values else values
+                is_gap = np.array([*(level in gaps for level in levels), False])
+                values[is_gap[table.positions(position)], position] = np.nan
+                plain = Column(known.name, known.kind, levels)  # `RequestTexts` would count them.
+                columns = (*columns[:position], plain, *columns[position + 1 :])
+        return table if values is table.values else Table(columns, values)
+
+    @cached_property
+    def _worded(self) -> list[tuple[int, Input]]:
+        return [(at, i) for at, i in enumerate(self.inputs) if i.kind in ("category", "text")]
 
     @cached_property
     def _dense(self) -> Integers:

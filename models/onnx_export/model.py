@@ -9,6 +9,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from models.base.model import Model
+from models.core.labels import USUAL_MARKS
 from models.core.notice import listing
 from models.data.encoder import Input
 from models.data.table import UNKNOWN
@@ -69,7 +70,8 @@ def _encode(graph: Graph, known: Input, reading: Reading) -> Tensor:
         for mark in reading.missing_numbers:
             cells = cells.op("Equal", float(mark)).where(np.nan, cells)
         return cells
-    codes = known.codes | {
+    codes = known.codes | dict.fromkeys(filter(known.is_gap, sorted(USUAL_MARKS)), np.nan)
+    codes |= {
         spelling: np.nan if level is None else known.code(level)
         for spelling, level in reading.spellings.items()
     }

@@ -51,6 +51,49 @@ def test_the_marks_that_a_caller_names_are_missing(odds, gapped, table, either_w
     assert not any(row["warnings"] for row in answers)
 
 
+@pytest.fixture(scope="module")
+def regional(odds):
+    """Trained on real nulls. `NA` is a level of `region` alone."""
+    rows = [
+        ("EU", "north", "no"),
+        ("EU", "south", "no"),
+        ("EU", None, "yes"),
+        ("NA", "north", "yes"),
+    ]
+    frame = pd.DataFrame(rows * 20, columns=["region", "town", "late"])
+    return odds.train("regional", frame, "late", algorithm="tree")["model"]
+
+
+@pytest.mark.parametrize("mark", ["NA", "#N/A", "null"])
+@pytest.mark.parametrize("as_file", [True, False])
+def test_a_usual_mark_that_is_no_level_is_missing(odds, regional, mark, as_file, either_way):
+    frame = pd.DataFrame({"region": ["EU", "NA", "EU"], "town": [mark, "north", "east"]})
+    table = frame.to_csv(index=False).encode() if as_file else frame.to_dict("records")
+    answers = odds.predict(regional, table)
+    assert [row["probability_yes"] for row in answers[:2]] == pytest.approx([21.5 / 23] * 2)
+    assert [row["warnings"] for row in answers] == [None, None, "unknown_category: town"]
+
+
+def test_an_evaluation_reads_such_a_mark_as_missing(odds, regional):
+    rows = b"EU,north,no\nEU,south,no\nEU,NA,yes\nNA,north,yes\n" * 30
+    dataset, loss = odds.upload(b"region,town,late\n" + rows)["id"], -np.log(21.5 / 23)
+    result = odds.compare(dataset, regional)
+    assert result["reports"][0]["metrics"]["log_loss"] == pytest.approx(loss, abs=0.02)
+    assert [column["psi"] for column in result["drift"][0]["columns"]] == pytest.approx([0, 0])
+
+
+def test_a_mark_in_place_of_a_text_is_missing(odds, either_way):
+    notes = [(f"paid bill {n} on time", "no") for n in range(60)] + [(None, "yes")] * 30
+    frame = pd.DataFrame(notes, columns=["note", "late"]).assign(town=["a", "b"] * 45)
+    model = odds.train("noted", frame, "late", algorithm="tree", types={"note": "text"})
+    odds.delete_dataset(model["dataset"])
+    rows = [{"note": note, "town": "a"} for note in ("NA", None)]
+    for table in (rows, b"note,town\nNA,a\n,a\n"):
+        marked, empty = odds.predict("noted", table)
+        assert marked == empty
+        assert marked["probability_yes"] == pytest.approx((30 + 3 / 3) / 33)
+
+
 def test_each_kind_of_table_comes_back_as_itself(odds, credit, either_way):
     risk = pytest.approx(expected_risk(NEW), abs=1e-8)
     frame = odds.predict_proba(credit, NEW)

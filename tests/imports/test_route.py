@@ -3,15 +3,18 @@ import subprocess
 
 import lightgbm
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import xgboost
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sqlalchemy import create_engine, text
 
 from oddsmith_client import Client, InvalidRequest
@@ -180,6 +183,16 @@ def test_the_client_imports_a_fitted_model(odds, fitted):
     odds.import_model(name, fitted, sample=sample, classes=["low", "middle", "high"])
     ours = odds.predict_proba(name, frame)[["low", "middle", "high"]]
     np.testing.assert_allclose(ours, fitted.predict_proba(frame), atol=1e-10)
+
+
+def test_an_imported_pipeline_reads_the_na_of_r_as_missing(odds):
+    frame = pd.DataFrame({"town": ["north", "south", np.nan] * 20, "debt": range(60)})
+    frame, name = frame.astype({"town": object}), new_name()
+    coded = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["town"]))
+    fitted = make_pipeline(coded, LogisticRegression()).fit(frame, [0, 0, 1] * 20)
+    odds.import_model(name, fitted, sample=frame)
+    ours = odds.predict_proba(name, frame.to_csv(index=False, na_rep="NA").encode())
+    np.testing.assert_allclose(pd.DataFrame(ours), fitted.predict_proba(frame), atol=1e-10)
 
 
 def test_an_imported_logistic_has_the_shares_of_its_terms(api, odds):

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import polars as pl
 
-from app.reading.cells import CURRENCY, USUAL_MARKS, CellRule, Mark, parse_number
+from app.reading.cells import CURRENCY, CellRule, Mark, parse_number
 from app.reading.dates import Order, date_readings, proven_order
 from app.reading.numbers import NUMBER_LIKE, Punctuation, parse_numbers, plain_numbers, shows_early
 from app.reading.profile.levels import spellings_among
 from app.reading.source import EXACT_WHOLE, Declared, as_text
 from app.reading.tables import spell_all
 from models.core.arrays import Array
+from models.core.labels import USUAL_MARKS
 
 COMMONEST = 10
 _SHOWN_LETTERS = 200

@@ -4,8 +4,14 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
-from app.reading.cells import SPREADSHEET_ERRORS, USUAL_MARKS
-from models.core.labels import TRUTHS, label_of, loose_key, normalized
+from models.core.labels import (
+    SPREADSHEET_ERRORS,
+    TRUTHS,
+    USUAL_MARKS,
+    label_of,
+    loose_key,
+    normalized,
+)
 from models.data.encoder import MAX_LEVELS
 
 #: The marks that are also an ordinary answer, as in None, Mild and Severe.

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import polars as pl
 
-from app.reading.cells import SPREADSHEET_ERRORS, CellRule, Mark, listed, quoted
+from app.reading.cells import CellRule, Mark, listed, quoted
 from app.reading.names import with_invented_names
 from app.reading.numbers import agreed_decimal
 from app.reading.options import ReadOptions
@@ -15,6 +15,7 @@ from app.reading.profile.inference import InferredColumn, Scaled, infer
 from app.reading.profile.levels import WORD_MARKS, doubtful_class, spelt_alike, weigh_marks
 from app.reading.source import PLACE, Source, as_text, key
 from models.core.errors import BadInput
+from models.core.labels import SPREADSHEET_ERRORS
 from models.core.notice import Notice
 from models.core.threads import map_ahead
 

@@ -163,6 +163,10 @@ def _readings(texts: pl.Series, order: Order | None) -> dict[Order, pl.Series]:
     if "year_first" in whole and len(rivals) > 1:
         plausible = _plausible(rivals, is_named=style == _NAMED_SHORT)
         whole = {each: days for each, days in whole.items() if each in plausible}
+    elif list(whole) == ["year_first"] and len(tried) > 1:
+        are_few = whole["year_first"].n_unique() < TELLING_DATES
+        if are_few and parts["day"].cast(pl.Int32).is_between(1, 31).all():
+            return {}  # Among so few dates, one slip rules the usual orders out.
     return {each: days * _DAY_SECONDS + _clock(parts) for each, days in whole.items()}
 
 
@@ -182,7 +186,9 @@ def _plausible(readings: dict[Order, pl.Series], *, is_named: bool) -> dict[Orde
     first = others.pop("year_first")
     if_first, if_last = _span(first), min(map(_span, others.values()))
     is_gathered = if_last >= max(_MISREAD_SPAN, _CLOSER * if_first)
-    if (is_gathered and first.n_unique() >= TELLING_DATES) or _is_yearly(first):
+    # A whole month of 2001, or its first days that could as well be months, also look yearly.
+    is_yearly = not is_named and len(others) == 1 and if_last < 27 and _is_yearly(first)
+    if (is_gathered and first.n_unique() >= TELLING_DATES) or is_yearly:
         return {"year_first": first}
     is_scattered = if_first >= max(_MISREAD_SPAN - 365, _CLOSER * if_last)
     is_series = any(map(_is_series, others.values()))

@@ -87,6 +87,25 @@ def test_yearly_dates_have_their_year_first(days):
     assert [reading.to_list() for reading in date_readings(texts)] == [seconds]
 
 
+@pytest.mark.parametrize(
+    ("style", "days"),
+    [
+        ("%d/%m/%y", ("2001-01-01", 31, "D")),
+        ("%d-%b-%y", ("2001-01-08", 7, "D")),
+        ("%m/%d/%y", ("2001-01-01", 12, "MS")),
+    ],
+)
+def test_the_days_and_months_of_2001_are_not_taken_for_years(style, days):
+    texts, seconds = spelt(style, *days)
+    assert seconds in [reading.to_list() for reading in date_readings(texts)]
+
+
+def test_a_slip_among_a_few_dates_does_not_put_their_years_first():
+    assert date_readings(pl.Series(["31/04/23"])) == []
+    assert date_readings(pl.Series(["15/03/23", "29/02/23", "20/05/23"])) == []
+    assert date_readings(pl.Series(["70/01/02"]))[0].to_list() == [86_400]
+
+
 def test_a_lone_cell_has_its_year_first_only_if_that_is_no_day():
     assert cell_readings("31/04/23") == []
     assert cell_readings("70/01/02") == [86_400]

@@ -1,6 +1,7 @@
 """The contract between an algorithm and everything that trains it."""
 
 import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
@@ -83,31 +84,35 @@ class Context:
     """How to run one fit. Of these, only `seed` and `is_fold` may change the model.
 
     A fit that `is_fold` is tested and never served. `start` is the same family fitted on similar
-    rows, for a solver to start from. `progress` takes the share of this fit that is done.
+    rows, for a solver to start from. `progress` takes the share of this fit that is done. There is
+    memory for `room` inner fits at once.
     """
 
     seed: int = 0
     threads: int = 1
     out_of_bag: bool = False
     is_fold: bool = False
+    room: int = sys.maxsize
     start: "Fitted | None" = None
     progress: Callable[[float], None] = lambda share: None
 
     def branch(self, *keys: int) -> Self:
         """The context of one fold or member, whose seed depends on nothing but the keys."""
         seed = int(np.random.SeedSequence([self.seed, *keys]).generate_state(1)[0])
-        return type(self)(seed=seed, threads=self.threads)
+        return type(self)(seed=seed, threads=self.threads, room=self.room)
 
     def side_by_side(
-        self, work: Callable[[T, Self], R], tasks: Sequence[T], most: int | None = None
+        self, work: Callable[[T, Self], R], tasks: Sequence[T], most: int = sys.maxsize
     ) -> Iterator[R]:
-        """Each task's result, in order. Up to `most` run at once, and share the threads."""
-        at_once = max(min(self.threads, len(tasks), most or len(tasks)), 1)
+        """Each task's result, in order. Up to `most` run at once, and share threads and room."""
+        room = min(self.room, most)
+        at_once = max(min(self.threads, len(tasks), room), 1)
         last = len(tasks) % at_once
 
         def run(place: int) -> R:
             sharing = last if place >= len(tasks) - last else at_once
-            return work(tasks[place], replace(self, threads=self.threads // sharing))
+            shared = replace(self, threads=self.threads // sharing, room=room // at_once)
+            return work(tasks[place], shared)
 
         return map_in_threads(run, range(len(tasks)), at_once)
 

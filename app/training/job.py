@@ -34,9 +34,10 @@ def _plan(job: JobContext) -> tuple[Loaded, Plan]:
     asked = TrainingRequest.model_validate(job.payload["request"])
     loaded = load(job.runtime, asked, dict(job.payload.get("ids", ())))
     request = loaded.request
-    recipe = recipe_of(request)
-    plan = Plan(loaded.rows, recipe, request.evaluation, request.seed, loaded.test, loaded.ids)
-    return loaded, plan
+    recipe, memory = recipe_of(request), job.runtime.settings.job_memory_bytes
+    return loaded, Plan(
+        loaded.rows, recipe, request.evaluation, request.seed, loaded.test, loaded.ids, memory
+    )
 
 
 def _train(job: JobContext) -> NewVersion:

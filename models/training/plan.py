@@ -4,6 +4,7 @@ A task's result depends only on the rows, the request and its own index, so the 
 report are the same however the tasks are shared among threads and workers.
 """
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -23,7 +24,7 @@ from models.reports.drift import Baseline
 from models.reports.held_out import HeldOut
 from models.reports.thresholds import DEFAULT_THRESHOLD
 from models.training import checks, pooling
-from models.training.cost import fits_at_once, shape_of
+from models.training.cost import Work, fits_at_once, shape_of
 from models.training.effects import describe_effects
 from models.training.evaluation import Evaluation
 from models.training.example import typical_row
@@ -87,7 +88,8 @@ class Plan:
     """`test` holds the rows of the test set, for the method `dataset`.
 
     `ids` are columns whose values repeat across the splits. Further folds keep each one's apart,
-    and a last one tests a model that reads a date on the latest rows.
+    and a last one tests a model that reads a date on the latest rows. Fits that tune a model run at
+    once only as far as `memory`, in bytes, allows.
     """
 
     def __init__(
@@ -98,6 +100,7 @@ class Plan:
         seed: int = 0,
         test: LabelledRows | None = None,
         ids: Mapping[str, Integers] | None = None,
+        memory: int = sys.maxsize,
     ) -> None:
         self._resampling = arrange(rows, evaluation, recipe.family, seed)
         self._rows = self._resampling.rows
@@ -106,6 +109,7 @@ class Plan:
         self._asked = evaluation
         self._seed = seed
         self._test = test
+        self._room = max(int(memory // Work(recipe, evaluation, shape_of(rows)).cost.memory), 1)
         is_split = self._method not in ("none", "dataset")
         tuned = recipe.family.cross_validates()
         self._id_folds = id_folds(self._rows, ids, seed, tuned=tuned) if ids and is_split else []
@@ -183,7 +187,7 @@ class Plan:
 
     def _final_context(self, context: Context) -> Context:
         reports = self._method == "out_of_bag" or self._resampling.by_family
-        return replace(context, seed=self._seed, out_of_bag=reports)
+        return replace(context, seed=self._seed, out_of_bag=reports, room=self._room)
 
     def _final_rows(self) -> LabelledRows:
         if self._method == "holdout":
@@ -290,9 +294,8 @@ class Plan:
             rows = replace(rows, groups=train)
         seed = Context(self._seed).branch(_FOLD_BRANCH, index).seed
         start = None if lead is None else lead.fitted
-        trained = self._recipe.fit(
-            rows, Context(seed, context.threads, is_fold=True, start=start), overwrite=True
-        )
+        own = Context(seed, context.threads, is_fold=True, room=self._room, start=start)
+        trained = self._recipe.fit(rows, own, overwrite=True)
         model, threshold = trained.model, trained.adjustment.threshold
         del rows, trained  # The test rows take their place.
         shuffled = None

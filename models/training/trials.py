@@ -108,7 +108,7 @@ def run_trial(
             return Attempt(failure=failure.detail)
 
     slowest_first = range(len(candidates))[::-1]
-    attempts = tuple(context.side_by_side(attempt, slowest_first, room_for_fits(sample)))
+    attempts = tuple(context.side_by_side(attempt, slowest_first))
     return Trial(pair, link.prior(train), attempts[::-1])
 
 

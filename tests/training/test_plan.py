@@ -1,3 +1,4 @@
+import time
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -11,7 +12,9 @@ from models.core import stored
 from models.core.errors import BadInput
 from models.families.auto import Auto
 from models.family import Cost, Family
+from models.training import trials
 from models.training.bias_variance import split_error
+from models.training.cost import Work, shape_of
 from models.training.evaluation import Evaluation
 from models.training.plan import Plan
 from models.training.recipe import Recipe
@@ -107,6 +110,25 @@ def test_a_fold_with_ample_rows_of_the_rarer_class_tunes_on_one_trial(rare, tria
     # A trial learns from three fifths: of a fold's 7,500 rows, or of the served model's 10,000.
     sizes = Counter(round(len(seen), -2) for seen in spy.seen)
     assert (sizes[4500], sizes[6000]) == (4 * trials, 5)
+
+
+@pytest.mark.parametrize(("estimates", "by_size", "most"), [(1.5, 99, 1), (2.5, 99, 2), (99, 2, 2)])
+def test_no_more_fits_run_at_once_than_memory_allows(estimates, by_size, most, monkeypatch):
+    running, counts, learn = [], [], Spy.learn
+
+    def slowly(*arguments):
+        running.append(1)
+        time.sleep(0.01)
+        counts.append(len(running))
+        running.pop()
+        return learn(*arguments)
+
+    rows, recipe = rows_of(*shifted()), Recipe(Auto(candidates=[Spy(seen=[]), Spy(seen=[])]))
+    monkeypatch.setattr(Spy, "learn", slowly)
+    monkeypatch.setattr(trials, "_SPARE_BYTES", (by_size - 1) * 300 * (4 * 4 * 8 + 200))
+    memory = int(estimates * Work(recipe, Evaluation(), shape_of(rows)).cost.memory)
+    Plan(rows, recipe, Evaluation(), memory=memory).run(threads=16)
+    assert max(counts) == most
 
 
 def test_regrown_folds_do_not_depend_on_the_threads():

@@ -9,6 +9,7 @@ import numpy as np
 from app.core.errors import NotFound
 from app.core.runtime import Runtime
 from app.datasets import service as datasets
+from app.datasets.joining import join
 from app.datasets.loading import load_table
 from app.datasets.tables import DatasetRow
 from app.evaluations.reversal import Reversal
@@ -95,7 +96,9 @@ def _lacked_as_many_labels(runtime: Runtime, version: VersionRow, share: float) 
     if not any(notice["code"] == "missing_target" for notice in version.notices):
         return False
     with suppress(NotFound), runtime.transaction() as db:
-        trained = datasets.get(db, version.dataset)
+        asked = version.request.get("dataset")
+        ids = asked if isinstance(asked, list) else [version.dataset]
+        trained = join([datasets.get(db, dataset_id) for dataset_id in ids])
         lacked = datasets.column(trained, version.target)["missing"] / trained.rows
         return share * (1 - lacked) <= _ALIKE_ODDS * lacked * (1 - share)
     return False

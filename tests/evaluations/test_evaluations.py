@@ -147,6 +147,14 @@ def test_one_unlabelled_training_row_does_not_hide_drift_in_rows_whose_labels_ar
     assert drift["scores"]["psi"] > 0.25
 
 
+def test_unlabelled_rows_are_counted_over_all_the_training_datasets(api):
+    earlier, later = loans(0, 600), loans(1, 600)
+    for frame in (earlier, later):
+        frame.loc[300:, ["town", "late"]] = "abroad", None
+    api.train([api.upload(earlier[:200]), api.upload(earlier[200:])], "late", "lda", "joined")
+    assert evaluate(api, later, {"model": "joined"})["drift"][0]["rows"] == 300
+
+
 def test_a_random_split_with_unlabelled_and_repeated_rows_raises_no_false_alarm(api):
     def survey(seed):
         frame = loans(seed, 600)

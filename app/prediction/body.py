@@ -1,5 +1,6 @@
 """Reads a predict request: its query, and a body of JSON rows or a file."""
 
+import json
 import re
 from itertools import islice
 from typing import Any
@@ -45,8 +46,9 @@ def read_rows(
     predictor: Predictor, content: bytes, query: PredictQuery, call: Call
 ) -> tuple[Table, ScoringOptions]:
     """The rows, and the options that the body and the query give between them. Sets `call.ids`."""
-    if query.missing or query.decimal:  # Only the reader of files knows these, and it reads JSON.
-        return _file(predictor, content, query, call), query
+    if query.missing or query.decimal:
+        call.leave_loop()
+        return _any(predictor, content, query, call)
     return _plain(predictor, content, query, call) or _any(predictor, content, query, call)
 
 
@@ -101,9 +103,15 @@ def _any(
         columns = columns_of_objects(names, rows)
     else:
         columns = columns_of_lists(names, request.columns, rows)
+    if query.missing or query.decimal:  # Only the reader of files knows these.
+        cells = {"columns": names, "rows": list(zip(*columns, strict=True))}
+        content = json.dumps(cells, ensure_ascii=False, separators=(",", ":")).encode()
+        table = _file(predictor, content, query.model_copy(update={"encoding": None}), call)
+    else:
+        table = call.read_columns(predictor, columns)
     if call.id_column:
         call.ids = optional_column(call.id_column, request.columns if request else None, rows)
-    return call.read_columns(predictor, columns), request or query
+    return table, request or query
 
 
 def _envelope(content: bytes, content_type: bytes) -> dict[str, Any] | None:

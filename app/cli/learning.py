@@ -25,7 +25,7 @@ def upload(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Store a file and print its id. --set takes header, missing, sheet and so on."""
+    """Store a file as a dataset. --set takes header, missing, sheet and so on."""
     with connect(url) as client:
         dataset = client.upload(file, **request_of({}, fields))
     heading = f"Stored {dataset['rows']:,} rows as the dataset {dataset['id']}."

@@ -10,7 +10,6 @@ from app.cli import keys, learning, monitoring, registry, releasing
 from app.cli.failures import reporting_failures
 
 cli = typer.Typer(
-    help="Turn a labelled table into a served classifier. Settings are ODDSMITH_* variables.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -23,6 +22,23 @@ cli.add_typer(releasing.cli)
 cli.add_typer(keys.cli, name="keys")
 
 Migrate = Annotated[bool, typer.Option(help="Upgrade the database's schema first.")]
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"oddsmith {version('oddsmith')}")
+        raise typer.Exit
+
+
+@cli.callback()
+def options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the release.")
+    ] = False,
+) -> None:
+    """Turn a labelled table into a served classifier. Settings are ODDSMITH_* variables."""
 
 
 @cli.command()

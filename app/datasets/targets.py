@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from app.datasets.event_words import find_event
+from app.reading.cells import listed
 from models.core.arrays import Array, Floats, Integers, Mask
 from models.core.errors import BadInput
 from models.core.labels import label_of
@@ -67,8 +68,8 @@ def _class_positions(table: Table, classes: tuple[str, ...]) -> Integers:
     if strangers := [label for label, code in zip(found.levels, codes, strict=False) if code < 0]:
         raise BadInput(
             "unknown_class",
-            f"`{found.name}` holds {strangers[:10]}, but the model's classes are "
-            f"{list(known.levels[:20])}. Relabel those rows, or leave them out.",
+            f"`{found.name}` holds {listed(strangers)}, but the model's classes are "
+            f"{listed(known.levels, 20)}. Relabel those rows, or leave them out.",
         )
     return codes[table.positions(0)]
 

@@ -28,7 +28,7 @@ class Client(Production):
 
     A table is a pandas or Polars frame, a list of rows, or a file's path or bytes. Where a method
     stores one, a string that has no dot and names no file is the id of a stored dataset.
-    `train` also takes a list of such ids. Training, comparing and `predict` also take `upload`'s
+    `train` also takes a list of such ids. Training, comparing and predicting also take `upload`'s
     keywords for reading a file.
 
     Parameters
@@ -139,12 +139,14 @@ class Client(Production):
 
     # Predicting
 
-    def predict_proba(self, model: str, table: Table, version: Version = PRODUCTION) -> Any:
+    def predict_proba(
+        self, model: str, table: Table, version: Version = PRODUCTION, **options: Any
+    ) -> Any:
         """One column a class, and one row for each of `table`. pandas' index is kept.
 
         A frame gives a frame of its own library, and any other table a list of rows.
         """
-        request = {"model": model, "version": version}
+        request = {"model": model, "version": version, **options}
         result, notices = self._score(table, request, prefix="probability_")
         if not len(result.columns if tables.library_of(result) else result[0]):
             raise invalid("invalid_request", f"{model!r} is a regression. Use `predict`.")

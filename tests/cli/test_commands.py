@@ -6,6 +6,8 @@ import os
 import pty
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 from zipfile import ZipFile
 
 import pandas as pd
@@ -180,6 +182,12 @@ def test_a_server_that_is_not_running_is_named(file):
     url = f"http://127.0.0.1:{free_port()}"
     assert oddsmith(url, "predict", "m", file).stderr.startswith(f"Error: No answer from {url}")
     assert "must start with http://" in oddsmith(url[7:], "predict", "m", file).stderr
+
+
+def test_the_version_is_the_package_s():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    printed = subprocess.check_output([ODDSMITH, "--version"], text=True)
+    assert printed == f"oddsmith {project['version']}\n"
 
 
 def test_help_imports_nothing_heavy():

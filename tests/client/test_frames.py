@@ -49,6 +49,8 @@ def test_the_marks_that_a_caller_names_are_missing(odds, gapped, table, either_w
     # A leaf of 20 late rows, and three more in the overall shares.
     assert [row["probability_yes"] for row in answers] == pytest.approx([21.5 / 23] * 2)
     assert not any(row["warnings"] for row in answers)
+    probabilities = odds.predict_proba(gapped, table, missing="NA,-9")
+    assert [row["yes"] for row in probabilities] == [row["probability_yes"] for row in answers]
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +94,18 @@ def test_a_mark_in_place_of_a_text_is_missing(odds, either_way):
         marked, empty = odds.predict("noted", table)
         assert marked == empty
         assert marked["probability_yes"] == pytest.approx((30 + 3 / 3) / 33)
+
+
+def test_named_marks_leave_the_rest_of_a_json_request_as_it_is(api, gapped):
+    def post(*rows, **options):
+        body = {"rows": rows, **options}
+        return api.post(f"/models/{gapped}/predict", params={"missing": "-9"}, json=body)
+
+    row = {"town": "north", "debt": -9, "tags": ["unused"]}
+    (answer,) = post(row, threshold=0.95).json()["predictions"]
+    assert (answer["label"], answer["probabilities"]["yes"]) == ("no", pytest.approx(21.5 / 23))
+    assert post().json()["predictions"] == []
+    assert post(row, {"town": "north"}).status_code == 422
 
 
 def test_each_kind_of_table_comes_back_as_itself(odds, credit, either_way):

@@ -185,6 +185,12 @@ def test_the_client_imports_a_fitted_model(odds, fitted):
     np.testing.assert_allclose(ours, fitted.predict_proba(frame), atol=1e-10)
 
 
+def test_a_sample_of_one_dimension_is_refused(odds):
+    fitted = LogisticRegression().fit([[1.0], [2.0]], [0, 1])
+    with pytest.raises(InvalidRequest, match="a frame or a matrix"):
+        odds.import_model(new_name(), fitted, sample=pd.Series([1.0, 2.0]))
+
+
 def test_an_imported_pipeline_reads_the_na_of_r_as_missing(odds):
     frame = pd.DataFrame({"town": ["north", "south", np.nan] * 20, "debt": range(60)})
     frame, name = frame.astype({"town": object}), new_name()

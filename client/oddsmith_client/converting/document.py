@@ -19,8 +19,8 @@ COMPARED_ROWS = 10_000
 
 def document_of(fitted: Any, sample: Any, options: Json) -> bytes:
     """`options` are the route's. `sample` is a frame, or a matrix if the model had no names."""
-    if sample is None or not sample.shape[0]:
-        detail = "Give some rows as `sample`, on which the imported model must match this one."
+    if len(getattr(sample, "shape", ())) != 2 or not sample.shape[0]:
+        detail = "Give a frame or a matrix of rows as `sample`, on which the import must match."
         raise invalid("sample_required", detail)
     fitted = getattr(fitted, "best_estimator_", fitted)
     sample = _own_columns(fitted, sample)

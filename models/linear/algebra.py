@@ -8,13 +8,15 @@ from models.core.arrays import Floats, Mask
 from models.core.jit import kernel, reads, writes
 
 _LASSO_ROUNDS, _SWEEPS = 50, 40
+#: Copied columns make a Hessian singular. With less, its inverse would be mostly rounding.
+_ACTIVE_PADDING = 1e-10
 
 
 class Cholesky:
     """Solves with a positive matrix, even one that rounding has left singular."""
 
-    def __init__(self, matrix: Floats) -> None:
-        for padding in 10.0 ** np.arange(-15, 4, 3):
+    def __init__(self, matrix: Floats, least_padding: float = 1e-15) -> None:
+        for padding in least_padding * 1e3 ** np.arange(7):
             scaled, self._scales = _equilibrated(matrix)
             scaled.flat[:: len(matrix) + 1] += padding
             self._upper, failed = lapack.dpotrf(scaled.T, overwrite_a=True)
@@ -66,17 +68,32 @@ def solve_lasso(hessian: Floats, lasso: Floats, slopes: Floats, coefficients: Fl
         first, settled = _descend(hessian, lasso, slopes, coefficients, first)
         if settled:
             return
-        active = np.flatnonzero((coefficients != 0) | (lasso == 0))
-        values, strengths = coefficients[active], lasso[active]
-        step = -Cholesky(hessian[np.ix_(active, active)]).solve(
-            slopes[active] + strengths * np.sign(values)
-        )
-        # Go only as far as the first change of sign, where the lasso has a corner.
-        crossing = (strengths > 0) & (values * (values + step) < 0)
-        reach = np.divide(-values, step, out=np.ones(len(active)), where=crossing)
-        moved = np.where(crossing & (reach == reach.min()), 0, values + reach.min() * step)
-        slopes += (moved - values) @ hessian[active]
-        coefficients[active] = moved
+        _solve_active(hessian, lasso, slopes, coefficients)
+
+
+def _solve_active(hessian: Floats, lasso: Floats, slopes: Floats, coefficients: Floats) -> None:
+    """Go to the least point with these signs. One that reaches zero on the way is held there."""
+    active = np.flatnonzero((coefficients != 0) | (lasso == 0))
+    values, has_corner = coefficients[active], lasso[active] > 0
+    factor = Cholesky(hessian[np.ix_(active, active)], _ACTIVE_PADDING)
+    step = -factor.solve(slopes[active] + lasso[active] * np.sign(values))
+    held = np.empty((len(active), len(active)))
+    for count in range(len(active)):
+        crossing = has_corner & (values * (values + step) < 0)
+        if not crossing.any():
+            break
+        reach = np.divide(-values, step, out=np.full(len(active), np.inf), where=crossing)
+        first = int(reach.argmin())
+        values, step = values + reach[first] * step, (1 - reach[first]) * step
+        # Its column of the inverse, less the part in those held, turns the step with no new factor.
+        column = factor.solve(np.eye(1, len(active), first)[0]) - held[:count, first] @ held[:count]
+        held[count] = column / np.sqrt(column[first])
+        step -= column * (step[first] / column[first])
+        values[first] = 0
+        step[has_corner & (values == 0)] = 0
+    moved = values + step
+    slopes += (moved - coefficients[active]) @ hessian[active]
+    coefficients[active] = moved
 
 
 def _equilibrated(matrix: Floats) -> tuple[Floats, Floats]:

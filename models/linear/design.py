@@ -114,6 +114,12 @@ class Design:
             places=1 + np.argsort(np.argsort(places)),
         )
 
+    def transposed(self, rows: slice) -> Floats:
+        """The columns before the words, of shape (`tabular`, n_rows)."""
+        numbers = self.numbers[rows].T
+        levels = [] if self.levels is None else [self.levels[rows].T.toarray()]
+        return np.vstack([np.ones(numbers.shape[1]), numbers, *levels])
+
     def totals(self, weights: Floats, power: int = 1) -> Floats:
         """Weighted sums of a power of each column: `weights` (m, n_rows) gives (m, width)."""
         totals = np.zeros((len(weights), self.width))

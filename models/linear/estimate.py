@@ -12,7 +12,7 @@ from models.core.errors import BadInput
 from models.linear import identify
 from models.linear.hessian import FIRM, MAX_EXACT, Penalty, fits_hessian, is_costly, is_exact
 from models.linear.likelihood import Likelihood
-from models.linear.solver import Solution, WarmStart, solve
+from models.linear.solver import Solution, WarmStart, minimize, solve
 from models.linear.strength import Shrinkage, Trial, best_strength, spreads, try_strengths
 from models.linear.terms import Terms
 
@@ -62,11 +62,22 @@ def estimate_penalized(
     if strength is None:
         trials = try_strengths(likelihood, shrinkage, groups, seed)
         strength = best_strength(trials)
-    # The lasso may have several equally good answers, and the start would choose among them.
     penalty = shrinkage.at(strength)
-    solution = _solve(likelihood, penalty, guess if kind == "l2" else None)
+    if kind == "l2":
+        solution = _solve(likelihood, penalty, guess)
+    else:  # The lasso may have several equally good answers, which a guess would choose among.
+        start = _along_path(likelihood, shrinkage, strength) if is_costly(likelihood) else None
+        solution = solve(likelihood, penalty, start)
     nothing = np.zeros_like(constant)
     return Estimate(likelihood, solution, penalty, constant, nothing, {}, strength, trials)
+
+
+def _along_path(likelihood: Likelihood, shrinkage: Shrinkage, strength: float) -> WarmStart:
+    """Straight from zero, nearly every coefficient would enter and have to leave again."""
+    point, path = likelihood.at(likelihood.null_coefficients()), shrinkage.path(likelihood)
+    for stronger in path[path > strength].tolist():
+        point = minimize(likelihood, shrinkage.at(stronger), point, tolerance=1e-3).point
+    return WarmStart(point.coefficients, None)
 
 
 def estimate_plain(

@@ -18,6 +18,8 @@ COSTLY_COEFFICIENTS = 300
 #: Hessian stop short among correlated columns, and tuning would choose another strength.
 FIRM = 0.01
 REMEMBERED_STEPS = 10
+#: A costly Hessian leaves out the zeros whose slope is under this share of the lasso's.
+NEARLY_MOVING = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,13 +97,16 @@ class Hessian:
         information: Floats | None = None,
     ) -> None:
         design = likelihood.design
-        self._penalty = penalty
+        self._likelihood, self._penalty = likelihood, penalty
         self._steps: deque[tuple[Floats, Floats, float]] = deque(maxlen=REMEMBERED_STEPS)
         self._whole = np.zeros_like(penalty.free)
         self.exact, self._blocks = is_exact(likelihood, penalty), None
         fitted, lasso = likelihood.doubted(point.fitted), penalty.lasso.any()
         if likelihood.equations > 1 and not (self.exact or lasso):
             self._blocks = ClassBlocks(likelihood, penalty.free, penalty.ridge, fitted)
+            return
+        if self.exact and lasso and is_costly(likelihood):
+            self._form_for_moving(point)
             return
         if self.exact or (fits_hessian(likelihood) and not lasso):
             self._whole[:, : design.tabular] = penalty.free[:, : design.tabular]
@@ -128,10 +133,19 @@ class Hessian:
         if not self._penalty.lasso.any():
             return -self._solve(gradient)
         if self.exact:
+            if gradient[~self._whole].any():
+                self._form_for_moving(point)
             return self._lasso_step(point)
         # Orthant-wise steps (Andrew and Gao, 2007): a zero may only move down its own slope.
         step = -self._solve(gradient)
         return np.where((point.coefficients != 0) | (step * gradient < 0), step, 0)
+
+    def _form_for_moving(self, point: Point) -> None:
+        """The lasso holds most coefficients at zero, and a step needs no Hessian for those."""
+        likelihood, penalty = self._likelihood, self._penalty
+        pulled = np.abs(point.gradient) >= NEARLY_MOVING * penalty.lasso
+        self._whole = penalty.free & (pulled | (point.coefficients != 0))
+        self._hessian = likelihood.information_of(self._whole, likelihood.doubted(point.fitted))
 
     def _chosen(self, by_column: Floats) -> Floats:
         return np.broadcast_to(by_column, self._whole.shape)[self._whole]

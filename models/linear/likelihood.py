@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from models.core.arrays import Floats, Integers
+from models.core.arrays import Floats, Integers, Mask
 from models.linear.design import Design
 from models.linear.kernels import evaluate_binary, lower_scores, normalize_odds
 
@@ -140,6 +140,21 @@ class Likelihood(ABC):
         for span, _, transposed in design.sparse_parts:
             gradient[:, span] = (transposed @ shared).T
         return Point(coefficients, loss, gradient, fitted)
+
+    def information_of(self, chosen: Mask, fitted: Floats) -> Floats:
+        """The part of `information` for the `chosen` coefficients, without forming the rest."""
+        design, (equations, columns) = self.design, np.nonzero(chosen)
+        roots, variances = np.sqrt(self.row_weights()), self.variances(fitted)
+        edges = np.searchsorted(equations, np.arange(self.equations + 1))
+        information = np.zeros((len(columns), len(columns)))
+        for rows in design.blocks(len(columns)):
+            cells = design.transposed(rows)[columns]
+            scaled = cells * (fitted[:, rows] * roots[rows])[equations]
+            products = -(scaled @ scaled.T)
+            for k, own in enumerate(map(slice, edges, edges[1:])):
+                products[own, own] = (cells[own] * variances[k, rows]) @ cells[own].T
+            information += products
+        return information
 
     def variances(self, fitted: Floats) -> Floats:
         """Each row's weight in each equation's own block of the Hessian."""

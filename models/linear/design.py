@@ -67,6 +67,11 @@ class Design:
     def dense(self) -> slice:
         return slice(1, 1 + self.numbers.shape[1])
 
+    @property
+    def entries(self) -> float:
+        """How many of the columns before the words the average row fills."""
+        return self.dense.stop + (0 if self.levels is None else self.levels.nnz / len(self))
+
     @cached_property
     def sparse_parts(self) -> list[tuple[slice, sparse.csr_array, sparse.csc_array]]:
         """The columns, the matrix and its transpose, for the levels and for the words."""

@@ -15,6 +15,8 @@ from models.linear.kernels import evaluate_binary, lower_scores, normalize_odds
 #: A fitted probability below this is as good as zero.
 NEGLIGIBLE = 1e-8
 LEAST_DOUBT = 0.01
+#: Summing products over only a row's own levels costs as much as over so many times more columns.
+_SPARSE_COST = 5
 
 
 class Point(NamedTuple):
@@ -142,12 +144,14 @@ class Likelihood(ABC):
         return Point(coefficients, loss, gradient, fitted)
 
     def information_of(self, chosen: Mask, fitted: Floats) -> Floats:
-        """The part of `information` for the `chosen` coefficients, without forming the rest."""
+        """The part of `information` for the `chosen` coefficients."""
         design, (equations, columns) = self.design, np.nonzero(chosen)
+        if len(columns) > _SPARSE_COST * self.equations * design.entries:
+            return self.information(fitted)[np.ix_(chosen.ravel(), chosen.ravel())]
         roots, variances = np.sqrt(self.row_weights()), self.variances(fitted)
         edges = np.searchsorted(equations, np.arange(self.equations + 1))
         information = np.zeros((len(columns), len(columns)))
-        for rows in design.blocks(len(columns)):
+        for rows in design.blocks(len(columns) + design.tabular):
             cells = design.transposed(rows)[columns]
             scaled = cells * (fitted[:, rows] * roots[rows])[equations]
             products = -(scaled @ scaled.T)
@@ -200,11 +204,9 @@ class Multinomial(Likelihood):
     def information(self, fitted: Floats) -> Floats:
         # Block (k, l) is -X' diag(p_k p_l) X, and each row of blocks adds up to zero.
         classes, width = self.classes, self.design.tabular
-        levels = self.design.levels
-        entries = self.design.dense.stop + (0 if levels is None else levels.nnz / len(self.target))
         weights = self.row_weights()
         own = np.arange(classes)
-        if classes > 4 and width < 3 * entries:
+        if classes > 4 and width < 3 * self.design.entries:
             crossed = self.design.crossed(fitted * np.sqrt(weights), with_levels=True)
             blocks = -crossed.reshape(classes, width, classes, width)
             blocks[own, :, own] = 0

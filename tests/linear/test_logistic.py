@@ -1,5 +1,6 @@
 """Logistic fits against scikit-learn, closed forms and their own invariants."""
 
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -91,6 +92,23 @@ def test_a_lasso_of_many_classes_and_correlated_columns_meets_its_optimum_s_cond
     assert_allclose(residuals.sum(axis=0), 0, atol=1e-6)
     assert pulls.max() < 1 + 1e-4
     assert np.isclose(pulls, 1, atol=1e-4).sum() >= np.count_nonzero(fitted.scorer.slopes) > 100
+
+
+@pytest.mark.parametrize("strength", [2, 1e4])
+def test_a_lasso_of_many_levels_finds_its_optimum_without_writing_the_indicators_out(strength):
+    rng, rows, levels = np.random.default_rng(0), 30_000, 200
+    group = np.arange(rows) % levels
+    target = (rng.normal(size=(levels, 3))[group] + rng.gumbel(size=(rows, 3))).argmax(axis=1)
+    sample = sample_of({"group": np.char.add("g", group.astype(str))}, target)
+    tracemalloc.start()
+    fitted = fit(sample, penalty="l1", strength=strength)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    residuals = np.eye(3)[target] - fitted.scorer.predict(sample.features)
+    assert_allclose(residuals.sum(axis=0), 0, atol=1e-6)
+    pulls = residuals.reshape(-1, levels, 3).sum(axis=0)[1:]  # The reference level has no term.
+    assert np.abs(pulls).max() < strength + 1e-6
+    assert peak < 8 * rows * levels / 2
 
 
 @pytest.mark.parametrize("penalty", ["l1", "l2"])

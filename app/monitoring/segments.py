@@ -26,6 +26,7 @@ from app.monitoring.seen import Pile, Seen
 from app.registry.logs import SegmentRow, hold_log
 from models.base.model import Model
 from models.core.arrays import Floats, Integers
+from models.core.labels import USUAL_MARKS
 from models.data.encoder import Input
 
 ANSWERS, SHADOWED, LABELS, VALUES = "answers", "shadowed", "labels", "values"
@@ -155,9 +156,9 @@ def _sent(pile: Pile) -> dict[str, pl.Series]:
             column = _decoded(known, next(dense))
         if runs := pile.spelt.get(position):
             rows: Integers = np.concatenate([np.arange(at, at + len(cells)) for at, cells in runs])
-            texts = pl.Series(
-                [cell or None for _, cells in runs for cell in cells], dtype=pl.String
-            )
+            gaps = {"", *filter(known.is_gap, USUAL_MARKS)}
+            spelt = [None if cell in gaps else cell for _, cells in runs for cell in cells]
+            texts = pl.Series(spelt, dtype=pl.String)
             column = column.cast(pl.String).scatter(rows, texts)
         columns[INPUT + known.name] = column
     return columns

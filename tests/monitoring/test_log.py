@@ -67,6 +67,15 @@ def test_an_id_is_the_same_however_it_is_written(model):
     assert model.api.read(f"{model.path}/logging/rows", id="7.0")["outcome"] == "Yes"
 
 
+def test_a_mark_that_was_scored_as_missing_is_logged_so_beside_an_unknown_level(model):
+    sent = ["NA", "Maybe"]
+    model.log().api.predict(
+        model.path, [ROW | {"loan": cell * 2, "student": cell} for cell in sent]
+    )
+    logged = [model.api.read(f"{model.path}/logging/rows", id=cell * 2)["rows"] for cell in sent]
+    assert [row["inputs"]["student"] for [row] in logged] == [None, "Maybe"]
+
+
 def test_a_long_request_logs_each_id_beside_its_own_row(model):
     frame = live_loans(1200).assign(loan=lambda rows: "L" + rows.loan.astype(str))
     rows = frame.drop(columns="default").to_dict("records")

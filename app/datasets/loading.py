@@ -11,7 +11,7 @@ from app.core.runtime import Runtime
 from app.datasets.examples import EXAMPLES, example
 from app.datasets.parts import Part
 from app.datasets.tables import DatasetRow
-from app.reading.cells import quoted
+from app.reading.cells import CellRule, quoted
 from app.reading.dates import date_readings
 from app.reading.names import match_names
 from app.reading.source import EXACT_WHOLE, PLACE, Unit, text_bytes, unit_of
@@ -149,7 +149,8 @@ def load_order(runtime: Runtime, dataset: DatasetRow, column: str) -> Floats:
         return load_table(runtime, dataset, {name: described["type"]}).values[:, 0]
     table = load_table(runtime, dataset, {name: "category"})
     levels = table.columns[0].levels
-    readings = date_readings(pl.Series(levels))
+    first_year = CellRule.of(dataset.reading, name).first_year
+    readings = date_readings(pl.Series(levels), first_year=first_year)
     if len(readings) != 1:
         fault = f"has dates such as {quoted(levels[0])}, which do not show which part is the day"
         raise _no_order(name, f"{fault}. Write them as 2024-01-31", "ambiguous_dates")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Self
 
+from app.reading.centuries import USUAL_FIRST_YEAR
 from app.reading.dates import Order, cell_readings, iso_seconds
 from models.core.labels import TRUTHS, USUAL_MARKS, label_of, normalized
 
@@ -98,7 +99,7 @@ class CellRule:
 
     The rest is one column's own. `spellings` give the level of a cell that would otherwise be
     missing or another level, a `unit` may follow a number, and a flag holds only 0 and 1. `order`
-    is that of a date's parts.
+    is that of a date's parts, and a two-digit year is one of the hundred from `first_year`.
     """
 
     missing: frozenset[str] = frozenset()
@@ -108,6 +109,7 @@ class CellRule:
     unit: str = ""
     is_flag: bool = False
     order: Order | None = None
+    first_year: int = USUAL_FIRST_YEAR
 
     @classmethod
     def of(cls, reading: Mapping[str, Any] | None, column: str = "") -> Self:
@@ -160,7 +162,7 @@ class CellRule:
             return math.nan
         if (seconds := iso_seconds(text := text.strip())) is not None:
             return seconds // 1
-        readings = cell_readings(text, self.order)
+        readings = cell_readings(text, self.order, self.first_year)
         if len(readings) == 1:
             return readings[0] // 1
         if readings:

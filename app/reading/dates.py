@@ -8,6 +8,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from app.reading.centuries import USUAL_FIRST_YEAR
+
 #: Which comes first in a date such as 03/04/24.
 Order = Literal["day_first", "month_first", "year_first"]
 #: The parts of a style that hold the year, the month and the day.
@@ -23,8 +25,6 @@ _MONTHS = {
     for number, name in enumerate(_NAMES.split(), 1)
     for spelling in (name, name[:3], str(number), f"{number:02}")
 } | {"sept": 9, "q1": 1, "q2": 4, "q3": 7, "q4": 10}
-#: Two digits from here on are a year of the 1900s, as in POSIX.
-_PIVOT = 69
 _DAY_SECONDS = 86_400
 _LONGEST = 80
 #: Days of the month, misread as years, spread this many dates over so many days at least.
@@ -78,20 +78,25 @@ _STYLES = {
 }
 
 
-def date_readings(texts: pl.Series, order: Order | None = None) -> list[pl.Series]:
+def date_readings(
+    texts: pl.Series, order: Order | None = None, first_year: int = USUAL_FIRST_YEAR
+) -> list[pl.Series]:
     """Each distinct way to read all the texts, none of them null, as seconds since 1970.
 
     There are several where the order is in doubt, and none if some text is not a date. A month or
     a quarter stands for its first day. With an `order` that suits the style, no other is tried.
+    Two digits are one of the hundred years from `first_year`.
     """
     distinct: list[pl.Series] = []
-    for reading in _readings(texts, order).values():
+    for reading in _readings(texts, order, first_year).values():
         if not any(map(reading.equals, distinct)):
             distinct.append(reading)
     return distinct
 
 
-def cell_readings(text: str, order: Order | None = None) -> list[float]:
+def cell_readings(
+    text: str, order: Order | None = None, first_year: int = USUAL_FIRST_YEAR
+) -> list[float]:
     """`date_readings` of one text, in microseconds and not milliseconds of work.
 
     >>> cell_readings("Feb-1970"), cell_readings("02/01/1970 00:01"), cell_readings("31/31/1970")
@@ -112,9 +117,9 @@ def cell_readings(text: str, order: Order | None = None) -> list[float]:
     readings, orders = {}, _orders(found.re.pattern, len(parts.get("day", "")), order)
     for each in orders[:1] if found.re.pattern == _NAMED_SHORT else orders:
         year, month, day = (parts.get(name, "1") for name in _PARTS[each])
-        century = 0 if len(year) > 2 else 1900 if int(year) >= _PIVOT else 2000
+        in_full = int(year) if len(year) > 2 else first_year + (int(year) - first_year) % 100
         with suppress(KeyError, ValueError):
-            days = (date(century + int(year), _MONTHS[month], int(day)) - date(1970, 1, 1)).days
+            days = (date(in_full, _MONTHS[month], int(day)) - date(1970, 1, 1)).days
             readings[each] = days * _DAY_SECONDS + clock
     if [*readings] == ["year_first"] != orders and 1 <= int(parts["day"]) <= 31:
         return []  # A slip such as 31/04/23 is no proof that the year comes first.
@@ -126,9 +131,14 @@ def proven_order(texts: pl.Series) -> Order | None:
     found = _match(texts[0])
     if found is None or found.re.pattern not in (*_SWAPPABLE, _NAMED_SHORT):
         return None
-    orders = list(_readings(texts, None))
+    orders = list(_readings(texts, None, USUAL_FIRST_YEAR))
     is_usual = found.re.pattern == _NAMED_SHORT and orders == ["day_first"]
     return orders[0] if len(orders) == 1 and not is_usual else None
+
+
+def has_short_year(text: str) -> bool:
+    found = _match(text)
+    return found is not None and len(found["year"]) == 2
 
 
 def iso_seconds(text: str) -> float | None:
@@ -142,7 +152,7 @@ def iso_seconds(text: str) -> float | None:
     return (moment - (_EPOCH_IN_UTC if moment.tzinfo else _EPOCH)).total_seconds()
 
 
-def _readings(texts: pl.Series, order: Order | None) -> dict[Order, pl.Series]:
+def _readings(texts: pl.Series, order: Order | None, first_year: int) -> dict[Order, pl.Series]:
     found = None if texts.is_empty() else _match(texts[0])
     if found is None:
         return {}
@@ -153,7 +163,8 @@ def _readings(texts: pl.Series, order: Order | None) -> dict[Order, pl.Series]:
     digits = parts["day"].str.len_bytes().to_numpy().min() if "day" in parts else 0
     tried = {
         each: _days(
-            parts.rename(dict(zip(_PARTS[each], _PARTS["day_first"], strict=True)), strict=False)
+            parts.rename(dict(zip(_PARTS[each], _PARTS["day_first"], strict=True)), strict=False),
+            first_year,
         )
         for each in _orders(style, digits, order)
     }
@@ -219,11 +230,11 @@ def _match(text: str) -> re.Match[str] | None:
     return next(filter(None, (style.fullmatch(text) for style in _STYLES.values())), None)
 
 
-def _days(parts: pl.DataFrame) -> pl.Series:
+def _days(parts: pl.DataFrame, first_year: int) -> pl.Series:
     """Since 1970, and null for a day that the calendar does not have."""
     year = pl.col("year").cast(pl.Int32)
     if len(parts["year"][0]) == 2:
-        year += pl.when(year >= _PIVOT).then(1900).otherwise(2000)
+        year = first_year + (year - first_year) % 100
     month = pl.col("month").replace_strict(_MONTHS, default=None, return_dtype=pl.Int32)
     first = pl.date(year, month, 1)
     day = pl.col("day").cast(pl.Int32) if "day" in parts else pl.lit(1)

@@ -116,7 +116,7 @@ def read_dates(chunk: pl.DataFrame, column: Wanted, unit: Unit) -> Floats:
     texts = pl.Series(column.key, labels, pl.String)
     given = (~texts.is_in(USUAL_MARKS)).arg_true()
     seconds = np.full(len(labels), np.nan)
-    readings = date_readings(texts.gather(given), column.rule.order)
+    readings = date_readings(texts.gather(given), column.rule.order, column.rule.first_year)
     if len(readings) == 1:
         seconds[given.to_numpy()] = readings[0].to_numpy() // 1
         return seconds.take(positions)

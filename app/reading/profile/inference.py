@@ -2,18 +2,20 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
 from app.reading.cells import CURRENCY, CellRule, Mark, parse_number
-from app.reading.dates import Order, date_readings, proven_order
+from app.reading.centuries import USUAL_FIRST_YEAR, first_year_around, first_year_of_short
+from app.reading.dates import Order, date_readings, has_short_year, proven_order
 from app.reading.numbers import NUMBER_LIKE, Punctuation, parse_numbers, plain_numbers, shows_early
 from app.reading.profile.levels import spellings_among
 from app.reading.source import EXACT_WHOLE, Declared, as_text
 from app.reading.tables import spell_all
-from models.core.arrays import Array
+from models.core.arrays import Array, Integers
 from models.core.labels import USUAL_MARKS
 
 COMMONEST = 10
@@ -33,7 +35,8 @@ class InferredColumn:
     `marks` are the usual missing marks in the column, and `are_gaps` says that they stand among
     numbers or dates. `levels` are a category's, the commonest first. A `stray` is a slip among
     numbers; a `non_number` is one of too many such cells to call them slips. A `unit` follows
-    every number. `spellings` and `order` are those of `CellRule`.
+    every number. `spellings`, `order` and `first_year` are those of `CellRule`. `short_years` are
+    the first and last of a column that gives two digits.
     """
 
     type: str
@@ -49,6 +52,8 @@ class InferredColumn:
     spellings: Mapping[str, str] = field(default_factory=dict)
     unit: str = ""
     order: Order | None = None
+    first_year: int = USUAL_FIRST_YEAR
+    short_years: tuple[int, int] | None = None
 
 
 class Scaled(NamedTuple):
@@ -229,10 +234,25 @@ def _as_dates(counts: pl.DataFrame, rows: int) -> InferredColumn | None:
         return None
     missing = rows - int(counts["count"].sum())
     facts: dict[str, Any] = {"missing": missing, "distinct": readings[0].n_unique()}
-    if len(readings) == 1:
-        order = readings[0].arg_sort()
-        facts |= {"min": texts[order[0]], "max": texts[order[-1]]}
-    return InferredColumn("date", facts, order=proven_order(texts))
+    found = InferredColumn("date", facts, order=proven_order(texts))
+    if len(readings) > 1:
+        return found
+    [seconds] = readings
+    if has_short_year(texts[0]):
+        found.first_year = first_year_of_short(_years(seconds), date.today().year)
+        if len(moved := date_readings(texts, found.order, found.first_year)) != 1:
+            return found  # 29 February 00 rules 1900 out.
+        [seconds] = moved
+        found.short_years = int(_years(seconds).min()), int(_years(seconds).max())
+    else:
+        found.first_year = first_year_around(_years(seconds))
+    order = seconds.arg_sort()
+    facts |= {"min": texts[order[0]], "max": texts[order[-1]]}
+    return found
+
+
+def _years(seconds: pl.Series) -> Integers:
+    return seconds.to_numpy().astype("datetime64[s]").astype("datetime64[Y]").astype(int) + 1970
 
 
 def _words(

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any, Protocol
 
 import polars as pl
 
 from app.reading.cells import CellRule, Mark, listed, quoted
+from app.reading.centuries import USUAL_FIRST_YEAR, YEARS_AHEAD
 from app.reading.names import with_invented_names
 from app.reading.numbers import agreed_decimal
 from app.reading.options import ReadOptions
@@ -131,8 +133,9 @@ def _infer_all(
 
 def _particulars(finding: InferredColumn) -> dict[str, Any]:
     """The fields of `CellRule` that this column needs for itself."""
-    if finding.order:
-        return {"order": finding.order}
+    if finding.type == "date":
+        own = {"order": finding.order, "first_year": finding.first_year}
+        return {name: value for name, value in own.items() if value != getattr(CellRule, name)}
     if finding.type != "number":
         return {"spellings": dict(finding.spellings)} if finding.spellings else {}
     if finding.unit:
@@ -226,6 +229,11 @@ def _column_notices(
         yield notice("error_cells", f"has spreadsheet errors ({listed(errors)}), read as missing.")
     if finding.type == "date" and "min" not in finding.facts:
         yield notice("ambiguous_dates", "does not show which part is the day. Write 2024-01-31.")
+    if finding.short_years is not None:
+        first, last = finding.short_years
+        if first < USUAL_FIRST_YEAR or last > date.today().year + YEARS_AHEAD:
+            read = f"has two-digit years, which were read as {first} to {last}"
+            yield notice("century_guessed", f"{read}. If that is wrong, write them in full.")
     if finding.non_number is not None:
         cause = f"cells such as {quoted(finding.non_number)}"
         yield notice(

@@ -54,6 +54,7 @@ class _ColumnRule(TypedDict, total=False):
     unit: str
     is_flag: bool
     order: Order | None
+    first_year: Annotated[int, Field(ge=0, le=9999)]
 
 
 @with_config(_OPEN)

@@ -76,7 +76,7 @@ def shuffle_columns(
     named = set(likeliest[:width])
     columns = np.flatnonzero([column.name in named for column in table.columns])
     if len(columns) < width:
-        columns = _screen(predict, table.take(np.arange(count)[:_SCREENED_ROWS]), cells, outputs)
+        columns = _screen(predict, table, outputs)
     changes = _swaps([columns[:0], *columns[:, None]], cells)
     target, shares = rows.target[unseen[drawn]], sizes[drawn] / sizes[drawn].sum()
     losses = np.concatenate(
@@ -106,12 +106,18 @@ def importances(table: Table, measured: Sequence[Shuffled]) -> list[dict[str, An
     ]
 
 
-def _screen(predict: Predict, table: Table, cells: Floats, outputs: int) -> Integers:
+def _screen(predict: Predict, table: Table, outputs: int) -> Integers:
     """The columns to measure. Of too many, keep the blocks that move the predictions most."""
     columns, most = np.arange(len(table.columns)), _measured_columns(table)
+    if len(columns) <= most:
+        return columns
+    # Rows with unlike predictions trade cells: most others would stay in one leaf of a tree.
+    unlike = np.unique(predict(table), axis=0, return_index=True)[1]
+    table = table.take(unlike[np.rint(np.linspace(0, len(unlike) - 1, _SCREENED_ROWS)).astype(int)])
+    cells = np.roll(table.values, _SCREENED_ROWS // 2, axis=0)
     while len(columns) > most:
         blocks = np.array_split(columns, min(len(columns), 2 * most))
-        changes = _swaps([columns[:0], *blocks], cells[: len(table)])
+        changes = _swaps([columns[:0], *blocks], cells)
         answers = np.concatenate(list(predict_changed(predict, table, changes, outputs)))
         moves = abs(answers[1:] - answers[0]).sum(axis=(1, 2))
         kept = np.argsort(-moves, kind="stable")[:most]

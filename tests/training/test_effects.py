@@ -103,6 +103,13 @@ def test_a_wide_table_measures_the_columns_that_move_the_model(algorithm, found)
     assert None in rises.values()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_wide_table_finds_the_one_column_of_a_tree_that_seldom_turns(seed):
+    values = np.random.default_rng(seed).normal(size=(1_500, 120))
+    outcome = train(rows_of(values, (values[:, 110] > 2.4).astype(int)), "tree")
+    assert by_column(outcome)["x110"] == 1
+
+
 def test_a_regression_has_predictions_in_the_units_of_its_target():
     values, target = load_diabetes(return_X_y=True)
     outcome = train(rows_of(values, target), "gradient_boosting")

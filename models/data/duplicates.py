@@ -1,5 +1,6 @@
 """Finds rows that are copies of each other, which must not meet across a split."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,10 @@ Hashes = NDArray[np.uint64]
 #: A text in over this share of the rows, and in over `_STOCK_ROWS`, is a stock phrase.
 _STOCK_SHARE = 0.05
 _STOCK_ROWS = 10
+#: A description's commonest text is this many times as common as its median one.
+_UNEVEN = 3
+#: The agreement from which a text all but fixes the target.
+_FIXES = 0.9
 _MANY_VALUES = 30
 #: Rows are coarse from this chance that two of them are equal.
 _COARSE_SHARE = 0.05
@@ -27,27 +32,42 @@ class Copies:
     though equal texts among them are not.
 
     Rows are `coarse` if they repeat so often that many pairs of them must get equal scores.
+    `spared` says that a text which only describes its rows grouped none.
     """
 
     groups: Integers | None = None
     natural: bool = False
     coarse: bool = False
+    spared: bool = False
 
     @property
     def repeats(self) -> int:
         return 0 if self.groups is None else len(self.groups) - int(self.groups.max()) - 1
 
 
-def find_copies(table: Table, *, even_if_natural: bool = False) -> Copies:
-    """Group the rows that have equal features, or a text of the same words."""
+def find_copies(
+    table: Table,
+    *,
+    even_if_natural: bool = False,
+    agreement: Callable[[Integers], float] | None = None,
+) -> Copies:
+    """Group the rows that have equal features, or a text of the same words.
+
+    Given the `agreement` of the target within groups, it spares a text that only describes rows.
+    """
     hashes = hash_rows(table.values)
     repeats = _count_repeats(hashes)
     natural = repeats > 0 and not even_if_natural and _repeat_by_chance(table, repeats)
     groups = _number(hashes) if repeats and not natural else None
+    spared = False
     for position, column in enumerate(table.columns):
-        if column.kind == "text":
-            groups = join_groups(groups, _equal_texts(table, position))
-    return Copies(groups, natural, natural and _is_coarse(hashes))
+        if column.kind != "text" or (texts := _equal_texts(table, position)) is None:
+            continue
+        if agreement and _describes(table, position) and agreement(texts) < _FIXES:
+            spared = True
+        else:
+            groups = join_groups(groups, texts)
+    return Copies(groups, natural, natural and _is_coarse(hashes), spared)
 
 
 def join_groups(first: Integers | None, second: Integers | None) -> Integers | None:
@@ -96,6 +116,15 @@ def _repeat_by_chance(table: Table, repeats: int) -> bool:
 def _is_coarse(hashes: Hashes) -> bool:
     counts = np.unique(hashes, return_counts=True)[1]
     return bool(counts @ (counts - 1) >= _COARSE_SHARE * len(hashes) * (len(hashes) - 1))
+
+
+def _describes(table: Table, position: int) -> bool:
+    """Whether it repeats as a category does, like a job title, and not as copies or votes do."""
+    cells = table.values[:, position]
+    counts = np.unique(cells[~np.isnan(cells)], return_counts=True)[1]
+    are_common = 2 * counts[counts > _STOCK_ROWS].sum() > counts.sum()
+    are_uneven = counts.max() > _UNEVEN * np.median(counts)
+    return bool(len(table.columns) > 1 and are_common and are_uneven)
 
 
 def _equal_texts(table: Table, position: int) -> Integers | None:

@@ -1,6 +1,7 @@
 """Resolves an evaluation's defaults against the rows, and lays out its splits."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from models.core.arrays import Integers
 from models.core.errors import BadInput
 from models.core.notice import Notice
 from models.data import splits
+from models.data.agreement import agreement
 from models.data.duplicates import Copies, find_copies, join_groups
 from models.data.splits import Split
 from models.family import Context, Family
@@ -107,13 +109,17 @@ class Grouped(NamedTuple):
 
 
 def group_copies(rows: LabelledRows, evaluation: Evaluation) -> Grouped:
-    copies = find_copies(rows.table, even_if_natural=evaluation.duplicates == "together")
+    if evaluation.duplicates == "together":
+        copies = find_copies(rows.table, even_if_natural=True)
+    else:
+        within = partial(agreement, rows.target, has_classes=bool(rows.classes))
+        copies = find_copies(rows.table, agreement=within)
     apart = evaluation.duplicates == "apart" or (copies.natural and copies.groups is None)
     notices = _copy_notices(copies, apart) if evaluation.method not in ("none", "dataset") else []
     groups = rows.groups if apart else join_groups(rows.groups, copies.groups)
     coarse = copies.coarse and bool(rows.classes)
-    # Only `auto` groups equal texts, yet splits the rows that repeat by chance.
-    settled = "apart" if apart else "auto" if copies.natural else "together"
+    # Only `auto` groups some repeats, yet splits others.
+    settled = "apart" if apart else "auto" if copies.natural or copies.spared else "together"
     return Grouped(replace(rows, groups=groups, clusters=rows.groups), settled, notices, coarse)
 
 
@@ -124,7 +130,11 @@ def _copy_notices(copies: Copies, apart: bool) -> list[Notice]:
     if apart:
         advice = "`duplicates` is `apart`, so copies meet across splits and the report may flatter."
         return [Notice("duplicates_apart", f"{found} {advice}")]
-    return [Notice("duplicate_rows", f"{found} No row was tested on a model that saw its copy.")]
+    effect = (
+        "No row was tested on a model that saw its copy. If they are distinct cases, set "
+        "`evaluation.duplicates` to `apart`."
+    )
+    return [Notice("duplicate_rows", f"{found} {effect}")]
 
 
 def _require_two_units(rows: LabelledRows) -> None:

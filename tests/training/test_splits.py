@@ -76,6 +76,21 @@ def test_equal_texts_are_grouped_but_a_stock_phrase_is_not():
     assert len(set(groups)) == 98
 
 
+@pytest.mark.parametrize(
+    ("sizes", "agreement", "groups"),
+    [
+        ([40] * 10 + [4] * 100 + [20] * 10, 0.6, None),  # Job titles.
+        ([40] * 10 + [4] * 100 + [20] * 10, 1.0, 120),  # Spam campaigns.
+        ([20] * 50, 0.6, 50),  # Twenty votes on each text.
+    ],
+)
+def test_a_text_that_only_describes_rows_groups_none(sizes, agreement, groups):
+    notes = np.repeat([f"kind{i} of thing" for i in range(len(sizes))], sizes).tolist()
+    table = Table.from_cells({"note": notes, "size": range(len(notes))}, {"note": "text"})
+    found = find_copies(table, agreement=lambda _: agreement).groups
+    assert (found if found is None else len(set(found))) == groups
+
+
 def test_joined_groups_follow_chains():
     joined = join_groups(np.array([0, 0, 1, 1, 2]), np.array([0, 1, 1, 2, 3]))
     assert joined.tolist() == [0, 0, 0, 0, 1]

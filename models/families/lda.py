@@ -20,6 +20,7 @@ from models.linear.preparation import ExtremeValues, Missing
 
 #: Only the summary needs each class's own scatter, so it is kept only up to this many numbers.
 MAX_SCATTER_CELLS = 2_000_000
+_FEW_TERMS = 10
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -68,6 +69,9 @@ class LDA(Discriminant):
         notices = list(groups.notices)
         if self.stepwise and not steps:
             notices.append(self._nothing_entered())
+        terms, freedom = len(groups.used), groups.moments.freedom
+        if self.shrinkage is None and not groups.shrinkage and terms > max(freedom / 2, _FEW_TERMS):
+            notices.append(_many_terms(terms))
 
         def tables() -> dict[str, Any]:
             stepwise = {"steps": describe_steps(measured, steps)} if self.stepwise else {}
@@ -81,3 +85,11 @@ class LDA(Discriminant):
             f"No term has a p-value below `p_to_enter` ({self.p_to_enter:g}), so the model gives "
             "every row the priors. Raise `p_to_enter`, or leave out `stepwise`.",
         )
+
+
+def _many_terms(terms: int) -> Notice:
+    return Notice(
+        "many_terms",
+        f"There are fewer than two rows for each of the {terms:,} terms, so their covariance is "
+        "mostly noise. Set `shrinkage` to `auto`, which usually predicts far better.",
+    )

@@ -280,6 +280,14 @@ def test_stepwise_equals_trying_every_term(criterion):
     assert_allclose(fitted.predict(WINE), rda_posteriors(chosen, Y, chosen, 1, 0), atol=1e-10)
 
 
+@pytest.mark.parametrize(("rows", "shrinkage"), [(50, None), (50, "auto"), (100, None)])
+def test_under_two_rows_a_term_are_advised_to_shrink(rows, shrinkage):
+    values = np.random.default_rng(0).normal(size=(rows, 30))
+    frame = pd.DataFrame(values).add_prefix("x").assign(y=np.arange(rows) % 2)
+    is_advised = "many_terms" in fit(LDA(shrinkage=shrinkage), frame).warnings
+    assert is_advised == (rows == 50 and shrinkage is None)
+
+
 def test_if_nothing_enters_the_model_is_the_priors():
     frame = pd.DataFrame({"x": [1, 2, 3, 1, 2, 3.1], "y": list("aaabbb")})
     fitted = fit(LDA(stepwise="wilks", priors={"a": 0.3, "b": 0.7}), frame)

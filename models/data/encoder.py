@@ -1,6 +1,6 @@
 """What training learns about each column, and the step from a table to features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -27,7 +27,8 @@ POOLED_STEP = 2.0**-32
 class Input(Stored, tag="input"):
     """One column as training saw it. The `pooled` levels share the last of `levels`.
 
-    If it is `exact`, as an imported model's is, no other spelling stands for a level.
+    If it is `exact`, as an imported model's is, no other spelling stands for a level. A stored
+    version that lacks `marks_are_gaps` has always scored `NA` as an unknown level, and still does.
     """
 
     name: str
@@ -38,6 +39,7 @@ class Input(Stored, tag="input"):
     low: float = np.nan
     high: float = np.nan
     exact: bool = False
+    marks_are_gaps: bool = False
 
     @cached_property
     def codes(self) -> dict[str, float]:
@@ -64,6 +66,8 @@ class Input(Stored, tag="input"):
 
     def is_gap(self, mark: str) -> bool:
         """Whether a usual mark is a missing cell here: it is, unless training may have seen it."""
+        if not self.marks_are_gaps:
+            return False
         if self.kind == "text":
             return any(word not in self.codes for word in tokenize(mark))
         return self.code(mark) == UNKNOWN
@@ -85,7 +89,8 @@ class Encoder(Stored, tag="encoder"):
                 inputs.append(Input(column.name, kind, had_missing, low=low, high=high))
             else:
                 learn = _learn_levels if column.kind == "category" else _learn_words
-                inputs.append(learn(column, table.positions(position), had_missing))
+                known = learn(column, table.positions(position), had_missing)
+                inputs.append(replace(known, marks_are_gaps=True))
         return cls(tuple(inputs))
 
     @cached_property
@@ -121,7 +126,7 @@ class Encoder(Stored, tag="encoder"):
     def with_gaps(self, table: Table) -> Table:
         """The table, or a copy in which marks such as `NA` that training never saw are missing."""
         columns, values = table.columns, table.values
-        for position, known in self._worded:
+        for position, known in self._marked:
             levels = columns[position].levels
             if levels is known.levels or USUAL_MARKS.isdisjoint(levels):
                 continue
@@ -134,8 +139,8 @@ class Encoder(Stored, tag="encoder"):
         return table if values is table.values else Table(columns, values)
 
     @cached_property
-    def _worded(self) -> list[tuple[int, Input]]:
-        return [(at, i) for at, i in enumerate(self.inputs) if i.kind in ("category", "text")]
+    def _marked(self) -> list[tuple[int, Input]]:
+        return [(at, known) for at, known in enumerate(self.inputs) if known.marks_are_gaps]
 
     @cached_property
     def _dense(self) -> Integers:

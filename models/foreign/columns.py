@@ -82,7 +82,8 @@ class Columns:
             ]
             self.categories[len(inputs)] = category = _category(name, listed, spell)
             self.count_tests(category, 20 + len(features))
-            inputs.append(Input(name, "category", True, category.levels, exact=True))
+            levels = category.levels
+            inputs.append(Input(name, "category", True, levels, exact=True, marks_are_gaps=True))
         self.encoder = Encoder(tuple(inputs))
 
     def count_tests(self, category: Category, count: int) -> None:

@@ -9,7 +9,7 @@ USUAL_FIRST_YEAR = 1969
 #: Due dates and the like lie mostly within so many years of today.
 YEARS_AHEAD = 10
 _EARLIEST = 1900
-#: A placeholder such as 1900-01-01 must not move the century.
+#: A placeholder such as 1900-01-01 or 9999-12-31 must not move the century.
 _TAIL_SHARE = 0.02
 
 
@@ -19,7 +19,8 @@ def first_year_around(years: Integers) -> int:
     >>> first_year_around(np.arange(1930, 1954)), first_year_around(np.arange(2015, 2025))
     (1900, 1969)
     """
-    low, high = np.quantile(years, [_TAIL_SHARE, 1 - _TAIL_SHARE], method="nearest")
+    near = years[abs(years - np.quantile(years, 0.5, method="lower")) < 100]
+    low, high = np.quantile(near, [_TAIL_SHARE, 1 - _TAIL_SHARE], method="nearest")
     return _holding(int(low), int(high))
 
 

@@ -33,6 +33,8 @@ def test_a_column_of_short_years_keeps_its_years(years):
         (range(2015, 2025), [1985, 2020, 2060]),
         ([1900, *range(1950, 2021)], [1945, 2030]),
         (range(1850, 1900), [1860, 1910]),
+        ([*range(2015, 2025), 9999], [1985, 2020, 2060]),
+        ([1900, *range(2015, 2025)], [1985, 2025, 2060]),
     ],
 )
 def test_later_years_are_read_near_the_trained_ones(trained, later):

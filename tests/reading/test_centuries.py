@@ -74,3 +74,10 @@ def test_an_upload_says_which_century_it_guessed(api, births):
 
     recent = births.assign(born=pd.date_range(end=date.today(), periods=len(births)))
     assert api.read(f"/datasets/{api.upload(short(recent))}")["warnings"] == []
+
+
+def test_a_leap_day_rules_1900_out(api):
+    days = ["02/29/00", *(f"03/25/{year:02}" for year in range(1, 80))]
+    dataset = api.read(f"/datasets/{api.upload(pd.DataFrame({'due': days}))}")
+    assert [warning["code"] for warning in dataset["warnings"]] == ["century_guessed"]
+    assert (dataset["columns"][0]["min"], dataset["columns"][0]["max"]) == ("03/25/69", "03/25/68")

@@ -239,10 +239,10 @@ def _as_dates(counts: pl.DataFrame, rows: int) -> InferredColumn | None:
         return found
     [seconds] = readings
     if has_short_year(texts[0]):
-        found.first_year = first_year_of_short(_years(seconds), date.today().year)
-        if len(moved := date_readings(texts, found.order, found.first_year)) != 1:
-            return found  # 29 February 00 rules 1900 out.
-        [seconds] = moved
+        first_year = first_year_of_short(_years(seconds), date.today().year)
+        moved = date_readings(texts, found.order, first_year)
+        if len(moved) == 1:  # 29 February 00 rules 1900 out.
+            found.first_year, [seconds] = first_year, moved
         found.short_years = int(_years(seconds).min()), int(_years(seconds).max())
     else:
         found.first_year = first_year_around(_years(seconds))

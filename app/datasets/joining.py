@@ -2,10 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
+from datetime import date, timedelta
 from typing import Any
 
 from app.datasets.tables import DatasetRow
 from app.reading.cells import CellRule, listed
+from app.reading.centuries import first_year_holding
+from app.reading.dates import cell_readings, has_short_year
 from models.core.errors import BadInput
 from models.core.labels import label_of, loose_key
 from models.data.stacking import spelt_alike
@@ -58,16 +61,30 @@ def _reading(members: Sequence[DatasetRow], matched: Sequence[Sequence[Profile]]
     marks = {mark for member in members for mark in member.reading.get("missing", ())}
     columns = dict(members[0].reading.get("columns", {}))
     for profiles in matched:
-        apart = set()
+        name, apart = profiles[0]["name"], set()
         for member, profile in zip(members, profiles, strict=True):
             spellings = CellRule.of(member.reading, profile["name"]).spellings
             apart |= {text for text, level in spellings.items() if text == level}
             if profile["missing"]:  # Beside blanks, a mark means something else.
                 apart |= marks.intersection(each["value"] for each in profile.get("commonest", ()))
         if spellings := _merged(members, profiles) | {text: text for text in sorted(apart)}:
-            name = profiles[0]["name"]
             columns[name] = columns.get(name, {}) | {"spellings": spellings}
+        if years := _short_years(members, profiles):
+            first_year = first_year_holding(min(years), max(years))
+            columns[name] = columns.get(name, {}) | {"first_year": first_year}
     return members[0].reading | {"missing": sorted(marks), "columns": columns}
+
+
+def _short_years(members: Sequence[DatasetRow], profiles: Sequence[Profile]) -> list[int]:
+    """The first and last year of each member that gives two digits, as it reads them itself."""
+    years = []
+    for member, profile in zip(members, profiles, strict=True):
+        if profile["type"] == "date" and has_short_year(profile.get("min", "")):
+            rule = CellRule.of(member.reading, profile["name"])
+            for end in (profile["min"], profile["max"]):
+                for seconds in cell_readings(end, rule.order, rule.first_year)[:1]:
+                    years.append((date(1970, 1, 1) + timedelta(seconds=seconds)).year)
+    return years
 
 
 def _merged(members: Sequence[DatasetRow], profiles: Sequence[Profile]) -> dict[str, str]:

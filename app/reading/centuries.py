@@ -21,7 +21,7 @@ def first_year_around(years: Integers) -> int:
     """
     near = years[abs(years - np.quantile(years, 0.5, method="lower")) < 100]
     low, high = np.quantile(near, [_TAIL_SHARE, 1 - _TAIL_SHARE], method="nearest")
-    return _holding(int(low), int(high))
+    return first_year_holding(int(low), int(high))
 
 
 def first_year_of_short(years: Integers, this_year: int) -> int:
@@ -39,9 +39,9 @@ def first_year_of_short(years: Integers, this_year: int) -> int:
         # Of equal gaps, as in a whole century of births, the one that follows this year.
         ordered[: np.lexsort(((ordered - this_year - 1) % 100, -gaps))[0]] += 100
         ordered -= 100 * (ordered.min() + ordered.max() > 2 * last)
-    return _holding(int(ordered.min()), int(ordered.max()))
+    return first_year_holding(int(ordered.min()), int(ordered.max()))
 
 
-def _holding(low: int, high: int) -> int:
+def first_year_holding(low: int, high: int) -> int:
     centred = min(max((low + high) // 2 - 50, _EARLIEST), USUAL_FIRST_YEAR)
     return max(min(centred, low), high - 99)

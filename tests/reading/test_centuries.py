@@ -81,3 +81,13 @@ def test_a_leap_day_rules_1900_out(api):
     dataset = api.read(f"/datasets/{api.upload(pd.DataFrame({'due': days}))}")
     assert [warning["code"] for warning in dataset["warnings"]] == ["century_guessed"]
     assert (dataset["columns"][0]["min"], dataset["columns"][0]["max"]) == ("03/25/69", "03/25/68")
+
+
+def test_several_datasets_keep_the_centuries_of_them_all(api):
+    days = pd.date_range("1945-01-13", "2020-12-31", periods=300).normalize()
+    people = pd.DataFrame({"born": days, "retired": days < "1960-01-01"})
+    parts = [api.upload(short(part)) for part in (people[:80], people[80:])]
+    version = api.train(parts, "retired", "tree")
+    rows = [{"born": day} for day in ("1915-03-25", "03/25/50", "03/25/15", "2015-03-25")]
+    labels = [each["label"] for each in api.predict(version, rows)["predictions"]]
+    assert labels == ["true", "true", "false", "false"]

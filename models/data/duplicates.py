@@ -124,6 +124,9 @@ def _describes(table: Table, position: int) -> bool:
     counts = np.unique(cells[~np.isnan(cells)], return_counts=True)[1]
     are_common = 2 * counts[counts > _STOCK_ROWS].sum() > counts.sum()
     are_uneven = counts.max() > _UNEVEN * np.median(counts)
+    # A stock phrase, such as "No comment", says nothing of how the other texts repeat.
+    others = counts[counts <= _STOCK_SHARE * len(cells)]
+    are_common &= 4 * others[others > _STOCK_ROWS].sum() > others.sum()
     return bool(len(table.columns) > 1 and are_common and are_uneven)
 
 

@@ -82,6 +82,7 @@ def test_equal_texts_are_grouped_but_a_stock_phrase_is_not():
         ([40] * 10 + [4] * 100 + [20] * 10, 0.6, None),  # Job titles.
         ([40] * 10 + [4] * 100 + [20] * 10, 1.0, 120),  # Spam campaigns.
         ([20] * 50, 0.6, 50),  # Twenty votes on each text.
+        ([1500] + [3] * 400, 0.8, 1900),  # A stock phrase, and three votes on each other text.
     ],
 )
 def test_a_text_that_only_describes_rows_groups_none(sizes, agreement, groups):

@@ -90,6 +90,6 @@ class LDA(Discriminant):
 def _many_terms(terms: int) -> Notice:
     return Notice(
         "many_terms",
-        f"There are fewer than two rows for each of the {terms:,} terms, so their covariance is "
-        "mostly noise. Set `shrinkage` to `auto`, which usually predicts far better.",
+        f"There are few rows for {terms:,} terms, so their covariance is mostly noise. `lda` with "
+        "`shrinkage` set to `auto` usually predicts far better.",
     )

@@ -63,7 +63,8 @@ def find_copies(
     for position, column in enumerate(table.columns):
         if column.kind != "text" or (texts := _equal_texts(table, position)) is None:
             continue
-        if agreement and _describes(table, position) and agreement(texts) < _FIXES:
+        # An agreement of 0 may only mean too few cases to tell.
+        if agreement and _describes(table, position) and 0 < agreement(texts) < _FIXES:
             spared = True
         else:
             groups = join_groups(groups, texts)

@@ -81,6 +81,7 @@ def test_equal_texts_are_grouped_but_a_stock_phrase_is_not():
     [
         ([40] * 10 + [4] * 100 + [20] * 10, 0.6, None),  # Job titles.
         ([40] * 10 + [4] * 100 + [20] * 10, 1.0, 120),  # Spam campaigns.
+        ([40] * 10 + [4] * 100 + [20] * 10, 0.0, 120),  # Too few cases to tell.
         ([20] * 50, 0.6, 50),  # Twenty votes on each text.
         ([1500] + [3] * 400, 0.8, 1900),  # A stock phrase, and three votes on each other text.
     ],

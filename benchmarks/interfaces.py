@@ -129,7 +129,7 @@ def _browser() -> Iterator[Page]:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
         page = browser.new_page(extra_http_headers=AUTHORIZED)
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(300_000)
         yield page
 
 
